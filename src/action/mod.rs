@@ -1,0 +1,1 @@
+//! What a call would do: commands, paths and hosts.

@@ -1,0 +1,62 @@
+//! The command line: one file for each command.
+
+mod audit;
+mod check;
+mod grants;
+mod init;
+mod lint;
+mod options;
+mod replay;
+mod trust;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// The exit status for a bad call or configuration.
+const USAGE_ERROR: u8 = 2;
+
+/// One policy, one approval trail and one verifiable journal for ACP agents and MCP servers.
+#[derive(Debug, Parser)]
+#[command(name = "countersign", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Explain what the policy decides for one call
+    Check(check::Args),
+    /// Report mistakes in the policy
+    Lint(lint::Args),
+    /// Write a starter policy for this project
+    Init(init::Args),
+    /// Let this repository's policy files allow things
+    Trust(trust::Args),
+    /// List or revoke what people have allowed for good
+    Grants(grants::Args),
+    /// Read, verify and export journals
+    Audit(audit::Args),
+    /// Run a journal again, under its own policy or another
+    Replay(replay::Args),
+}
+
+/// Runs the `countersign` program with this process's arguments.
+pub fn run_command_line() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Check(args) => check::run(args),
+        Command::Lint(args) => lint::run(args),
+        Command::Init(args) => init::run(args),
+        Command::Trust(args) => trust::run(args),
+        Command::Grants(args) => grants::run(args),
+        Command::Audit(args) => audit::run(args),
+        Command::Replay(args) => replay::run(args),
+    };
+    outcome.unwrap_or_else(|report| {
+        // With stderr closed there is nobody left to tell.
+        let _ = writeln!(std::io::stderr(), "{report:?}");
+        ExitCode::from(USAGE_ERROR)
+    })
+}

@@ -1,0 +1,1 @@
+//! The policy options that most commands share.

@@ -1,0 +1,1 @@
+//! Finds, reads, imports and layers policy files.

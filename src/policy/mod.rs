@@ -1,0 +1,1 @@
+//! Rules and modes, and the decision they give for a call.

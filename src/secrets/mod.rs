@@ -1,0 +1,1 @@
+//! Recognises and masks secrets.

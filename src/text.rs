@@ -1,0 +1,62 @@
+//! Makes text from agents and servers safe to show to a person.
+
+use std::borrow::Cow;
+
+/// `text` on one line, with every character that could hide or reorder its neighbours spelled out.
+pub(crate) fn printable(text: &str) -> Cow<'_, str> {
+    if !text.chars().any(is_deceptive) {
+        return Cow::Borrowed(text);
+    }
+    let mut shown = String::with_capacity(text.len() + 8);
+    for character in text.chars() {
+        if is_deceptive(character) {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    Cow::Owned(shown)
+}
+
+/// At most `limit` characters of `text`. A cut says how much is missing, so it cannot pass for the whole.
+pub(crate) fn shortened(text: &str, limit: usize) -> Cow<'_, str> {
+    match text.char_indices().nth(limit) {
+        None => Cow::Borrowed(text),
+        Some((cut, _)) => {
+            let (kept, rest) = text.split_at(cut);
+            Cow::Owned(format!("{kept}… [{} more characters]", rest.chars().count()))
+        }
+    }
+}
+
+/// Controls, line separators, direction overrides and characters of no width.
+fn is_deceptive(character: char) -> bool {
+    character.is_control()
+        || matches!(
+            character,
+            '\u{ad}'
+                | '\u{61c}'
+                | '\u{180e}'
+                | '\u{200b}'..='\u{200f}'
+                | '\u{2028}'..='\u{202e}'
+                | '\u{2060}'..='\u{206f}'
+                | '\u{feff}'
+                | '\u{e0000}'..='\u{e007f}'
+        )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_and_overrides_are_spelled_out() {
+        assert_eq!(printable("ls\u{1b}[2K\r\nrm \u{202e}é"), "ls\\u{1b}[2K\\r\\nrm \\u{202e}é");
+    }
+
+    #[test]
+    fn a_cut_counts_the_characters_it_hides() {
+        assert_eq!(shortened("ééééé", 2), "éé… [3 more characters]");
+        assert_eq!(shortened("éé", 2), "éé");
+    }
+}
