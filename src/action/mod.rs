@@ -1,1 +1,105 @@
 //! What a call would do: commands, paths and hosts.
+//!
+//! [`analyse`] reports facts and judges nothing. It sees the file system only through [`Disk`], so the same
+//! call and the same [`Facts`] always give the same [`Action`].
+
+mod arguments;
+mod call;
+mod command;
+mod disk;
+mod effects;
+mod facts;
+mod files;
+mod hosts;
+mod protected;
+mod word;
+
+use std::path::{Path, PathBuf};
+
+pub(crate) use call::{Access, Call, Hints, Subject};
+pub(crate) use command::{Command, Danger, Role};
+pub(crate) use disk::{Disk, Kind, Reach, RealDisk, Walk};
+pub(crate) use effects::{Effect, Effects, Risk};
+pub(crate) use facts::{Facts, RecordingDisk};
+pub(crate) use files::{FileUse, Origin, UnknownFile, normalize};
+pub(crate) use hosts::Destination;
+pub(crate) use word::Word;
+
+/// The folders that give relative paths and `~` their meaning. Both are absolute.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Places<'a> {
+    pub workspace: Option<&'a Path>,
+    pub home: Option<&'a Path>,
+}
+
+/// Everything that a call would do, as far as its text and the disk tell.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Action {
+    /// Every simple command, at any depth. One that runs others comes before them.
+    pub commands: Vec<Command>,
+    pub files: Vec<FileUse>,
+    /// Files whose names are known only when the command runs.
+    pub unknown_files: Vec<UnknownFile>,
+    pub hosts: Vec<Destination>,
+    /// Parts that could run anything. The other lists still hold what was understood around them.
+    pub unreadable: Vec<Unreadable>,
+    pub effects: Effects,
+    /// The call changes nothing, wherever it reads. Never true on a server's word alone.
+    pub read_only: bool,
+    /// A recursive or forced delete, a history rewrite, a wipe, or a tool that declares itself destructive.
+    pub destructive: bool,
+    pub risk: Risk,
+    /// A shell command in one spelling. Two commands with the same form do the same thing.
+    pub normalized: Option<String>,
+}
+
+/// A part of a call whose meaning cannot be known before it runs.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Unreadable {
+    /// The part as written, cut to a length that fits a prompt. Not yet safe to show.
+    pub part: String,
+    /// A clause that completes "cannot be read because …".
+    pub reason: &'static str,
+}
+
+/// Works out what `call` would do.
+pub(crate) fn analyse(call: &Call, places: &Places, disk: &dyn Disk) -> Action {
+    let mut analysis = Analysis { call, places: *places, disk, action: Action::default() };
+    match &call.subject {
+        Subject::Command(script) => analysis.unreadable(script, "shell commands are not analysed"),
+        Subject::Files(files) => files.iter().for_each(|(access, path)| analysis.tool_file(*access, path)),
+        Subject::Urls(urls) => urls.iter().for_each(|url| analysis.tool_url(url, Origin::Tool)),
+        Subject::Subagent(_) => {}
+        Subject::Opaque => analysis.arguments(),
+    }
+    let mut action = analysis.action;
+    effects::summarise(&mut action, call);
+    action
+}
+
+/// An [`Action`] in the making. Each submodule adds the methods for its own concern.
+struct Analysis<'a> {
+    call: &'a Call,
+    places: Places<'a>,
+    disk: &'a dyn Disk,
+    action: Action,
+}
+
+impl Analysis<'_> {
+    /// The folder that the call starts in.
+    fn start(&self) -> PathBuf {
+        let base = self.places.workspace.or(self.places.home).unwrap_or(Path::new("/"));
+        self.call.cwd.as_ref().map_or_else(|| base.to_owned(), |cwd| normalize(&base.join(cwd)))
+    }
+
+    fn unreadable(&mut self, part: &str, reason: &'static str) {
+        const MOST_PARTS: usize = 16;
+        const LONGEST_PART: usize = 120;
+        if self.action.unreadable.len() < MOST_PARTS {
+            let part = Unreadable { part: crate::text::shortened(part, LONGEST_PART).into_owned(), reason };
+            if !self.action.unreadable.contains(&part) {
+                self.action.unreadable.push(part);
+            }
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! Every question that a decision asks of the file system.
+
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+
+use globset::{GlobBuilder, GlobMatcher};
+use ignore::WalkBuilder;
+use ignore::overrides::OverrideBuilder;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// Links followed for one path, as in Linux.
+const MOST_LINKS: usize = 40;
+/// Entries looked at by one walk.
+const MOST_WALKED: usize = 200_000;
+/// Entries looked at for one glob.
+const MOST_LISTED: usize = 10_000;
+/// Paths that one glob may stand for.
+const MOST_MATCHES: usize = 256;
+
+/// The file system, as far as decisions depend on it. All paths are absolute.
+pub(crate) trait Disk {
+    /// `path` with every symbolic link followed, dangling or not. It need not exist.
+    fn resolve(&self, path: &Path) -> PathBuf;
+
+    /// What `path` leads to.
+    fn kind(&self, path: &Path) -> Kind;
+
+    /// The existing paths that a shell pattern stands for, or `None` if there are too many.
+    fn glob(&self, pattern: &Path) -> Option<Vec<PathBuf>>;
+
+    /// Looks below `root` for an entry that `wanted(path, is_folder)` accepts. Paths start with `root`, except
+    /// that a walk which follows links offers their targets too.
+    ///
+    /// Only the answer is recorded, so `question` must be a short name for `wanted` that changes whenever its
+    /// meaning does, such as a digest of the deny rules and the kind of access.
+    fn reach(&self, root: &Path, walk: &Walk, question: &str, wanted: &dyn Fn(&Path, bool) -> bool) -> Reach;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Kind {
+    Missing,
+    File,
+    Folder,
+}
+
+/// Which entries below a folder a recursive operation reaches. The default is all of them.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct Walk {
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub skips_hidden: bool,
+    /// Leaves out what `.gitignore` and its like list.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub skips_ignored: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub follows_links: bool,
+    /// Patterns as for `rg --glob`: if any lacks a leading `!`, a file must match one. The last match wins.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub filters: Vec<String>,
+}
+
+/// The answer to [`Disk::reach`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Reach {
+    Nothing,
+    Found(PathBuf),
+    /// The folder is too large to look through, so nothing is known.
+    TooLarge,
+}
+
+/// This machine's file system.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct RealDisk;
+
+impl Disk for RealDisk {
+    fn resolve(&self, path: &Path) -> PathBuf {
+        let mut resolved = PathBuf::with_capacity(path.as_os_str().len());
+        follow(&mut resolved, path, &mut 0);
+        unicode(resolved)
+    }
+
+    fn kind(&self, path: &Path) -> Kind {
+        fs::metadata(path)
+            .map_or(Kind::Missing, |found| if found.is_dir() { Kind::Folder } else { Kind::File })
+    }
+
+    fn glob(&self, pattern: &Path) -> Option<Vec<PathBuf>> {
+        let mut found = vec![PathBuf::new()];
+        let mut listed = 0;
+        for component in pattern.components() {
+            let name = component.as_os_str().to_string_lossy();
+            let Some(matcher) = wildcard(&name) else {
+                found.iter_mut().for_each(|path| path.push(component));
+                continue;
+            };
+            let folders = std::mem::take(&mut found);
+            for entry in folders.iter().flat_map(fs::read_dir).flatten().flatten() {
+                let entry_name = entry.file_name();
+                let is_visible = name.starts_with('.') || !entry_name.as_encoded_bytes().starts_with(b".");
+                if is_visible && matcher.is_match(&entry_name) {
+                    found.push(unicode(entry.path()));
+                }
+                listed += 1;
+                if listed > MOST_LISTED {
+                    return None;
+                }
+            }
+        }
+        found.retain(|path| path.symlink_metadata().is_ok());
+        found.sort();
+        (found.len() <= MOST_MATCHES).then_some(found)
+    }
+
+    fn reach(
+        &self,
+        root: &Path,
+        walk: &Walk,
+        _question: &str,
+        wanted: &dyn Fn(&Path, bool) -> bool,
+    ) -> Reach {
+        let mut walker = WalkBuilder::new(root);
+        walker
+            .standard_filters(walk.skips_ignored)
+            .hidden(walk.skips_hidden)
+            .follow_links(walk.follows_links);
+        let mut filters = OverrideBuilder::new(root);
+        // Filters that cannot be read are all dropped, which only widens the walk.
+        if walk.filters.iter().all(|filter| filters.add(filter).is_ok())
+            && let Ok(filters) = filters.build()
+        {
+            walker.overrides(filters);
+        }
+        for (count, entry) in walker.build().flatten().filter(|entry| entry.depth() > 0).enumerate() {
+            let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
+            let leads_to_wanted = || {
+                walk.follows_links
+                    && entry.path_is_symlink()
+                    && wanted(&self.resolve(entry.path()), is_folder)
+            };
+            if wanted(entry.path(), is_folder) || leads_to_wanted() {
+                return Reach::Found(unicode(entry.into_path()));
+            }
+            if count >= MOST_WALKED {
+                return Reach::TooLarge;
+            }
+        }
+        Reach::Nothing
+    }
+}
+
+/// Walks `path` from `resolved` as the kernel would, where `..` leaves a link's target and not its folder.
+fn follow(resolved: &mut PathBuf, path: &Path, links: &mut usize) {
+    for component in path.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir => drop(resolved.pop()),
+            Component::RootDir | Component::Prefix(_) => resolved.push(component),
+            Component::Normal(name) => {
+                resolved.push(name);
+                if *links < MOST_LINKS
+                    && let Ok(target) = fs::read_link(&resolved)
+                {
+                    *links += 1;
+                    resolved.pop();
+                    follow(resolved, &target, links);
+                }
+            }
+        }
+    }
+}
+
+/// A matcher for one part of a shell pattern, if it has a wildcard.
+fn wildcard(name: &str) -> Option<GlobMatcher> {
+    if !name.contains(['*', '?', '[']) {
+        return None;
+    }
+    // globset has no `[[:alpha:]]` and reads braces as alternatives. Matching too much is the safe side.
+    let widest = if name.starts_with('.') { ".*" } else { "*" };
+    let pattern = if name.contains("[:") || name.contains('{') { widest } else { name };
+    Some(GlobBuilder::new(pattern).backslash_escape(false).build().ok()?.compile_matcher())
+}
+
+/// Answers are journalled as JSON, which cannot hold other bytes.
+fn unicode(path: PathBuf) -> PathBuf {
+    if path.to_str().is_some() { path } else { path.to_string_lossy().into_owned().into() }
+}

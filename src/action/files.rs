@@ -1,0 +1,142 @@
+//! The files that a call uses.
+
+use std::path::{Component, Path, PathBuf};
+
+use super::protected::is_protected;
+use super::{Access, Analysis, Walk, Word};
+
+/// Files reported for one call. Each costs a look at the disk.
+const MOST_FILES: usize = 2048;
+/// No system opens a longer path.
+pub(super) const LONGEST_PATH: usize = 4096;
+
+/// One use of one file or folder. A glob gives one for each match.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct FileUse {
+    pub access: Access,
+    /// Absolute, with `.` and `..` removed by spelling alone.
+    pub path: PathBuf,
+    /// Where `path` really leads. Equal to it when no link is involved.
+    pub resolved: PathBuf,
+    pub origin: Origin,
+    /// Set when the content of what lies below is read, changed or deleted too: ask `Disk::reach`.
+    pub walk: Option<Walk>,
+    /// Only names and metadata are seen (`ls`, `find`, `cd`, `test -f`), never content.
+    pub names_only: bool,
+    /// An edit of a path that configures an agent, git, a shell or a package manager.
+    pub protected: bool,
+}
+
+/// A use of a file whose name is known only when the command runs: `cat "$file"`, `xargs rm`.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct UnknownFile {
+    pub access: Access,
+    pub word: Word,
+    pub origin: Origin,
+    pub names_only: bool,
+}
+
+/// Where in the call a file or host is named. A number is an index in `Action::commands`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Origin {
+    /// The subject of a file or fetch tool.
+    Tool,
+    /// An argument of an MCP tool or a stub. Its access is a guess from the tool's name and hints. Only deny
+    /// and ask rules and protected paths apply to it.
+    Argument,
+    /// A redirection, which needs an allow of its own.
+    Redirect,
+    /// An operand of a known program. An allow for that command covers it.
+    Operand(usize),
+    /// An argument of a program that the table does not describe. It looks like a path, so it is reported as a
+    /// read, but it may be none: grounds to ask when it exists and is denied, never to deny or to need an allow.
+    Mention(usize),
+}
+
+/// `path` without `.` and `..`, by spelling alone.
+pub(crate) fn normalize(path: &Path) -> PathBuf {
+    let mut normal = PathBuf::with_capacity(path.as_os_str().len());
+    for component in path.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir => drop(normal.pop()),
+            _ => normal.push(component),
+        }
+    }
+    normal
+}
+
+/// How a file is used, before it is known which.
+#[derive(Clone, Debug)]
+pub(super) struct Usage {
+    pub access: Access,
+    pub walk: Option<Walk>,
+    pub names_only: bool,
+}
+
+impl Usage {
+    pub const READ: Self = Self::of(Access::Read);
+    pub const WRITE: Self = Self::of(Access::Write);
+    pub const DELETE: Self = Self::of(Access::Delete);
+    pub const LIST: Self = Self { access: Access::Search, walk: None, names_only: true };
+
+    pub const fn of(access: Access) -> Self {
+        Self { access, walk: None, names_only: false }
+    }
+
+    /// A search as `rg` makes it, and with it the search tools of most agents.
+    pub fn project_search(filters: Vec<String>) -> Self {
+        let walk = Walk { skips_hidden: true, skips_ignored: true, follows_links: false, filters };
+        Self::of(Access::Search).walking(walk)
+    }
+
+    pub fn walking(self, walk: Walk) -> Self {
+        Self { walk: Some(walk), ..self }
+    }
+
+    /// The same use, of everything below too if `recursive`.
+    pub fn deep(self, recursive: bool) -> Self {
+        if recursive { self.walking(Walk::default()) } else { self }
+    }
+}
+
+impl Analysis<'_> {
+    /// Notes the subject of a file tool.
+    pub(super) fn tool_file(&mut self, access: Access, path: &Path) {
+        let usage = match (access, self.call.alias.as_deref()) {
+            (Access::Search, Some("Glob" | "LS" | "glob" | "list_directory")) => Usage::LIST,
+            (Access::Search, _) => {
+                let filter = self.call.input.get("glob").and_then(|glob| glob.as_str());
+                Usage::project_search(
+                    filter.into_iter().flat_map(str::split_whitespace).map(Into::into).collect(),
+                )
+            }
+            _ => Usage::of(access).deep(access == Access::Delete),
+        };
+        self.named_file(path, usage, Origin::Tool);
+    }
+
+    /// Notes a path that no shell expands. Tools commonly expand a leading `~` themselves.
+    pub(super) fn named_file(&mut self, path: &Path, usage: Usage, origin: Origin) {
+        let path = match (path.strip_prefix("~"), self.places.home) {
+            (Ok(rest), Some(home)) => home.join(rest),
+            _ => self.start().join(path),
+        };
+        self.file(&path, usage, origin);
+    }
+
+    /// Notes a use of the absolute `path`.
+    pub(super) fn file(&mut self, path: &Path, usage: Usage, origin: Origin) {
+        if self.action.files.len() >= MOST_FILES {
+            return self.unreadable("…", "it names more than 2,048 files");
+        }
+        if path.as_os_str().len() > LONGEST_PATH {
+            return self.unreadable(&path.to_string_lossy(), "the path is longer than 4,096 bytes");
+        }
+        let Usage { access, walk, names_only } = usage;
+        let (resolved, path) = (self.disk.resolve(path), normalize(path));
+        let protected =
+            access.is_edit() && [&path, &resolved].iter().any(|path| is_protected(path, &self.places));
+        self.action.files.push(FileUse { access, path, resolved, origin, walk, names_only, protected });
+    }
+}
