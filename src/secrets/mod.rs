@@ -1,1 +1,162 @@
-//! Recognises and masks secrets.
+//! Finds tokens, keys and passwords in text, and replaces them.
+
+mod cursor;
+mod named;
+mod scan;
+#[cfg(test)]
+mod tests;
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use regex::bytes::Regex;
+use sha2::{Digest, Sha256};
+
+use self::cursor::Cursor;
+
+/// A placeholder is one plain word, so a masked command or URL parses as the original did.
+const PLACEHOLDER: &str = "MASKED-";
+const PLACEHOLDER_DIGITS: usize = 8;
+
+/// How a text is written. Masking keeps valid JSON valid.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Syntax {
+    Json,
+    Plain,
+}
+
+/// Whether `text` holds something that looks like a token, key or password.
+pub(crate) fn holds_secret(text: &str) -> bool {
+    !scan::secrets(text.as_bytes(), Syntax::Plain).is_empty()
+}
+
+/// Whether a secret was taken out of `text`.
+pub(crate) fn holds_placeholder(text: &[u8]) -> bool {
+    placeholders(text).next().is_some()
+}
+
+/// `text` with all placeholders alike, for comparing what two maskers have written.
+pub(crate) fn with_uniform_placeholders(text: &[u8]) -> Cow<'_, [u8]> {
+    replace(text, placeholders(text), |_, out| {
+        out.extend(PLACEHOLDER.bytes().chain([b'0'; PLACEHOLDER_DIGITS]))
+    })
+}
+
+fn placeholders(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    memchr::memmem::find_iter(text, PLACEHOLDER)
+        .map(|start| start..start + PLACEHOLDER.len() + PLACEHOLDER_DIGITS)
+        .filter(|span| text.get(span.clone()).is_some_and(is_placeholder))
+}
+
+fn is_placeholder(word: &[u8]) -> bool {
+    word.strip_prefix(PLACEHOLDER.as_bytes())
+        .is_some_and(|digits| digits.len() == PLACEHOLDER_DIGITS && digits.iter().all(u8::is_ascii_hexdigit))
+}
+
+/// A masking pattern that is not a regular expression.
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[error("the masking pattern `{pattern}` is not a regular expression")]
+#[diagnostic(help("correct it under `mask` in the policy's [journal] table"))]
+pub(crate) struct PatternError {
+    pattern: String,
+    #[source]
+    cause: regex::Error,
+}
+
+/// Replaces each secret by a placeholder. Equal secrets get equal placeholders from one masker.
+#[derive(Debug)]
+pub(crate) struct Masker {
+    patterns: Vec<Regex>,
+    salt: [u8; 16],
+}
+
+impl Masker {
+    /// A masker for the built-in shapes and `patterns`. Where a pattern has a group, only that is masked.
+    /// Whoever knows `salt` can test guesses against a placeholder, so it must be random and never stored.
+    pub(crate) fn new(patterns: &[String], salt: [u8; 16]) -> Result<Self, PatternError> {
+        let compile = |pattern: &String| {
+            Regex::new(pattern).map_err(|cause| PatternError { pattern: pattern.clone(), cause })
+        };
+        Ok(Self { patterns: patterns.iter().map(compile).collect::<Result<_, _>>()?, salt })
+    }
+
+    /// `text` without its secrets: borrowed if it has none.
+    pub(crate) fn mask<'a>(&self, text: &'a [u8], syntax: Syntax) -> Cow<'a, [u8]> {
+        let masked = self.mask_spans(text, scan::secrets(text, syntax));
+        if self.patterns.is_empty() {
+            return masked;
+        }
+        let further = match syntax {
+            Syntax::Json => self.mask_patterns_in_strings(&masked),
+            Syntax::Plain => self.mask_patterns(&masked),
+        };
+        match further {
+            Some(further) => Cow::Owned(further),
+            None => masked,
+        }
+    }
+
+    fn mask_spans<'a>(&self, text: &'a [u8], spans: Vec<Range<usize>>) -> Cow<'a, [u8]> {
+        replace(text, spans, |secret, out| {
+            let digest = Sha256::new().chain_update(self.salt).chain_update(secret).finalize();
+            out.extend(PLACEHOLDER.bytes());
+            out.extend(hex::encode(&digest[..PLACEHOLDER_DIGITS / 2]).bytes());
+        })
+    }
+
+    fn mask_patterns(&self, text: &[u8]) -> Option<Vec<u8>> {
+        let mut spans: Vec<_> = (self.patterns.iter())
+            .filter(|pattern| pattern.is_match(text))
+            .flat_map(|pattern| pattern.captures_iter(text))
+            .filter_map(|found| found.get(1).or(found.get(0)))
+            .filter(|secret| !secret.is_empty() && !is_placeholder(secret.as_bytes()))
+            .map(|secret| secret.range())
+            .collect();
+        spans.sort_by_key(|span| span.start);
+        spans.dedup_by(|next, kept| {
+            let overlaps = next.start < kept.end;
+            if overlaps {
+                kept.end = kept.end.max(next.end);
+            }
+            overlaps
+        });
+        (!spans.is_empty()).then(|| self.mask_spans(text, spans).into_owned())
+    }
+
+    /// Users write patterns for text as they see it, so each string value is decoded first.
+    fn mask_patterns_in_strings(&self, json: &[u8]) -> Option<Vec<u8>> {
+        let (mut out, mut copied) = (Vec::new(), 0);
+        for literal in Cursor::string_values(json) {
+            let inside = &json[literal.start + 1..literal.end - 1];
+            let decoded: Option<String> = inside
+                .contains(&b'\\')
+                .then(|| serde_json::from_slice(&json[literal.clone()]).ok())
+                .flatten();
+            if let Some(masked) = self.mask_patterns(decoded.as_ref().map_or(inside, String::as_bytes)) {
+                out.extend_from_slice(&json[copied..literal.start]);
+                out.extend(serde_json::Value::from(String::from_utf8_lossy(&masked)).to_string().bytes());
+                copied = literal.end;
+            }
+        }
+        (copied > 0).then(|| [&out, &json[copied..]].concat())
+    }
+}
+
+/// Rewrites the parts of `text` at `spans`, which ascend and do not overlap.
+fn replace(
+    text: &[u8],
+    spans: impl IntoIterator<Item = Range<usize>>,
+    mut write: impl FnMut(&[u8], &mut Vec<u8>),
+) -> Cow<'_, [u8]> {
+    let (mut out, mut copied) = (Vec::new(), 0);
+    for span in spans {
+        out.extend_from_slice(&text[copied..span.start]);
+        copied = span.end;
+        write(&text[span], &mut out);
+    }
+    if copied == 0 {
+        return Cow::Borrowed(text);
+    }
+    out.extend_from_slice(&text[copied..]);
+    Cow::Owned(out)
+}

@@ -1,0 +1,232 @@
+//! Secrets known by the name they are given: `API_KEY=…`, `"password": "…"`, `--token …`, `"env": {…}`.
+
+use std::ops::Range;
+
+use super::Syntax;
+use super::cursor::Cursor;
+
+const LONGEST_NAME: usize = 64;
+
+/// How the names of secrets end, in lower case and without separators.
+const SECRET_ENDINGS: &[&str] = &[
+    "token",
+    "secret",
+    "password",
+    "passwd",
+    "passphrase",
+    "apikey",
+    "accesskey",
+    "accountkey",
+    "secretkey",
+    "privatekey",
+    "signingkey",
+    "encryptionkey",
+    "subscriptionkey",
+    "credential",
+    "credentials",
+    "authorization",
+    "cookie",
+];
+/// Endings that mean a secret only in the name of a variable.
+const VARIABLE_ENDINGS: &[&str] = &["_KEY", "_PASS", "_PWD", "_PAT"];
+/// Tokens that only mark a place.
+const HARMLESS_ENDINGS: &[&str] = &["progresstoken", "pagetoken", "nexttoken", "continuationtoken"];
+const SCHEMES: &[&str] = &["Bearer ", "bearer ", "Basic ", "basic ", "Token ", "token ", "ApiKey ", "Bot "];
+const NON_VALUES: &[&[u8]] = &[b"true", b"false", b"null", b"None", b"none"];
+
+/// Whether `byte` can be part of an unquoted value.
+pub(super) fn is_value_byte(byte: u8) -> bool {
+    byte > b' ' && !b"\"'\\`;&|<>(){}[],".contains(&byte)
+}
+
+/// Whether what follows stands for a value, as `$TOKEN`, `<token>` and a rule's `*` do.
+pub(super) fn sees_reference(cursor: Cursor) -> bool {
+    match cursor.rest() {
+        [b'$', next, ..] => next.is_ascii_alphabetic() || b"{(_".contains(next),
+        [b'<' | b'*' | b'`', ..] | [b'{', b'{', ..] => true,
+        _ => false,
+    }
+}
+
+fn is_name_byte(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-')
+}
+
+fn ends_like(name: &[u8], ending: &str) -> bool {
+    let mut letters = name.iter().rev().filter(|byte| byte.is_ascii_alphanumeric());
+    ending.bytes().rev().all(|wanted| letters.next().map(u8::to_ascii_lowercase) == Some(wanted))
+}
+
+fn names_secret(name: &[u8]) -> bool {
+    let ends_like_any = |endings: &[&str]| endings.iter().any(|ending| ends_like(name, ending));
+    (ends_like_any(SECRET_ENDINGS) && !ends_like_any(HARMLESS_ENDINGS))
+        || VARIABLE_ENDINGS.iter().any(|ending| name.ends_with(ending.as_bytes()))
+}
+
+/// The value given to the name that `cursor` stands in, if that is a secret's name.
+pub(super) fn value(mut cursor: Cursor) -> Option<Range<usize>> {
+    cursor.at += cursor.rest().iter().take(8).take_while(|byte| byte.is_ascii_alphabetic()).count();
+    if !cursor.rest().first().is_some_and(|next| b"\"'\\=: ".contains(next)) {
+        return None;
+    }
+    let length = cursor.behind(LONGEST_NAME).iter().rev().take_while(|&&byte| is_name_byte(byte)).count();
+    let name = cursor.behind(length);
+    if !names_secret(name) {
+        return None;
+    }
+    let is_flag = name.starts_with(b"--");
+    if let Some(quote) = cursor.eat_quote() {
+        let is_listed = is_flag || (name.contains(&b'_') && !name.iter().any(u8::is_ascii_lowercase));
+        return after_quoted_name(cursor, quote, is_listed);
+    }
+    let is_header = ends_like(name, "authorization") || ends_like(name, "cookie");
+    let name_end = cursor.at;
+    cursor.take(|byte| byte == b' ');
+    let sign = cursor.eat_any(&["==", "=>", "::", ":=", "=", ":"]);
+    cursor.take(|byte| byte == b' ');
+    match sign {
+        Some("=") if cursor.at == name_end + 1 => in_text(cursor, true),
+        Some(":") if is_header => header(cursor),
+        Some("=" | ":" | ":=") => in_text(cursor, name.contains(&b'-')),
+        None if is_flag && !cursor.sees("-") => in_text(cursor, true),
+        _ => None,
+    }
+}
+
+/// `"name": "…"`, `"name", "value": "…"` and, for a name that `is_listed` with its value, `"name", "…"`.
+fn after_quoted_name(mut cursor: Cursor, quote: &str, is_listed: bool) -> Option<Range<usize>> {
+    if !cursor.eat_spaced(":") {
+        cursor.eat(",").then_some(())?;
+        cursor.skip_blanks();
+        let mut member = cursor;
+        if member.eat(quote) && member.eat("value") && member.eat(quote) && member.eat_spaced(":") {
+            cursor = member;
+        } else if !is_listed || !sees_element(cursor, quote) {
+            return None;
+        }
+    }
+    cursor.eat(quote).then_some(())?;
+    cursor.eat_any(SCHEMES);
+    (!sees_reference(cursor)).then(|| cursor.take_quoted(quote))
+}
+
+/// Whether a string follows that is neither a member's name nor a flag.
+fn sees_element(mut cursor: Cursor, quote: &str) -> bool {
+    if !cursor.eat(quote) || cursor.sees("-") {
+        return false;
+    }
+    cursor.take_quoted(quote);
+    cursor.eat(quote) && !cursor.eat_spaced(":")
+}
+
+/// A value in a command, a configuration file or prose. Unless it `is_certain`, it must look the part.
+fn in_text(mut cursor: Cursor, is_certain: bool) -> Option<Range<usize>> {
+    if cursor.syntax == Syntax::Json && cursor.sees("\"") {
+        return None;
+    }
+    let quote = cursor.eat_quote();
+    if sees_reference(cursor) {
+        return None;
+    }
+    if let Some(quote) = quote {
+        return quoted_in_text(cursor, quote);
+    }
+    let length = cursor.rest().iter().take(LONGEST_NAME).take_while(|&&byte| is_value_byte(byte)).count();
+    let (word, after) = cursor.rest().split_at(length);
+    let looks_the_part = length >= 6 && word.iter().any(u8::is_ascii_digit);
+    let is_code = after.starts_with(b"(") || NON_VALUES.contains(&word);
+    (!is_code && (looks_the_part || (is_certain && (length >= 3 || after.starts_with(b"\\u")))))
+        .then(|| cursor.take(is_value_byte))
+}
+
+/// The quote may as well close a string, as in `echo "token:"; rm x`, and what runs must stay readable.
+fn quoted_in_text(mut cursor: Cursor, quote: &str) -> Option<Range<usize>> {
+    if cursor.rest().first().is_none_or(|first| b" ;&|),\n\\".contains(first)) {
+        return None;
+    }
+    let mut first_word = cursor;
+    cursor.text = &cursor.text[..cursor.text.len().min(cursor.at + 256)];
+    let inside = cursor.take_quoted(quote);
+    let runs_code = ["$(", "`", "\\n", "\n"]
+        .iter()
+        .any(|mark| memchr::memmem::find(&cursor.text[inside.clone()], mark.as_bytes()).is_some());
+    Some(if cursor.sees(quote) && !runs_code { inside } else { first_word.take(is_value_byte) })
+}
+
+/// What follows `Authorization:` or `Cookie:`.
+fn header(mut cursor: Cursor) -> Option<Range<usize>> {
+    let has_scheme = cursor.eat_any(SCHEMES).is_some();
+    let is_pair = |cursor: Cursor| {
+        cursor.rest().iter().take(LONGEST_NAME).find(|&&byte| !is_name_byte(byte)) == Some(&b'=')
+    };
+    let mut span = in_text(cursor, has_scheme || is_pair(cursor))?;
+    cursor.at = span.end;
+    while cursor.eat("; ") && is_pair(cursor) {
+        span.end = cursor.take(is_value_byte).end;
+    }
+    Some(span)
+}
+
+/// Every value of the object whose name ends at `cursor`, or with `lists` of its `{name, value}` list.
+pub(super) fn table(mut cursor: Cursor, lists: bool, spans: &mut Vec<Range<usize>>) {
+    let Some(quote) = cursor.eat_quote().filter(|_| cursor.eat_spaced(":")) else { return };
+    if lists && cursor.eat_spaced("[") {
+        while members(&mut cursor, quote, |name| name == b"value", spans) && cursor.eat_spaced(",") {}
+    } else {
+        // A tool's schema describes an `env` argument with the same outline.
+        members(&mut cursor, quote, |name| !matches!(name, b"type" | b"description" | b"title"), spans);
+    }
+}
+
+/// Notes the string values of a flat object under the names that `is_secret` picks. True at its end.
+fn members(
+    cursor: &mut Cursor,
+    quote: &str,
+    is_secret: fn(&[u8]) -> bool,
+    spans: &mut Vec<Range<usize>>,
+) -> bool {
+    if !cursor.eat_spaced("{") {
+        return false;
+    }
+    while cursor.eat(quote) {
+        let name = cursor.take_quoted(quote);
+        if !cursor.eat(quote) || !cursor.eat_spaced(":") {
+            return false;
+        }
+        if cursor.eat(quote) {
+            let value = cursor.take_quoted(quote);
+            spans.extend(is_secret(&cursor.text[name]).then_some(value));
+            cursor.eat(quote);
+        } else if cursor.sees("{") {
+            skip_object(cursor, quote);
+        } else {
+            cursor.take(is_value_byte);
+        }
+        cursor.eat_spaced(",");
+    }
+    cursor.eat_spaced("}")
+}
+
+/// Passes a short nested object, such as `_meta`.
+fn skip_object(cursor: &mut Cursor, quote: &str) {
+    let mut inner = Cursor { text: &cursor.text[..cursor.text.len().min(cursor.at + 512)], ..*cursor };
+    let mut depth = 0_usize;
+    while let Some(&byte) = inner.rest().first() {
+        if inner.eat(quote) {
+            inner.take_quoted(quote);
+            inner.eat(quote);
+            continue;
+        }
+        inner.at += if byte == b'\\' { 2 } else { 1 };
+        match byte {
+            b'"' => return,
+            b'{' => depth += 1,
+            b'}' if depth == 1 => {
+                cursor.at = inner.at;
+                return;
+            }
+            b'}' => depth -= 1,
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,178 @@
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+use serde_json::{Value, json};
+
+use super::*;
+
+fn masked_with(patterns: &[&str], text: &str, syntax: Syntax) -> String {
+    let patterns: Vec<String> = patterns.iter().map(|&pattern| pattern.into()).collect();
+    let masked = Masker::new(&patterns, [7; 16]).unwrap().mask(text.as_bytes(), syntax).into_owned();
+    String::from_utf8(with_uniform_placeholders(&masked).into_owned())
+        .unwrap()
+        .replace("MASKED-00000000", "#")
+}
+
+fn masked_json(value: &Value) -> Value {
+    serde_json::from_str(&masked_with(&[], &value.to_string(), Syntax::Json)).unwrap()
+}
+
+#[test]
+fn secrets_in_text_are_masked_plain_and_inside_json() {
+    let random = "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8";
+    let cases = [
+        (format!("use ghp_{random} now"), "use # now"),
+        (format!("line\nsk-ant-api03-{random}"), "line\n#"),
+        (format!("id AKIA{}", "ABCD1234EFGH5678"), "id #"),
+        (format!("eyJ{random}.eyJ{random}.{random}!"), "#!"),
+        (format!("send Bearer {random}"), "send Bearer #"),
+        (
+            format!(
+                "-----BEGIN RSA PRIVATE KEY-----\n{random}\n{random}\nAb==\n-----END RSA PRIVATE KEY-----"
+            ),
+            "-----BEGIN RSA PRIVATE KEY-----\n#\n-----END RSA PRIVATE KEY-----",
+        ),
+        ("curl -H 'Authorization: Basic dXNlcg==' x".into(), "curl -H 'Authorization: Basic #' x"),
+        ("curl -H \"X-Api-Key: abcdef\" x".into(), "curl -H \"X-Api-Key: #\" x"),
+        ("Cookie: a=b; session=c\nHost: x".into(), "Cookie: #\nHost: x"),
+        ("curl -s -u me:hunter x".into(), "curl -s -u me:# x"),
+        ("psql postgres://me:hunter@db:5432/x".into(), "psql postgres://me:#@db:5432/x"),
+        ("PGPASSWORD=hunter psql".into(), "PGPASSWORD=# psql"),
+        ("export STRIPE_KEY=\"two words\"; ls".into(), "export STRIPE_KEY=\"#\"; ls"),
+        ("login --password hunter --verbose".into(), "login --password # --verbose"),
+        ("https://x/?access_token=abcdef&page=2".into(), "https://x/?access_token=#&page=2"),
+        ("db:\n  password: hunter22\n".into(), "db:\n  password: #\n"),
+        ("client_secret = 'abc'".into(), "client_secret = '#'"),
+        (r#"{"apiKey": "a\"b", "n": 1}"#.into(), r##"{"apiKey": "#", "n": 1}"##),
+        (
+            "{\"env\": {\n  \"A\": \"b\",\n  \"C\": \"d\"\n}}".into(),
+            "{\"env\": {\n  \"A\": \"#\",\n  \"C\": \"#\"\n}}",
+        ),
+    ];
+    for (text, expected) in cases {
+        assert!(holds_secret(&text), "{text}");
+        assert_eq!(masked_with(&[], &text, Syntax::Plain), expected);
+        assert_eq!(masked_json(&json!({"text": text})), json!({"text": expected}));
+    }
+}
+
+#[test]
+fn ordinary_text_and_references_are_left_alone() {
+    for text in [
+        "Bash(export GITHUB_TOKEN=*)",
+        "curl -H \"Authorization: Bearer $TOKEN\" https://example.com:8080/a@b",
+        "TOKEN=$(cat file) API_KEY=\"${KEY}\" run --token-file path --token <token>",
+        "let token = next_token(); struct A { password: String }",
+        "git checkout task-1234567890-abcdefghijklmnop sk-learn-is-a-library-for-python",
+        "echo \"token:\"; rm -rf build; echo \"done\"",
+        "-----BEGIN PRIVATE KEY-----\nrm -rf build",
+        "docker run -u root:root image",
+        "max_tokens=4096 sort --key=2 the secret is out",
+    ] {
+        assert!(!holds_secret(text), "{text}");
+        assert_eq!(masked_json(&json!([text])), json!([text]));
+    }
+}
+
+#[test]
+fn server_definitions_lose_their_values_in_both_shapes() {
+    let mcp = |v: &str| json!({"mcpServers": {"a": {"env": {"A": v, "N": 1, "B": v}, "headers": {"X": v}}}});
+    let acp = |v: &str| {
+        let pairs = json!([{"name": "A", "_meta": {"k": "}"}, "value": v}, {"value": v, "name": "B"}]);
+        json!({"mcpServers": [{"args": ["--api-key", v], "env": pairs}, {"headers": pairs}]})
+    };
+    assert_eq!(masked_json(&mcp("x\"y")), mcp("#"));
+    assert_eq!(masked_json(&acp("x\"y")), acp("#"));
+}
+
+#[test]
+fn a_terminal_keeps_the_variables_that_are_not_secret() {
+    let terminal = |v: &str| json!({"env": [{"name": "LD_PRELOAD", "value": "x.so"}, {"name": "NPM_TOKEN", "value": v}]});
+    assert_eq!(masked_json(&terminal("abc")), terminal("#"));
+    assert_eq!(
+        masked_json(&json!([["CI", "1"], ["NPM_TOKEN", "abc"]])),
+        json!([["CI", "1"], ["NPM_TOKEN", "#"]])
+    );
+}
+
+#[test]
+fn protocol_members_and_schemas_are_left_alone() {
+    let message = json!({
+        "_meta": {"progressToken": "abc123"},
+        "properties": {"env": {"type": "object"}, "password": {"type": "string"}},
+        "required": ["token", "path"],
+        "name": "API_KEY",
+        "text": "TOKEN=",
+        "next": "x",
+    });
+    assert_eq!(masked_json(&message), message);
+}
+
+#[test]
+fn equal_secrets_get_equal_placeholders_and_others_do_not() {
+    let masker = Masker::new(&[], [1; 16]).unwrap();
+    let mask = |text: &str| masker.mask(text.as_bytes(), Syntax::Plain).into_owned();
+    assert_eq!(mask("TOKEN=first"), mask("TOKEN=first"));
+    assert_ne!(mask("TOKEN=first"), mask("TOKEN=other"));
+    assert!(holds_placeholder(&mask("TOKEN=first")));
+}
+
+#[test]
+fn user_patterns_see_decoded_strings_and_may_name_a_group() {
+    let text = r#"{"acme-1":"\u0061cme-42 \"pin 1234\"","n":1.0}"#;
+    let masked = masked_with(&["acme-\\d+", "pin (\\d+)", "me-4"], text, Syntax::Json);
+    assert_eq!(masked, r##"{"acme-1":"# \"pin #\"","n":1.0}"##);
+    assert!(Masker::new(&["(".into()], [0; 16]).unwrap_err().to_string().contains("`(`"));
+}
+
+fn tricky_text() -> impl Strategy<Value = String> {
+    let pieces = [
+        "token",
+        "API_KEY",
+        "--password",
+        "=",
+        ":",
+        " ",
+        "\"",
+        "'",
+        "\\",
+        "\n",
+        "é",
+        ",",
+        "{",
+        "}",
+        "[",
+        "]",
+        "env",
+        "\"env\":{",
+        "headers",
+        "value",
+        "abc123xyz",
+        "://",
+        "@",
+        "curl -u ",
+        "Cookie: ",
+        "; ",
+        "Bearer ",
+        "u",
+        "ghp_a1B2c3D4e5F6g7H8i9J0k1",
+        "-----BEGIN PRIVATE KEY-----",
+        "\u{1}",
+        "\":\"",
+    ];
+    prop::collection::vec(prop::sample::select(pieces.to_vec()), 0..9).prop_map(|pieces| pieces.concat())
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 500, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn masked_json_keeps_its_outline(texts in prop::array::uniform5(tricky_text())) {
+        let [a, b, c, d, e] = texts;
+        let nested = json!({&b: c, "env": {&d: e}}).to_string();
+        let text = json!([a, {&b: c, "z": 1}, d, e, nested]).to_string();
+        let masked: Value = serde_json::from_str(&masked_with(&[], &text, Syntax::Json)).unwrap();
+        prop_assert_eq!(masked.as_array().unwrap().len(), 5);
+        prop_assert_eq!(&masked[1]["z"], 1);
+        masked_with(&["c1.*"], &nested, Syntax::Plain);
+    }
+}
