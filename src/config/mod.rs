@@ -1,1 +1,5 @@
 //! Finds, reads, imports and layers policy files.
+
+mod home;
+
+pub(crate) use home::Home;

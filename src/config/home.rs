@@ -1,0 +1,58 @@
+//! Where Countersign keeps the user's policy and its own state.
+
+use std::fs::DirBuilder;
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use etcetera::BaseStrategy;
+
+/// Neither `COUNTERSIGN_HOME` nor a home directory is known.
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[error("there is no folder for Countersign's policy and state")]
+#[diagnostic(help("set COUNTERSIGN_HOME or HOME"))]
+pub(crate) struct NoHome;
+
+/// The user's folders. Nothing is created until it is written to.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Home {
+    config: PathBuf,
+    state: PathBuf,
+}
+
+impl Home {
+    /// `COUNTERSIGN_HOME`, or else the platform's usual folders.
+    pub(crate) fn locate() -> Result<Self, NoHome> {
+        if let Some(folder) = std::env::var_os("COUNTERSIGN_HOME").filter(|folder| !folder.is_empty()) {
+            return std::path::absolute(folder).map(Self::at).map_err(|_| NoHome);
+        }
+        let base = etcetera::choose_base_strategy().map_err(|_| NoHome)?;
+        Ok(Self {
+            config: base.config_dir().join("countersign"),
+            state: base.state_dir().unwrap_or_else(|| base.data_dir()).join("countersign"),
+        })
+    }
+
+    /// Policy and state together in `folder`.
+    pub(crate) fn at(folder: impl Into<PathBuf>) -> Self {
+        let folder = folder.into();
+        Self { config: folder.clone(), state: folder }
+    }
+
+    pub(crate) fn policy_file(&self) -> PathBuf {
+        self.config.join("policy.toml")
+    }
+
+    pub(crate) fn state_dir(&self) -> &Path {
+        &self.state
+    }
+
+    pub(crate) fn journal_dir(&self) -> PathBuf {
+        self.state.join("journal")
+    }
+
+    /// Creates `folder` and its missing parents, open to this user alone.
+    pub(crate) fn create_private(folder: &Path) -> io::Result<()> {
+        DirBuilder::new().recursive(true).mode(0o700).create(folder)
+    }
+}

@@ -1,0 +1,153 @@
+//! A policy as plain data: what the journal keeps, and all that is needed to decide again.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Layer, Settings, Verdict};
+use crate::action::Effect;
+
+pub(crate) const SPEC_VERSION: u32 = 1;
+
+/// The policy in force, with all its layers merged.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct PolicySpec {
+    pub(crate) version: u32,
+    pub(crate) settings: Settings,
+    /// The layer that each top-level setting came from. Defaults are absent.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) setting_layers: BTreeMap<String, Layer>,
+    /// The user's home directory.
+    pub(crate) home: Option<PathBuf>,
+    /// Countersign's own folders, which no call may touch.
+    pub(crate) state: Vec<PathBuf>,
+    /// The policy files in force, which no call may write.
+    pub(crate) files: Vec<PathBuf>,
+    /// Where each of these places really is, when a symbolic link leads there.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) links: BTreeMap<PathBuf, PathBuf>,
+    /// Strongest layer first.
+    pub(crate) rule_sets: Vec<RuleSet>,
+}
+
+impl Default for PolicySpec {
+    fn default() -> Self {
+        Self {
+            version: SPEC_VERSION,
+            settings: Settings::default(),
+            setting_layers: BTreeMap::new(),
+            home: None,
+            state: Vec::new(),
+            files: Vec::new(),
+            links: BTreeMap::new(),
+            rule_sets: Vec::new(),
+        }
+    }
+}
+
+/// The rules of one file, or of the command line.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct RuleSet {
+    pub(crate) layer: Layer,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) file: Option<PathBuf>,
+    /// The folder that `/x` is relative to. Without one it is the workspace.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) anchor: Option<PathBuf>,
+    pub(crate) rules: Vec<RuleSpec>,
+    /// For a program's name, the absolute paths that allow rules for that name also cover.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) executables: BTreeMap<String, Vec<String>>,
+}
+
+impl RuleSet {
+    pub(crate) fn new(layer: Layer, rules: Vec<RuleSpec>) -> Self {
+        Self { layer, file: None, anchor: None, rules, executables: BTreeMap::new() }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct RuleSpec {
+    pub(crate) decision: Verdict,
+    pub(crate) pattern: PatternSpec,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) line: Option<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) id: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) justification: Option<String>,
+    /// The rule holds only inside these subagents. `*` is any.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) subagents: Vec<String>,
+    /// The rule holds only for calls with these effects.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) effects: Vec<Effect>,
+    /// The rule holds only for calls whose arguments pass all of these.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) arguments: Vec<ArgumentTest>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) require_fresh_auth: bool,
+}
+
+impl RuleSpec {
+    pub(crate) fn new(decision: Verdict, pattern: PatternSpec) -> Self {
+        Self {
+            decision,
+            pattern,
+            line: None,
+            id: None,
+            justification: None,
+            subagents: Vec::new(),
+            effects: Vec::new(),
+            arguments: Vec::new(),
+            require_fresh_auth: false,
+        }
+    }
+
+    pub(crate) fn text(decision: Verdict, pattern: impl Into<String>) -> Self {
+        Self::new(decision, PatternSpec::Text(pattern.into()))
+    }
+
+    pub(super) fn is_conditional(&self) -> bool {
+        !(self.subagents.is_empty() && self.effects.is_empty() && self.arguments.is_empty())
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub(crate) enum PatternSpec {
+    /// Such as `Bash(git push *)`.
+    Text(String),
+    /// A Codex `prefix_rule`: literal words, each with its alternatives.
+    Prefix {
+        prefix: Vec<Vec<String>>,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        ignore_case: bool,
+    },
+    /// A Codex `network_rule`: one host, whichever tool reaches it.
+    Network { host: String },
+}
+
+impl std::fmt::Display for PatternSpec {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Text(text) => formatter.write_str(text),
+            Self::Prefix { prefix, .. } => {
+                let words: Vec<String> = prefix.iter().map(|choices| choices.join("|")).collect();
+                write!(formatter, "prefix_rule({})", words.join(" "))
+            }
+            Self::Network { host } => write!(formatter, "network_rule({host})"),
+        }
+    }
+}
+
+/// A test of one argument of a tool.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct ArgumentTest {
+    /// The names that lead to the argument. Lists on the way stand for their items.
+    pub(crate) field: Vec<String>,
+    /// The values that pass, as text in which `*` is a wildcard.
+    pub(crate) values: Vec<String>,
+}
