@@ -257,8 +257,9 @@ mod duration {
     }
 
     pub(super) fn deserialize<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
-        let text = String::deserialize(input)
-            .map_err(|_| serde::de::Error::custom("expected a time with its unit, in quotes, such as \"5m\""))?;
+        let text = String::deserialize(input).map_err(|_| {
+            serde::de::Error::custom("expected a time with its unit, in quotes, such as \"5m\"")
+        })?;
         parse_duration(&text).map_err(serde::de::Error::custom)
     }
 }
@@ -266,14 +267,19 @@ mod duration {
 mod optional_duration {
     use super::{Duration, duration};
 
-    pub(super) fn serialize<S: serde::Serializer>(value: &Option<Duration>, out: S) -> Result<S::Ok, S::Error> {
+    pub(super) fn serialize<S: serde::Serializer>(
+        value: &Option<Duration>,
+        out: S,
+    ) -> Result<S::Ok, S::Error> {
         match value {
             Some(value) => duration::serialize(value, out),
             None => out.serialize_none(),
         }
     }
 
-    pub(super) fn deserialize<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Option<Duration>, D::Error> {
+    pub(super) fn deserialize<'de, D: serde::Deserializer<'de>>(
+        input: D,
+    ) -> Result<Option<Duration>, D::Error> {
         duration::deserialize(input).map(Some)
     }
 }
