@@ -2,6 +2,9 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::sync::Arc;
+
+use super::Walk;
 
 /// A word that is literal, a file name pattern, or partly unknown.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -10,17 +13,31 @@ pub(crate) struct Word {
     pub(super) shape: Shape,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Shape {
     Literal,
     /// Has a wildcard outside quotes.
     Glob,
     /// Only the first `prefix` and the last `suffix` bytes are known. With `splits` it may be several words.
-    Unknown {
-        prefix: usize,
-        suffix: usize,
-        splits: bool,
-    },
+    Unknown { prefix: usize, suffix: usize, splits: bool, content: Content },
+}
+
+/// What is known of the unknown part of a word.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Content {
+    Anything,
+    /// One word that is no option, such as a commit's id.
+    Token,
+    Number,
+    /// Names of files that a search found.
+    Found(Arc<Listing>),
+}
+
+/// The files that a search could find.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Listing {
+    pub roots: Vec<Word>,
+    pub walk: Walk,
 }
 
 impl Word {
@@ -29,8 +46,53 @@ impl Word {
     }
 
     /// A word of which nothing is known, shown as `text`.
-    pub(super) fn unknown(text: impl Into<String>, splits: bool) -> Self {
-        Self { text: text.into(), shape: Shape::Unknown { prefix: 0, suffix: 0, splits } }
+    pub(super) fn unknown(text: impl Into<String>) -> Self {
+        Self::holding(text, Content::Anything, false)
+    }
+
+    pub(super) fn holding(text: impl Into<String>, content: Content, splits: bool) -> Self {
+        Self { text: text.into(), shape: Shape::Unknown { prefix: 0, suffix: 0, splits, content } }
+    }
+
+    /// Any one of the files that `walk` reaches from `roots`.
+    pub(super) fn found(roots: Vec<Self>, walk: Walk) -> Self {
+        Self::holding("{}", Content::Found(Arc::new(Listing { roots, walk })), false)
+    }
+
+    pub(super) fn content(&self) -> Option<&Content> {
+        match &self.shape {
+            Shape::Unknown { content, .. } => Some(content),
+            _ => None,
+        }
+    }
+
+    /// The word without its first `length` bytes, which must be known.
+    pub(super) fn after(&self, length: usize) -> Self {
+        let mut shape = self.shape.clone();
+        if let Shape::Unknown { prefix, .. } = &mut shape {
+            *prefix = prefix.saturating_sub(length);
+        }
+        Self { text: self.text.get(length..).unwrap_or_default().to_owned(), shape }
+    }
+
+    /// The word with each `placeholder` standing for `value`, as `xargs -I` and `find -exec` fill it in.
+    pub(super) fn filled(&self, placeholder: &str, value: &Self) -> Self {
+        let text = self.text.clone();
+        match (self.text.find(placeholder), self.text.rfind(placeholder)) {
+            _ if self.literal() == Some(placeholder) => Self { text, shape: value.shape.clone() },
+            (Some(first), Some(last)) => {
+                let prefix = first.min(self.known_prefix().len());
+                let suffix = (text.len() - last - placeholder.len()).min(self.known_suffix().len());
+                let splits = self.may_split();
+                Self { text, shape: Shape::Unknown { prefix, suffix, splits, content: Content::Anything } }
+            }
+            _ => self.clone(),
+        }
+    }
+
+    /// Whether it could turn into further arguments that are anything at all.
+    pub(super) fn may_add_arguments(&self) -> bool {
+        self.may_split() && self.content() == Some(&Content::Anything)
     }
 
     /// The word without its quotes. Wildcards and unknown parts stand as written: `*.rs`, `origin/$branch`.
@@ -67,7 +129,7 @@ impl Word {
         match self.shape {
             Shape::Literal => &self.text,
             Shape::Glob => self.text.rsplit(['*', '?', ']']).next().unwrap_or_default(),
-            Shape::Unknown { suffix, .. } => self.text.get(self.text.len() - suffix..).unwrap_or_default(),
+            Shape::Unknown { suffix, .. } => self.text.get(self.text.len().saturating_sub(suffix)..).unwrap_or_default(),
         }
     }
 

@@ -1,0 +1,336 @@
+//! What the table's columns cannot say about file and text programs.
+
+use super::{Behaviour, Line, Output, Transfer, listed};
+use crate::action::files::Usage;
+use crate::action::word::Content;
+use crate::action::{Access, Walk, Word};
+
+fn owned(words: &[&Word]) -> Vec<Word> {
+    words.iter().copied().cloned().collect()
+}
+
+pub(super) fn cat(line: &Line, behaviour: &mut Behaviour) {
+    if line.arguments.is_empty() {
+        behaviour.output = Output::Input;
+    }
+}
+
+pub(super) fn selects_lines(line: &Line, behaviour: &mut Behaviour) {
+    if line.operands.is_empty() && line.has_only("-n -r -u -V -z -k -t -f") {
+        behaviour.output = Output::InputLines;
+    }
+}
+
+pub(super) fn wc(line: &Line, behaviour: &mut Behaviour) {
+    if line.operands.is_empty() && line.options.len() == 1 && line.has_only("-l -c -w -m") {
+        behaviour.output = Output::Number;
+    }
+}
+
+/// `uniq` and `xxd` write their second operand.
+pub(super) fn input_then_output(line: &Line, behaviour: &mut Behaviour) {
+    let Some((input, outputs)) = line.operands.split_first() else {
+        if line.arguments.is_empty() {
+            behaviour.output = Output::InputLines;
+        }
+        return;
+    };
+    behaviour.file(input, Usage::READ);
+    behaviour.each_file(outputs, &Usage::WRITE);
+    if !outputs.is_empty() || input.literal().is_none() {
+        behaviour.acts();
+    }
+}
+
+/// Even without `-r`, it compares the files directly in two folders.
+pub(super) fn diff(line: &Line, behaviour: &mut Behaviour) {
+    let mut filters: Vec<_> = line.values("-x --exclude").filter_map(Word::literal).map(|name| format!("!{name}")).collect();
+    if !line.has("-r --recursive") {
+        filters.push("!*/".to_owned());
+    }
+    for (_, usage) in &mut behaviour.files {
+        usage.walk = Some(Walk { filters: filters.clone(), follows_links: true, ..Walk::default() });
+    }
+}
+
+/// `less +!command` runs one.
+pub(super) fn pager(line: &Line, behaviour: &mut Behaviour) {
+    if line.operands.iter().any(|word| word.text.starts_with('+')) {
+        behaviour.acts();
+    }
+}
+
+/// Notes the files that a search program reads: `roots`, else its input or the folder that it runs in.
+pub(super) fn search(line: &Line, roots: &[&Word], usage: Usage, behaviour: &mut Behaviour) {
+    let here = Word::new(".");
+    let roots = if roots.is_empty() && usage.walk.is_some() { &[&here] } else { roots };
+    if line.has("-l -L --files --files-with-matches --files-without-match") && !roots.is_empty() {
+        behaviour.output = Output::Value(Word::found(owned(roots), usage.walk.clone().unwrap_or_default()));
+    }
+    let usage = if line.has("--files") { Usage::LIST } else { usage };
+    behaviour.each_file(roots, &usage);
+    // A pattern that turns into several words is followed by files.
+    for pattern in line.skipped.iter().filter(|word| word.may_split() || word.literal().is_none() && !word.is_unknown()) {
+        behaviour.file(pattern, usage.clone());
+    }
+}
+
+pub(super) fn grep(line: &Line, behaviour: &mut Behaviour) {
+    let recurses = line.values("-d --directories").any(|action| action.may_be("recurse"));
+    let mut usage = Usage::READ;
+    if recurses || line.has("-r -R --recursive --dereference-recursive") {
+        let filter = |option: &super::line::Opt| {
+            let name = option.value.as_ref().filter(|name| !name.is_unknown()).map(Word::text);
+            match option.name {
+                "--include" => Some(name.unwrap_or("*").to_owned()),
+                "--exclude" => Some(format!("!{}", name?)),
+                "--exclude-dir" => Some(format!("!{}/", name?.trim_end_matches('/'))),
+                _ => None,
+            }
+        };
+        let mut filters: Vec<_> = line.options.iter().filter_map(filter).collect();
+        // When an exclusion comes first, grep also searches the files that nothing names.
+        if filters.first().is_some_and(|first| first.starts_with('!') && !first.ends_with('/')) && line.has("--include") {
+            filters.insert(0, "*".to_owned());
+        }
+        let follows_links = line.has("-R --dereference-recursive");
+        usage = Usage::of(Access::Search).walking(Walk { filters, follows_links, ..Walk::default() });
+    } else if line.operands.is_empty() && line.has_only("-v -i -E -F -e -w -x -z") {
+        behaviour.output = Output::InputLines;
+    }
+    if line.operands.len() <= 1 && usage.walk.is_none() && line.has("-c") && line.has_only("-c -v -i -E -F -e -w") {
+        behaviour.output = Output::Number;
+    }
+    search(line, &line.operands, usage, behaviour);
+}
+
+pub(super) fn ripgrep(line: &Line, behaviour: &mut Behaviour) {
+    let lists = line.has("--files");
+    let roots = if lists { [line.skipped.as_slice(), &line.operands].concat() } else { line.operands.clone() };
+    if roots.is_empty() && line.input.is_some() && !lists {
+        if line.has_only("-v -i -F -e -w -x") {
+            behaviour.output = Output::InputLines;
+        }
+        return;
+    }
+    let unrestricted = line.options.iter().filter(|option| listed("-u --unrestricted", option.name)).count();
+    let pattern = |glob: &Word| if glob.is_unknown() { "*".to_owned() } else { glob.text.clone() };
+    let mut filters: Vec<_> = line.values("-g --glob").map(pattern).collect();
+    filters.extend(line.values("--iglob").filter(|glob| !glob.text.starts_with('!')).map(|_| "*".to_owned()));
+    let walk = Walk {
+        skips_hidden: unrestricted < 2 && !line.has("-. --hidden"),
+        skips_ignored: unrestricted == 0 && !line.options.iter().any(|option| option.name.starts_with("--no-ignore")),
+        follows_links: line.has("-L --follow"),
+        filters,
+    };
+    search(line, &roots, Usage::of(Access::Search).walking(walk), behaviour);
+    if !line.has("-l --files --files-with-matches --files-without-match") {
+        behaviour.output = Output::Anything;
+    }
+}
+
+pub(super) fn ls(line: &Line, behaviour: &mut Behaviour) {
+    if line.operands.is_empty() {
+        behaviour.here(Usage::LIST);
+    }
+}
+
+/// `test`, `[` and `[[`, which look at the files after their file operators.
+pub(super) fn test(line: &Line, behaviour: &mut Behaviour) {
+    for pair in line.arguments.windows(2) {
+        let [operator, operand] = pair else { continue };
+        if listed("-e -f -d -r -w -x -s -L -h -b -c -p -S -k -u -g -O -G -N -nt -ot -ef", operator.text()) {
+            behaviour.file(operand, Usage::LIST);
+        }
+        if operator.text == "-v" && operand.literal().is_none_or(|name| name.contains('[')) {
+            behaviour.unreadable = Some("a variable name that is not plain can run commands");
+        }
+    }
+}
+
+/// An unknown first argument may be `-v`, which sets a variable.
+pub(super) fn printf(line: &Line, behaviour: &mut Behaviour) {
+    let is_open = |word: &Word| word.content() == Some(&Content::Anything) && word.known_prefix().is_empty();
+    if line.arguments.first().is_some_and(is_open) {
+        behaviour.acts();
+    }
+}
+
+pub(super) fn prints_folder(line: &Line, behaviour: &mut Behaviour) {
+    if line.arguments.is_empty() {
+        behaviour.output = Output::Folder;
+    }
+}
+
+pub(super) fn prints_number(line: &Line, behaviour: &mut Behaviour) {
+    if line.has_only("--all") {
+        behaviour.output = Output::Number;
+    }
+}
+
+pub(super) fn prints_numbers(line: &Line, behaviour: &mut Behaviour) {
+    if line.options.is_empty() && !line.shifting {
+        behaviour.output = Output::Value(Word::holding("", Content::Number, true));
+    }
+}
+
+pub(super) fn prints_user(line: &Line, behaviour: &mut Behaviour) {
+    if line.has_only("-u -g -n") {
+        behaviour.output = Output::Token;
+    }
+}
+
+pub(super) fn without_operands(line: &Line, behaviour: &mut Behaviour) {
+    if !line.operands.is_empty() {
+        behaviour.acts();
+    }
+}
+
+/// An operand other than a format sets the clock.
+pub(super) fn date(line: &Line, behaviour: &mut Behaviour) {
+    if !line.has("-j -r") && line.operands.iter().any(|word| !word.known_prefix().starts_with('+')) {
+        behaviour.acts();
+    }
+    if matches!(line.first(), "+%s" | "+%s%N") && line.has_only("-u") {
+        behaviour.output = Output::Number;
+    }
+}
+
+/// `ps e` shows other processes' variables.
+pub(super) fn ps(line: &Line, behaviour: &mut Behaviour) {
+    if line.operands.iter().any(|word| word.text.contains('e')) {
+        behaviour.acts();
+    }
+}
+
+pub(super) fn removes_recursively(line: &Line, behaviour: &mut Behaviour) {
+    if line.has("-r -R --recursive") && line.operands.iter().any(|word| word.text == "rm") {
+        behaviour.destroys();
+    }
+}
+
+/// Notes where a copy, a move or a link puts its sources, and returns those.
+fn transfer<'l>(line: &'l Line, recursive: bool, behaviour: &mut Behaviour) -> &'l [&'l Word] {
+    let folder = line.values("-t --target-directory").last();
+    let (target, sources) = match (folder, line.operands.split_last()) {
+        (Some(folder), _) => (folder, line.operands.as_slice()),
+        (None, Some((only, []))) => {
+            // One word may stand for both ends.
+            behaviour.file(only, Usage::WRITE);
+            return &line.operands;
+        }
+        (None, Some((target, sources))) => (*target, sources),
+        (None, None) => return &[],
+    };
+    let into_folder = folder.map(|_| true).or(line.has("-T --no-target-directory").then_some(false));
+    behaviour.transfer = Some(Transfer { sources: owned(sources), target: target.clone(), recursive, into_folder });
+    sources
+}
+
+pub(super) fn copy(line: &Line, behaviour: &mut Behaviour) {
+    let recursive = line.has("-r -R -a --recursive --archive");
+    let sources = transfer(line, recursive, behaviour);
+    let walk = Walk { follows_links: line.has("-L --dereference"), ..Walk::default() };
+    behaviour.each_file(sources, &if recursive { Usage::READ.walking(walk) } else { Usage::READ });
+}
+
+/// A move reads too: a denied file must not become readable under another name.
+pub(super) fn rename(line: &Line, behaviour: &mut Behaviour) {
+    let sources = transfer(line, true, behaviour);
+    behaviour.each_file(sources, &Usage::READ.deep(true));
+    behaviour.each_file(sources, &Usage::DELETE.deep(true));
+}
+
+pub(super) fn link(line: &Line, behaviour: &mut Behaviour) {
+    match line.operands.as_slice() {
+        [only] if !line.has("-t --target-directory") => {
+            let (sources, target) = (vec![(*only).clone()], Word::new("."));
+            behaviour.transfer = Some(Transfer { sources, target, recursive: false, into_folder: Some(true) });
+            behaviour.file(only, Usage::READ);
+        }
+        _ => transfer(line, false, behaviour).iter().for_each(|source| behaviour.file(source, Usage::READ)),
+    }
+}
+
+pub(super) fn install(line: &Line, behaviour: &mut Behaviour) {
+    if line.has("-d --directory") {
+        behaviour.each_file(&line.operands, &Usage::WRITE);
+    } else {
+        copy(line, behaviour);
+    }
+}
+
+/// The mode or owner comes first, and in `chmod -x file` looks like an option.
+pub(super) fn change_mode(line: &Line, behaviour: &mut Behaviour) {
+    let has_mode = line.has("-r -w -x -X -s -t -i -a --reference");
+    let files = line.operands.get(usize::from(!has_mode)..).unwrap_or_default();
+    behaviour.each_file(files, &Usage::WRITE.deep(line.has("-R --recursive")));
+}
+
+pub(super) fn remove_trees(line: &Line, behaviour: &mut Behaviour) {
+    behaviour.each_file(&line.operands, &Usage::DELETE.deep(true));
+    behaviour.destroys();
+}
+
+pub(super) fn editor(line: &Line, behaviour: &mut Behaviour) {
+    behaviour.each_file(&line.operands, &Usage::READ);
+    behaviour.each_file(&line.operands, &Usage::WRITE);
+}
+
+/// Compressors replace their operands unless told to keep them.
+pub(super) fn compress(line: &Line, behaviour: &mut Behaviour) {
+    if !line.has("-c -k -l -t --stdout --keep --list --test") {
+        behaviour.each_file(&line.operands, &Usage::WRITE.deep(line.has("-r --recursive")));
+    }
+}
+
+pub(super) fn dd(line: &Line, behaviour: &mut Behaviour) {
+    for word in &line.operands {
+        match word.known_prefix().get(..3) {
+            Some("if=") => behaviour.file(&word.after(3), Usage::READ),
+            Some("of=") => behaviour.file(&word.after(3), Usage::WRITE),
+            _ => {}
+        }
+    }
+}
+
+pub(super) fn patch(line: &Line, behaviour: &mut Behaviour) {
+    if let Some((original, patches)) = line.operands.split_first() {
+        behaviour.file(original, Usage::WRITE);
+        behaviour.each_file(patches, &Usage::READ);
+    }
+}
+
+pub(super) fn tar(line: &Line, behaviour: &mut Behaviour) {
+    // In the old style, `tar czf archive files`, the first word holds the flags.
+    let old_flags = line.arguments.first().map(Word::text).filter(|flags| !flags.starts_with('-')).unwrap_or_default();
+    let mut operands = line.operands.iter().copied().skip(usize::from(!old_flags.is_empty()));
+    let archive = if old_flags.contains('f') { operands.next() } else { line.values("-f --file").last() };
+    let folder = line.values("-C --directory").last();
+    if old_flags.contains(['c', 'r', 'u']) || line.has("-c -r -u --create --append --update") {
+        archive.into_iter().for_each(|archive| behaviour.file(archive, Usage::WRITE));
+        let filters = line.values("--exclude").filter(|name| !name.is_unknown());
+        let filters = filters.map(|name| format!("!{}", name.text.trim_start_matches("./"))).collect();
+        let usage = Usage::READ.walking(Walk { filters, ..Walk::default() });
+        for member in operands {
+            let member = match folder.filter(|_| !member.text.starts_with('/')) {
+                Some(folder) if folder.literal().is_none() || member.is_unknown() => Word::unknown(member.text()),
+                Some(folder) => Word { text: format!("{}/{}", folder.text, member.text), shape: member.shape.clone() },
+                None => member.clone(),
+            };
+            behaviour.file(&member, usage.clone());
+        }
+    } else {
+        archive.into_iter().for_each(|archive| behaviour.file(archive, Usage::READ));
+        if old_flags.contains('x') || line.has("-x --extract --get") {
+            behaviour.file(folder.unwrap_or(&Word::new(".")), Usage::WRITE);
+        }
+    }
+}
+
+pub(super) fn zip(line: &Line, behaviour: &mut Behaviour) {
+    if let Some((archive, members)) = line.operands.split_first() {
+        behaviour.file(archive, Usage::WRITE);
+        behaviour.each_file(members, &Usage::READ.deep(line.has("-r -R --recurse-paths")));
+    }
+}

@@ -1,0 +1,240 @@
+//! What the table's columns cannot say about git.
+
+use super::files::search;
+use super::network::remote_host;
+use super::spec::Takes;
+use super::{Behaviour, Line, Output, Run, listed};
+use crate::action::files::Usage;
+use crate::action::word::Content;
+use crate::action::{Role, Walk, Word};
+
+/// Settings whose value is a command, by the last part of their key.
+const COMMAND_SETTINGS: &str = "pager editor sshcommand fsmonitor askpass external textconv command cmd helper \
+    program clean smudge process driver gitproxy uploadpack receivepack";
+
+pub(super) fn global(line: &Line, behaviour: &mut Behaviour) {
+    for setting in line.values("-c --config-env") {
+        let key = setting.known_prefix().split('=').next().unwrap_or_default().to_ascii_lowercase();
+        let value = setting.after(key.len() + 1);
+        if key.starts_with("alias.") || !setting.known_prefix().contains('=') && setting.is_unknown() {
+            behaviour.unreadable = Some("it may define an alias, which hides the subcommand");
+        }
+        if value.text.starts_with('!') {
+            behaviour.runs.push(Run::script(value.after(1)));
+        } else if runs_value(&key) && !is_cosmetic(setting) && !key.ends_with(".helper") {
+            behaviour.runs.push(Run::script(value));
+        }
+    }
+    // Cosmetic settings change nothing, so the command is described again without them.
+    let is_idle = |option: &super::line::Opt| match option.takes {
+        Some(Takes::Nothing | Takes::Folder) => true,
+        _ => option.name == "-c" && option.value.as_ref().is_some_and(is_cosmetic),
+    };
+    if line.has("-c") && !line.doubtful && line.options.iter().all(is_idle) {
+        let folders = std::mem::take(&mut behaviour.folders);
+        *behaviour = super::describe("git", line.rest, line.input);
+        behaviour.folders = folders;
+        behaviour.respelling = Some((line.rest.to_vec(), true));
+    } else if behaviour.role == Role::ReadOnly {
+        behaviour.here(Usage::LIST);
+    }
+}
+
+fn runs_value(key: &str) -> bool {
+    key.starts_with("pager.") || listed(COMMAND_SETTINGS, key.rsplit('.').next().unwrap_or_default())
+}
+
+/// Whether `key=value` only changes how git shows things.
+fn is_cosmetic(setting: &Word) -> bool {
+    let Some((key, value)) = setting.literal().and_then(|text| text.split_once('=')) else { return false };
+    let key = key.to_ascii_lowercase();
+    ["color.", "advice.", "column."].iter().any(|start| key.starts_with(start))
+        || listed("core.quotepath core.abbrev diff.renames diff.noprefix diff.algorithm log.date log.decorate", &key)
+        || (listed("core.pager core.editor", &key) || key.starts_with("pager.")) && matches!(value, "" | "cat" | "true" | "false")
+}
+
+pub(super) fn prints_name(line: &Line, behaviour: &mut Behaviour) {
+    if line.has_only("--tags --always --abbrev --fork-point") {
+        behaviour.output = Output::Token;
+    }
+}
+
+/// It prints back the options that it does not know.
+pub(super) fn rev_parse(line: &Line, behaviour: &mut Behaviour) {
+    if matches!(line.arguments, [only] if only.text == "--show-toplevel") {
+        behaviour.output = Output::Repository;
+    } else if line.has_only("-q --short --verify --abbrev-ref") && line.before_dashes.is_none() {
+        behaviour.output = Output::Token;
+    }
+}
+
+/// Any of the files that git tracks here.
+fn tracked() -> Output {
+    Output::Value(Word::found(vec![Word::new(".")], Walk { skips_ignored: true, ..Walk::default() }))
+}
+
+pub(super) fn ls_files(line: &Line, behaviour: &mut Behaviour) {
+    let stays_inside = line.operands.iter().all(|path| !path.is_unknown() && !path.text.contains("..") && !path.text.starts_with(['/', ':']));
+    if line.has_only("-z -m -c --modified --cached") && stays_inside {
+        behaviour.output = tracked();
+    }
+}
+
+pub(super) fn log(line: &Line, behaviour: &mut Behaviour) {
+    if line.has("-p -u -U -c --patch --unified --cc --word-diff") {
+        show(line, behaviour);
+    }
+    for range in line.values("-L").filter_map(Word::literal) {
+        behaviour.file(&Word::new(range.rsplit(':').next().unwrap_or_default()), Usage::READ);
+    }
+    if line.has("--count") && line.has_only("--count") {
+        behaviour.output = Output::Number;
+    }
+}
+
+/// Its operands are revisions, paths or `revision:path`. Taking a revision for a path in the repository is harmless.
+pub(super) fn show(line: &Line, behaviour: &mut Behaviour) {
+    let summarises = line.has("--stat --numstat --shortstat --name-only --name-status --quiet") && !line.has("-p -u -U --patch");
+    let usage = if summarises { Usage::LIST } else { Usage::READ.deep(line.has("--no-index")) };
+    for word in &line.operands {
+        let path_start = word.text.rfind(':').filter(|_| !word.text.starts_with(":!") && !word.text.starts_with(":("));
+        match (word.content(), path_start) {
+            (Some(Content::Token | Content::Number), None) => {}
+            (Some(Content::Token), Some(colon)) if word.text.len() - colon <= word.known_suffix().len() => {
+                behaviour.file(&Word::new(word.after(colon + 1).text), usage.clone());
+            }
+            (None, Some(colon)) => behaviour.file(&word.after(colon + 1), usage.clone()),
+            _ => behaviour.file(word, usage.clone()),
+        }
+    }
+    if line.has("--name-only") && line.has_only("-z --name-only --cached --staged --diff-filter") {
+        behaviour.output = tracked();
+    }
+}
+
+pub(super) fn grep(line: &Line, behaviour: &mut Behaviour) {
+    let mut usage = Usage::project_search(Vec::new());
+    if line.has("--no-index --no-exclude-standard") {
+        usage = usage.deep(true);
+    }
+    search(line, &line.operands, usage, behaviour);
+}
+
+/// `git branch x` and `git tag x` create what `--list x` only looks for.
+pub(super) fn lists_names(line: &Line, behaviour: &mut Behaviour) {
+    if !line.operands.is_empty() && !line.has("-l --list --contains --no-contains --merged --no-merged --points-at") {
+        behaviour.acts();
+    }
+    if line.has("--show-current") {
+        behaviour.output = Output::Token;
+    }
+}
+
+pub(super) fn config(line: &Line, behaviour: &mut Behaviour) {
+    let gets = line.has("-l --list --get --get-all --get-regexp --get-urlmatch")
+        || listed("get list", line.first())
+        || line.operands.len() == 1 && line.first().contains('.') && line.operands.iter().all(|key| key.literal().is_some());
+    if gets && behaviour.role == Role::ReadOnly {
+        return;
+    }
+    behaviour.acts();
+    // Most settings are the user's business. These decide what git runs, as a write to `.git/config` could.
+    let is_potent = |key: &&Word| {
+        let key = key.text.to_ascii_lowercase();
+        key.contains('.') && (runs_value(&key) || key == "core.hookspath" || key.starts_with("alias.") || key.starts_with("include"))
+    };
+    let file = line.values("-f --file").last().cloned();
+    let implied = || (!gets && line.operands.iter().take(2).any(is_potent)).then(|| Word::new(".git/config"));
+    if let Some(file) = file.or_else(implied) {
+        behaviour.file(&file, Usage::WRITE);
+    }
+}
+
+pub(super) fn symbolic_ref(line: &Line, behaviour: &mut Behaviour) {
+    if line.operands.len() > 1 {
+        behaviour.acts();
+    }
+    behaviour.output = Output::Token;
+}
+
+pub(super) fn remote(line: &Line, behaviour: &mut Behaviour) {
+    let only_shows = line.first() == "show" && (line.has("-n") || line.operands.len() == 1);
+    if line.doubtful || !(matches!(line.first(), "" | "get-url") || only_shows) {
+        behaviour.acts();
+        behaviour.network |= listed("show update prune", line.first());
+    }
+}
+
+pub(super) fn reflog(line: &Line, behaviour: &mut Behaviour) {
+    if listed("expire delete drop write", line.first()) {
+        behaviour.acts();
+    }
+}
+
+pub(super) fn remove(line: &Line, behaviour: &mut Behaviour) {
+    if line.has("--cached -n --dry-run") {
+        behaviour.danger = crate::action::Danger::None;
+    } else {
+        behaviour.each_file(&line.operands, &Usage::DELETE.deep(line.has("-r")));
+    }
+}
+
+/// Notes files whose uncommitted changes are thrown away. For a whole tree, that is destructive.
+fn overwrite(paths: &[&Word], behaviour: &mut Behaviour) {
+    behaviour.each_file(paths, &Usage::WRITE);
+    if paths.iter().any(|path| listed(". ./ :/ *", path.text())) {
+        behaviour.destroys();
+    }
+}
+
+pub(super) fn checkout(line: &Line, behaviour: &mut Behaviour) {
+    let first_path = line.before_dashes.unwrap_or(usize::from(line.first() != "."));
+    overwrite(line.operands.get(first_path..).unwrap_or_default(), behaviour);
+}
+
+pub(super) fn restore(line: &Line, behaviour: &mut Behaviour) {
+    if !line.has("-S --staged") || line.has("-W --worktree") {
+        overwrite(&line.operands, behaviour);
+    }
+}
+
+pub(super) fn clean(line: &Line, behaviour: &mut Behaviour) {
+    if line.has("-n --dry-run") && !line.doubtful && !line.has("--no-dry-run") {
+        behaviour.role = Role::ReadOnly;
+        return;
+    }
+    behaviour.destroys();
+    let here = Word::new(".");
+    let walk = Walk { skips_ignored: !line.has("-x -X"), filters: vec!["!.git".to_owned()], ..Walk::default() };
+    let roots = if line.operands.is_empty() { &[&here] } else { line.operands.as_slice() };
+    behaviour.each_file(roots, &Usage::DELETE.walking(walk));
+}
+
+pub(super) fn rebase(line: &Line, behaviour: &mut Behaviour) {
+    if !line.has("--continue --abort --quit --show-current-patch") {
+        behaviour.destroys();
+    }
+}
+
+pub(super) fn push(line: &Line, behaviour: &mut Behaviour) {
+    fetch(line, behaviour);
+    if line.operands.iter().any(|refspec| refspec.text.starts_with(['+', ':'])) {
+        behaviour.destroys();
+    }
+}
+
+/// A remote's name says nothing of its host, so only a URL gives one.
+pub(super) fn fetch(line: &Line, behaviour: &mut Behaviour) {
+    for remote in line.operands.iter().copied().take(1).chain(line.values("--repo")) {
+        if remote.text.starts_with("ext::") {
+            behaviour.runs.push(Run::script(remote.after("ext::".len())));
+        } else if let Some(host) = remote_host(remote) {
+            behaviour.hosts.push((host, "ssh"));
+        }
+    }
+}
+
+pub(super) fn clone(line: &Line, behaviour: &mut Behaviour) {
+    fetch(line, behaviour);
+    behaviour.each_file(line.operands.get(1..).unwrap_or_default(), &Usage::WRITE);
+}

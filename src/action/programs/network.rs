@@ -1,0 +1,147 @@
+//! Finds the hosts and files in the arguments of network clients.
+
+use super::{Behaviour, Line, Run, Transfer, listed};
+use crate::action::files::Usage;
+use crate::action::{Effect, Walk, Word};
+
+/// The URL that `word` is, or the host in `host:path`.
+pub(super) fn remote_host(word: &Word) -> Option<Word> {
+    if word.text.contains("://") {
+        return Some(word.clone());
+    }
+    let end = word.text.find("]:").map(|bracket| bracket + 1).or_else(|| word.text.find(':'))?;
+    let host = word.text.get(..end).filter(|host| !host.is_empty() && !host.contains('/'))?;
+    Some(if end <= word.known_prefix().len() { Word::new(host) } else { Word::unknown(host) })
+}
+
+pub(super) fn each_operand(line: &Line, behaviour: &mut Behaviour) {
+    behaviour.hosts.extend(line.operands.iter().map(|url| ((*url).clone(), "http")));
+}
+
+pub(super) fn first_operand(line: &Line, behaviour: &mut Behaviour) {
+    let host = line.operands.first().map(|word| remote_host(word).unwrap_or_else(|| (*word).clone()));
+    behaviour.hosts.extend(host.map(|host| (host, "tcp")));
+}
+
+/// Notes the files that values such as `@file` and `name=@file` send.
+pub(super) fn attached_files(line: &Line, behaviour: &mut Behaviour) {
+    let sent = "-d -F -H --data --data-binary --data-ascii --data-urlencode --json --form --header --field";
+    for value in line.values(sent) {
+        let known = value.known_prefix();
+        let marker = known.find('=').filter(|_| !known.starts_with('@')).map_or(0, |equals| equals + 1);
+        if known.get(marker..).is_some_and(|rest| rest.starts_with('@') || marker > 0 && rest.starts_with('<')) {
+            let file = value.after(marker + 1);
+            let name = file.literal().and_then(|name| name.split(';').next()).map(Word::new);
+            behaviour.file(&name.unwrap_or(file), Usage::READ);
+        }
+    }
+}
+
+pub(super) fn curl(line: &Line, behaviour: &mut Behaviour) {
+    each_operand(line, behaviour);
+    attached_files(line, behaviour);
+    // These choose the real destination in ways that the URL does not show.
+    let hidden = line.values("-K --config --resolve --connect-to").map(|value| (Word::unknown(value.text()), "http"));
+    behaviour.hosts.extend(hidden);
+    if line.has("-O --remote-name --remote-name-all") {
+        let folder = line.values("--output-dir").last().map_or(".", Word::text);
+        for url in line.operands.iter().filter(|url| !url.is_unknown()) {
+            let name = url.text.split(['?', '#']).next().and_then(|path| path.rsplit('/').next()).unwrap_or_default();
+            behaviour.file(&Word::new(format!("{folder}/{name}")), Usage::WRITE);
+        }
+    }
+}
+
+pub(super) fn httpie(line: &Line, behaviour: &mut Behaviour) {
+    let is_method = |word: &&&Word| listed("GET POST PUT PATCH DELETE HEAD OPTIONS", &word.text.to_ascii_uppercase());
+    let mut operands = line.operands.iter().skip_while(is_method);
+    let url = operands.next().map(|url| if url.text.starts_with(':') { Word::new("localhost") } else { (*url).clone() });
+    behaviour.hosts.extend(url.map(|url| (url, "http")));
+    for item in operands {
+        if let Some(at) = item.known_prefix().find('@') {
+            behaviour.mention(&item.after(at + 1));
+        }
+    }
+}
+
+pub(super) fn ssh(line: &Line, behaviour: &mut Behaviour) {
+    behaviour.hosts.extend(line.skipped.iter().map(|host| ((*host).clone(), "ssh")));
+    for setting in line.values("-o") {
+        let key = setting.known_prefix().split(['=', ' ']).next().unwrap_or_default().to_ascii_lowercase();
+        match key.as_str() {
+            "proxycommand" | "localcommand" | "remotecommand" | "knownhostscommand" => {
+                behaviour.runs.push(Run::script(setting.after(key.len() + 1)));
+            }
+            "hostname" | "proxyjump" => behaviour.hosts.push((setting.after(key.len() + 1), "ssh")),
+            _ => {}
+        }
+    }
+    if line.rest.is_empty() {
+        behaviour.runs.extend(line.input.filter(|script| script.literal().is_some()).cloned().map(Run::script));
+    }
+}
+
+/// `scp` and `rsync`, of whose operands some are here and some are not.
+pub(super) fn remote_copy(line: &Line, behaviour: &mut Behaviour) {
+    let Some((target, sources)) = line.operands.split_last() else { return };
+    let recursive = line.has("-r -a --recursive --archive");
+    let filters = line.values("--exclude").filter(|name| !name.is_unknown() && !line.has("--include -f --filter"));
+    let walk = Walk { filters: filters.map(|name| format!("!{}", name.text)).collect(), ..Walk::default() };
+    for source in sources {
+        match remote_host(source) {
+            Some(host) => behaviour.hosts.push((host, "ssh")),
+            None => behaviour.file(source, if recursive { Usage::READ.walking(walk.clone()) } else { Usage::READ }),
+        }
+    }
+    match remote_host(target) {
+        Some(host) => behaviour.hosts.push((host, "ssh")),
+        None if line.options.iter().any(|option| option.name.starts_with("--del")) => {
+            behaviour.file(target, Usage::DELETE.walking(walk));
+        }
+        None => {
+            let name = |source: &&Word| match source.literal().and_then(|text| text.rsplit(':').next()) {
+                // With a final slash, rsync copies what is in the folder.
+                Some(path) => Word::new(if path.ends_with('/') { "." } else { path }),
+                None => (*source).clone(),
+            };
+            let (sources, target) = (sources.iter().map(name).collect(), (*target).clone());
+            behaviour.transfer = Some(Transfer { sources, target, recursive, into_folder: None });
+        }
+    }
+    behaviour.network |= !behaviour.hosts.is_empty();
+}
+
+pub(super) fn netcat(line: &Line, behaviour: &mut Behaviour) {
+    if line.has("-l --listen") {
+        behaviour.effects.insert(Effect::NetworkInbound);
+    } else {
+        first_operand(line, behaviour);
+    }
+}
+
+pub(super) fn socat(line: &Line, behaviour: &mut Behaviour) {
+    for address in &line.operands {
+        let Some((kind, rest)) = address.text.split_once(':') else { continue };
+        let target = Word::new(rest.split(',').next().unwrap_or_default());
+        match kind.to_ascii_lowercase().as_str() {
+            "exec" | "system" => behaviour.runs.push(Run::script(target)),
+            "open" | "file" | "gopen" => behaviour.file(&target, Usage::READ),
+            kind if kind.ends_with("listen") => behaviour.effects.insert(Effect::NetworkInbound),
+            kind if ["tcp", "udp", "ssl", "openssl"].iter().any(|start| kind.starts_with(start)) => {
+                behaviour.hosts.push((target, "tcp"));
+            }
+            _ => {}
+        }
+    }
+}
+
+pub(super) fn dig(line: &Line, behaviour: &mut Behaviour) {
+    for name in line.operands.iter().filter(|word| word.text.contains('.') || word.is_unknown()) {
+        behaviour.hosts.push((name.after(usize::from(name.text.starts_with('@'))), "dns"));
+    }
+}
+
+pub(super) fn github(line: &Line, behaviour: &mut Behaviour) {
+    let mut words = line.arguments.iter().skip_while(|word| word.text != "--hostname");
+    behaviour.hosts.push((words.nth(1).cloned().unwrap_or_else(|| Word::new("github.com")), "https"));
+}

@@ -1,0 +1,82 @@
+//! git.
+
+use crate::action::programs::git;
+use crate::action::programs::spec::{Operands, Program, printer, program, runner};
+
+#[rustfmt::skip]
+pub(super) const GIT: &[Program] = &[
+    program("git").folder("-C").values("-c --git-dir --work-tree --namespace --config-env --attr-source")
+        .flags("-P --no-pager --no-optional-locks --no-replace-objects --literal-pathspecs --no-advice --no-lazy-fetch")
+        .subcommands(SUBCOMMANDS).refine(git::global),
+];
+
+/// A subcommand that shows history or changes, and takes the options of `git log` and `git diff`.
+#[rustfmt::skip]
+const fn viewer(names: &'static str) -> Program {
+    printer(names).flags("--text").writes("--output").reads("-O --contents --ignore-revs-file")
+        .values("-n -S -G -L -I --max-count --skip --since --until --after --before --author --committer --grep --date")
+        .powers("--ext-diff --textconv --filters --show-signature")
+}
+
+#[rustfmt::skip]
+const SUBCOMMANDS: &[Program] = &[
+    printer("status ls-tree show-ref show-branch for-each-ref name-rev count-objects check-ignore check-attr \
+        check-ref-format cherry version var"),
+    printer("merge-base describe").refine(git::prints_name),
+    printer("rev-parse").refine(git::rev_parse),
+    printer("ls-files").values("-x --exclude").reads("-X --exclude-from").refine(git::ls_files),
+    viewer("log shortlog whatchanged rev-list range-diff").refine(git::log),
+    viewer("diff show diff-tree diff-index diff-files blame annotate cat-file").refine(git::show),
+    printer("grep").pattern("-e").reads("-f").values("-A -B -C -m --max-depth --max-count --threads").flags("--or --text")
+        .powers("-O --open-files-in-pager --textconv --ext-grep").refine(git::grep),
+    printer("branch").values("--contains --no-contains --merged --no-merged --points-at --sort --format")
+        .flags("-a -r -v -l -i --all --remotes --verbose --list --show-current --color --no-color --column --no-column \
+            --abbrev --no-abbrev --ignore-case --omit-empty")
+        .strict().destructive("-D -M -f --force").refine(git::lists_names),
+    printer("tag").values("--contains --no-contains --merged --no-merged --points-at --sort --format").attached("-n")
+        .flags("-l -i --list --color --column --no-column --ignore-case").strict().refine(git::lists_names),
+    printer("config").reads("-f --file").values("--type --default").strict()
+        .flags("-l -z --list --get --get-all --get-regexp --get-urlmatch --global --local --system --worktree --null \
+            --show-origin --show-scope --name-only --bool --int --path --includes --all")
+        .refine(git::config),
+    printer("symbolic-ref").flags("-q --quiet --short").strict().refine(git::symbolic_ref),
+    printer("remote").refine(git::remote),
+    program("stash").subcommands(&[viewer("list show"), program("drop clear").destructive("*")]),
+    program("worktree").subcommands(&[printer("list"), program("remove").destructive("-f --force")]),
+    program("notes").subcommands(&[printer("list show")]),
+    viewer("reflog").destructive("expire delete drop").refine(git::reflog),
+    program("submodule").flags("-q --quiet").subcommands(&[
+        printer("status summary"),
+        program("foreach").operands(Operands::Script),
+        program("add update").network(),
+        program("deinit").destructive("-f --force"),
+    ]),
+    program("bisect").subcommands(&[printer("log"), runner("run")]),
+
+    program("add stage").operands(Operands::Unknown),
+    program("commit").operands(Operands::Unknown).values("-m -C -c --message --author --date --fixup --squash --trailer")
+        .reads("-F -t --file --template").flags("--all").destructive("--amend"),
+    program("rm").operands(Operands::Text).flags("--cached").destructive("-r -f --force").refine(git::remove),
+    program("mv").operands(Operands::Text).refine(crate::action::programs::files::rename),
+    program("checkout").operands(Operands::Text).values("-b -B --orphan").destructive("-f --force").refine(git::checkout),
+    program("restore").operands(Operands::Text).values("-s --source").refine(git::restore),
+    program("switch").operands(Operands::Text).destructive("-f --force --discard-changes"),
+    program("reset").operands(Operands::Text).destructive("--hard"),
+    program("clean").operands(Operands::Text).values("-e --exclude").refine(git::clean),
+    program("rebase").operands(Operands::Text).runs("-x --exec").refine(git::rebase),
+    program("merge cherry-pick revert").operands(Operands::Text),
+    program("filter-branch").destructive("*")
+        .runs("--tree-filter --index-filter --env-filter --msg-filter --commit-filter --parent-filter --setup"),
+    program("filter-repo prune").destructive("*"),
+    program("gc").destructive("--prune"),
+    program("update-ref").destructive("-d"),
+    program("difftool mergetool").runs("-x --extcmd"),
+    program("archive format-patch").writes("-o --output --output-directory").contacts("--remote"),
+    program("push").operands(Operands::Text).network().values("-o --push-option --repo").runs("--receive-pack --exec")
+        .destructive("-f -d --force --force-with-lease --delete --mirror --prune").refine(git::push),
+    program("fetch pull ls-remote").operands(Operands::Text).network().values("--depth -j --jobs").runs("--upload-pack")
+        .refine(git::fetch),
+    program("clone").operands(Operands::Text).network().runs("-u --upload-pack")
+        .values("-b -o -c -j --branch --origin --config --depth --filter --jobs --reference").refine(git::clone),
+    program("send-email svn lfs").network(),
+];

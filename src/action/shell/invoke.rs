@@ -1,0 +1,277 @@
+//! Simple commands, and the commands that they run in turn.
+
+use std::rc::Rc;
+
+use super::state::{Outcome, State};
+use super::{Shell, WORD_COST, variables};
+use crate::action::programs::{self, Behaviour, Output, Place, Run};
+use crate::action::syntax::{Simple, is_reserved};
+use crate::action::word::Content;
+use crate::action::{Command, Effect, Role, Word};
+
+/// What a command costs beyond its words.
+const COMMAND_COST: usize = 512;
+/// Variables and functions that one script may set.
+const MOST_VARIABLES: usize = 256;
+/// A program in one of these is the one that its bare name means.
+const SYSTEM_FOLDERS: &str = "/bin /usr/bin /sbin /usr/sbin /usr/local/bin /opt/homebrew/bin";
+
+/// A command with its words expanded.
+pub(super) struct Invocation {
+    pub variables: Vec<Word>,
+    pub words: Vec<Word>,
+    /// What it is given on standard input, if anything.
+    pub input: Option<Word>,
+    /// False after `command` and in other programs, where a name never means a function.
+    pub finds_functions: bool,
+}
+
+impl Shell<'_, '_> {
+    pub(super) fn simple(&mut self, simple: &Simple, mut state: State, piped: Option<Word>) -> Outcome {
+        let words = self.expand_all(&simple.words, &mut state);
+        let mut variables = Vec::new();
+        // Each assignment sees those before it, but they last only if there is no command.
+        let mut assigned = state.clone();
+        for assignment in &simple.assignments {
+            let assignment = self.expand_one(&assignment.parts, &mut assigned);
+            if words.is_empty() {
+                self.assign_word(&mut assigned, &assignment);
+            } else {
+                self.set(&mut assigned, variables::name_and_value(&assignment).0, Word::unknown(""));
+                variables.push(assignment);
+            }
+        }
+        if words.is_empty() {
+            self.redirects(&simple.redirects, &mut assigned);
+            return assigned.into();
+        }
+        let input = self.redirects(&simple.redirects, &mut state).or(piped);
+        state.keep_values_shared_with(&assigned);
+        if self.parent.is_none() {
+            let given = self.analysis.call.env.iter().map(|(name, value)| Word::new(format!("{name}={value}")));
+            variables.splice(..0, given);
+        }
+        let before = state.clone();
+        let outcome = self.invoke(Invocation { variables, words, input, finds_functions: true }, state);
+        if simple.redirects.is_empty() {
+            return outcome;
+        }
+        // A redirection that fails keeps the command from running, and one that works may take its output.
+        let output = outcome.output.filter(|_| simple.redirects.iter().all(|redirect| redirect.keeps_output));
+        Outcome { succeeded: outcome.succeeded, failed: outcome.failed.or(&before), output }
+    }
+
+    /// Records a variable's value.
+    pub(super) fn set(&mut self, state: &mut State, name: &str, value: Word) {
+        if state.variable_count() >= MOST_VARIABLES {
+            self.analysis.unreadable(name, "the command sets too many variables");
+            state.untracked = true;
+        } else if self.afford(WORD_COST * state.variable_count()) {
+            state.set(name, value);
+        }
+    }
+
+    /// Records an assignment by the script, which is a command to judge if it could change later ones.
+    pub(super) fn assign(&mut self, state: &mut State, name: &str, value: Word) {
+        if variables::steers(name) {
+            let text = format!("{name}={}", value.literal().unwrap_or("…"));
+            let word = if value.is_unknown() { Word::new(text).filled("…", &value) } else { Word::new(text) };
+            if !variables::is_harmless(&word) && self.afford(COMMAND_COST) {
+                self.analysis.action.effects.insert(Effect::EnvWrite);
+                self.push(Command { words: vec![word], ..Command::default() });
+            }
+            if variables::is_evaluated(name)
+                && !super::is_number(&value)
+            {
+                self.analysis.unreadable(name, "the shell evaluates this variable's value");
+            }
+            state.untracked |= name == "IFS";
+        }
+        self.set(state, name, value);
+    }
+
+    /// Records `NAME=value` or `NAME+=value`.
+    pub(super) fn assign_word(&mut self, state: &mut State, assignment: &Word) {
+        let (name, value) = variables::name_and_value(assignment);
+        let appends = assignment.text.get(name.len()..).is_some_and(|rest| rest.starts_with('+'));
+        self.assign(state, name, if appends { Word::unknown("") } else { value });
+    }
+
+    /// Adds `command` to the action and returns its index.
+    pub(super) fn push(&mut self, command: Command) -> usize {
+        let commands = &mut self.analysis.action.commands;
+        commands.push(Command { parent: self.parent, ..command });
+        commands.len() - 1
+    }
+
+    fn invoke(&mut self, invocation: Invocation, state: State) -> Outcome {
+        let Invocation { variables, words, input, finds_functions } = invocation;
+        let size = variables.iter().chain(&words).map(|word| word.text.len() + WORD_COST / 4).sum::<usize>();
+        let (Some(program), true) = (words.first(), self.afford(COMMAND_COST + size)) else { return state.into() };
+        let (folder, name) = program.text.rsplit_once('/').unwrap_or(("", &program.text));
+        let is_bare = name.len() == program.text.len();
+        let is_standard = program.literal().is_some() && (is_bare || programs::listed(SYSTEM_FOLDERS, folder));
+        if program.literal().is_none() {
+            self.analysis.unreadable(&program.text, "the program is not known until the command runs");
+        } else if is_reserved(name) || is_bare && name != "[" && name.contains(['=', '[']) {
+            self.analysis.unreadable(&program.text, "it is not plainly the name of a program");
+        }
+
+        // The slot is taken first, so that what this command runs comes after it.
+        let index = self.push(Command::default());
+        let mut outcome = Outcome::from(state.clone());
+        let function = state.function(&program.text).filter(|_| finds_functions);
+        let mut behaviour = if let Some(function) = function {
+            outcome = self.call(function, &words, &state, index);
+            Behaviour { role: Role::Wrapper, ..Behaviour::default() }
+        } else if let Some(behaviour) = is_bare.then(|| self.builtin(&words, &mut outcome)).flatten() {
+            behaviour
+        } else {
+            programs::describe(name, words.get(1..).unwrap_or_default(), input.as_ref())
+        };
+        if let Some(reason) = behaviour.unreadable {
+            let texts: Vec<_> = words.iter().map(Word::text).collect();
+            self.analysis.unreadable(&texts.join(" "), reason);
+        }
+        if !is_bare && behaviour.place == Place::SameShell {
+            behaviour.place = Place::Child;
+        }
+
+        let is_harmless = |word: &Word| variables::is_harmless(word) || name == "read" && word.text.starts_with("IFS=");
+        let altered = !variables.iter().all(is_harmless);
+        let (inside, stays_in_workspace) = self.enter(&behaviour.folders, &state, index);
+        self.note_operands(&mut behaviour, &inside, index);
+        let respelling = behaviour.respelling.take().map(|(rest, harmless)| (rest, harmless && stays_in_workspace));
+        let respellings = respellings(&variables, &words, name, is_standard, altered, respelling);
+        let is_trusted = is_standard && !altered;
+        outcome.output = if is_trusted { self.output(&behaviour.output, &inside, input.as_ref()) } else { None };
+        if !variables.is_empty() {
+            self.analysis.action.effects.insert(Effect::EnvWrite);
+            self.run_values(&variables, &inside, index);
+        }
+
+        let Behaviour { role, vouches, danger, administers, network, runs, place, .. } = behaviour;
+        let role = if is_trusted && (!self.remote || role == Role::Wrapper) { role } else { Role::Program };
+        let parent = self.parent;
+        if let Some(slot) = self.analysis.action.commands.get_mut(index) {
+            *slot =
+                Command { words, variables, parent, role, vouches, danger, administers, network, altered, respellings };
+        }
+        for run in runs {
+            let after = self.run_inner(run, place, inside.clone(), input.clone(), index);
+            if place == Place::SameShell {
+                outcome = Outcome { output: None, ..after };
+            }
+        }
+        outcome
+    }
+
+    /// Does `work` on behalf of the command at `index`.
+    fn below(&mut self, index: usize, state: State, work: impl FnOnce(&mut Self, State) -> Outcome) -> Outcome {
+        let outer = (self.parent.replace(index), self.remote);
+        let outcome = self.nested(state, work);
+        (self.parent, self.remote) = outer;
+        outcome
+    }
+
+    fn run_inner(&mut self, run: Run, place: Place, state: State, input: Option<Word>, index: usize) -> Outcome {
+        self.below(index, state, |shell, mut state| {
+            shell.remote |= place == Place::Remote;
+            if place != Place::SameShell {
+                state.forget_values();
+            }
+            match run {
+                Run::Command { variables, words, shares_input, finds_functions } => {
+                    for variable in &variables {
+                        shell.set(&mut state, variables::name_and_value(variable).0, Word::unknown(""));
+                    }
+                    let input = input.filter(|_| shares_input);
+                    shell.invoke(Invocation { variables, words, input, finds_functions }, state)
+                }
+                Run::Script { text, arguments } => {
+                    if text.literal().is_none() {
+                        shell.analysis.unreadable(&text.text, "the script is not known until the command runs");
+                    }
+                    if place != Place::SameShell {
+                        state.arguments = arguments.map(Rc::from);
+                    }
+                    // Even so it is followed as written, so that a deny rule can refuse what stands in plain sight.
+                    shell.script(&text.text, state).0
+                }
+            }
+        })
+    }
+
+    /// Follows the commands in variables such as `GIT_SSH_COMMAND`.
+    pub(super) fn run_values(&mut self, assignments: &[Word], state: &State, index: usize) {
+        for assignment in assignments.iter().filter(|assignment| !variables::is_harmless(assignment)) {
+            let (name, text) = variables::name_and_value(assignment);
+            if variables::holds_command(name) && text.literal().is_some() {
+                self.run_inner(Run::script(text), Place::Child, state.clone(), None, index);
+            } else if variables::is_evaluated(name) {
+                self.analysis.unreadable(name, "the shell evaluates this variable's value");
+            }
+        }
+    }
+
+    fn call(&mut self, function: &Word, words: &[Word], state: &State, index: usize) -> Outcome {
+        let Some(source) = function.literal() else {
+            let name = words.first().map(Word::text).unwrap_or_default();
+            self.analysis.unreadable(name, "it may be a function or a program");
+            return state.clone().into();
+        };
+        let mut inside = state.clone();
+        inside.arguments = words.get(1..).map(Rc::from);
+        self.catching(|shell| {
+            let after = shell.below(index, inside, |shell, inside| shell.script(source, inside).0).either();
+            let mut after = shell.or_escaped(after);
+            // What it set may have been local.
+            after.keep_values_shared_with(state);
+            after.arguments.clone_from(&state.arguments);
+            after
+        })
+    }
+
+    fn output(&mut self, output: &Output, state: &State, input: Option<&Word>) -> Option<Word> {
+        match output {
+            Output::Anything => None,
+            Output::Number => Some(Word::holding("", Content::Number, false)),
+            Output::Token => Some(Word::holding("", Content::Token, false)),
+            Output::Value(word) => Some(word.clone()),
+            Output::Input => input.cloned(),
+            Output::InputLines => input.filter(|lines| lines.is_unknown()).cloned(),
+            Output::Folder => state.folder()?.to_str().map(Word::new),
+            Output::Repository => self.repository(state),
+        }
+    }
+}
+
+/// The other spellings of a command, each with whether allow rules may use it.
+///
+/// `plain_arguments` are its arguments without global options, and whether leaving those out is harmless.
+fn respellings(
+    variables: &[Word],
+    words: &[Word],
+    name: &str,
+    is_standard: bool,
+    altered: bool,
+    plain_arguments: Option<(Vec<Word>, bool)>,
+) -> Vec<(Vec<Word>, bool)> {
+    let mut spellings = Vec::new();
+    let Some((program, arguments)) = words.split_first() else { return spellings };
+    let renamed = |arguments: &[Word]| [&[Word::new(name)], arguments].concat();
+    if name != program.text {
+        spellings.push((renamed(arguments), is_standard && !altered));
+    }
+    if let Some((arguments, harmless)) = plain_arguments {
+        spellings.push((renamed(&arguments), harmless && is_standard && !altered));
+    }
+    if !variables.is_empty() {
+        spellings.insert(0, ([variables, words].concat(), true));
+        let potent: Vec<_> = variables.iter().filter(|variable| !variables::is_harmless(variable)).cloned().collect();
+        if altered && potent.len() < variables.len() {
+            spellings.push(([&potent, words].concat(), true));
+        }
+    }
+    spellings
+}

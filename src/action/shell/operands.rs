@@ -1,0 +1,265 @@
+//! Turns the words that name files and hosts into paths and destinations.
+
+use std::path::{Path, PathBuf};
+
+use super::Shell;
+use super::state::State;
+use crate::action::call::fixed_folder;
+use crate::action::files::{LONGEST_PATH, Usage};
+use crate::action::programs::{Behaviour, Transfer, is_device, is_stream};
+use crate::action::syntax::{Redirect, Target};
+use crate::action::word::{Content, Shape};
+use crate::action::{Access, Danger, Effect, Kind, Origin, Role, UnknownFile, Walk, Word, normalize};
+
+/// What a look at the disk costs, and a glob's listing of folders.
+const FILE_COST: usize = 1024;
+const GLOB_COST: usize = 32 * 1024;
+
+impl Shell<'_, '_> {
+    /// Notes the files of `redirects`, and returns what they put on standard input.
+    pub(super) fn redirects(&mut self, redirects: &[Redirect], state: &mut State) -> Option<Word> {
+        let mut input = None;
+        for redirect in redirects {
+            let mut content = Word::unknown("");
+            let (target, usages): (_, &[Usage]) = match &redirect.target {
+                Target::Read(word) => (Some(word), &[Usage::READ]),
+                Target::Write(word) | Target::Duplicate(word) => (Some(word), &[Usage::WRITE]),
+                Target::ReadWrite(word) => (Some(word), &[Usage::READ, Usage::WRITE]),
+                Target::Text(word) => {
+                    content = self.expand_one(&word.parts, state);
+                    (None, &[])
+                }
+                Target::Document { body, strips_tabs } => {
+                    content = self.expand_one(body.get().map_or(&[], Vec::as_slice), state);
+                    if *strips_tabs && let Some(text) = content.literal() {
+                        let lines = text.split_inclusive('\n').map(|line| line.trim_start_matches('\t'));
+                        content = Word::new(lines.collect::<String>());
+                    }
+                    (None, &[])
+                }
+            };
+            for word in target.map(|word| self.expand_all(std::slice::from_ref(word), state)).unwrap_or_default() {
+                let is_descriptor = |text: &str| text.trim_end_matches('-').bytes().all(|byte| byte.is_ascii_digit());
+                if !(matches!(redirect.target, Target::Duplicate(_)) && word.literal().is_some_and(is_descriptor)) {
+                    usages.iter().for_each(|usage| self.redirect_file(&word, usage, state));
+                }
+            }
+            if redirect.is_input {
+                input = Some(content);
+            }
+        }
+        input
+    }
+
+    fn redirect_file(&mut self, word: &Word, usage: &Usage, state: &State) {
+        let socket = ["/dev/tcp/", "/dev/udp/"].iter().find_map(|start| word.known_prefix().strip_prefix(start));
+        if let Some(address) = socket {
+            self.analysis.action.effects.insert(Effect::NetworkOutbound);
+            self.analysis.host(&address.replacen('/', ":", 1), "tcp", Origin::Redirect);
+        }
+        self.analysis.action.destructive |= usage.access.is_edit() && is_device(word.text());
+        self.note_file(word, usage, Origin::Redirect, state);
+    }
+
+    /// The state after options such as `git -C` have moved through `folders`, and whether it stays inside.
+    pub(super) fn enter(&mut self, folders: &[Word], state: &State, index: usize) -> (State, bool) {
+        let mut inside = state.clone();
+        let noted = self.analysis.action.files.len();
+        for folder in folders {
+            self.note_file(folder, &Usage::LIST, Origin::Operand(index), &inside);
+            inside.folders = self.folders_at(folder, &inside);
+        }
+        let entered = self.analysis.action.files.get(noted..).unwrap_or_default();
+        let is_inside = |path: &Path| {
+            let workspace = self.analysis.places.workspace;
+            workspace.is_some_and(|root| path.starts_with(root) || path.starts_with(self.analysis.disk.resolve(root)))
+        };
+        let stays = folders.is_empty() || inside.folders.is_some() && entered.iter().all(|file| is_inside(&file.resolved));
+        (inside, stays)
+    }
+
+    /// Notes the files and hosts of the command at `index`, and adds to `behaviour` what only they show.
+    pub(super) fn note_operands(&mut self, behaviour: &mut Behaviour, state: &State, index: usize) {
+        let origin = Origin::Operand(index);
+        let noted = self.analysis.action.files.len();
+        for (word, usage) in &behaviour.files {
+            if usage.access.is_edit() && matches!(word.content(), Some(Content::Found(_))) {
+                // It reaches below a folder, protected files included, as a recursive command would.
+                behaviour.role = Role::Program;
+                if usage.access == Access::Delete {
+                    behaviour.danger = behaviour.danger.max(Danger::Destructive);
+                }
+            }
+            if usage.access.is_edit() && is_device(word.text()) {
+                behaviour.danger = behaviour.danger.max(Danger::Destructive);
+            }
+            let removes_tree = usage.access == Access::Delete && usage.walk.as_ref().is_some_and(|walk| walk.filters.is_empty());
+            if removes_tree && behaviour.danger == Danger::Destructive && self.is_vital(word, state) {
+                behaviour.danger = Danger::Catastrophic;
+            }
+            self.note_file(word, usage, origin, state);
+        }
+        // A file named `-delete` becomes an option when a pattern finds it.
+        let is_dashed = |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"-"));
+        let is_loose = |word: &Word| word.shape == Shape::Glob && word.known_prefix().is_empty();
+        if behaviour.files.iter().any(|(word, _)| is_loose(word))
+            && self.analysis.action.files.iter().skip(noted).any(|file| is_dashed(&file.path))
+        {
+            behaviour.role = Role::Program;
+        }
+        if let Some(transfer) = &behaviour.transfer {
+            self.note_transfer(transfer, origin, state);
+        }
+        for word in &behaviour.mentions {
+            self.note_file(word, &Usage::READ, Origin::Mention(index), state);
+        }
+        for (word, scheme) in &behaviour.hosts {
+            self.note_host(word, scheme, origin);
+        }
+        behaviour.effects.iter().for_each(|effect| self.analysis.action.effects.insert(effect));
+    }
+
+    fn note_host(&mut self, word: &Word, scheme: &str, origin: Origin) {
+        let known = if word.is_unknown() { word.known_prefix() } else { word.text() };
+        let is_complete = !word.is_unknown() || known.split_once("://").map_or(known, |(_, rest)| rest).contains(['/', '?']);
+        if !self.afford(FILE_COST) {
+            return;
+        }
+        if known.get(..5).is_some_and(|scheme| scheme.eq_ignore_ascii_case("file:")) {
+            self.analysis.tool_url(known, origin);
+        } else if !is_complete || !self.analysis.host(known, scheme, origin) {
+            self.analysis.action.unknown_hosts.push(word.clone());
+        }
+    }
+
+    /// Notes what a copy or a move writes: the target, or each source's name inside it.
+    fn note_transfer(&mut self, transfer: &Transfer, origin: Origin, state: &State) {
+        let Transfer { sources, target, recursive, into_folder } = transfer;
+        let usage = Usage::WRITE.deep(*recursive);
+        let disk = self.analysis.disk;
+        let is_folder = into_folder.unwrap_or_else(|| {
+            let exists = |all: &[PathBuf]| all.iter().any(|path| disk.kind(path) == Kind::Folder);
+            sources.len() > 1 || target.text.ends_with('/') || self.folders_at(target, state).is_some_and(|all| exists(&all))
+        });
+        let Some(folder) = target.literal().filter(|_| is_folder) else {
+            return self.note_file(target, &usage, origin, state);
+        };
+        for source in sources {
+            for source in self.matches(source.clone(), state) {
+                match source.literal().map(|path| path.trim_end_matches('/').rsplit('/').next().unwrap_or_default()) {
+                    Some(name) => self.note_file(&Word::new(format!("{folder}/{name}")), &usage, origin, state),
+                    None => self.note_file(target, &Usage::WRITE.deep(true), origin, state),
+                }
+            }
+        }
+    }
+
+    fn note_file(&mut self, word: &Word, usage: &Usage, origin: Origin, state: &State) {
+        if self.remote || word.text.is_empty() && !word.is_unknown() || !self.afford(FILE_COST) {
+            return;
+        }
+        if let Some(Content::Found(listing)) = word.content() {
+            let mut walk = listing.walk.clone();
+            if usage.walk.is_some() {
+                let below = |name: &String| (!name.starts_with('!')).then(|| format!("**/{name}/**"));
+                walk.filters.extend(listing.walk.filters.iter().filter_map(below));
+            }
+            let usage = if usage.names_only { usage.clone() } else { usage.clone().walking(walk) };
+            return listing.roots.iter().for_each(|root| self.note_file(root, &usage, origin, state));
+        }
+        if word.literal().is_some_and(is_stream) && usage.access != Access::Delete {
+            return;
+        }
+        let root = [PathBuf::from("/")];
+        let folders = if word.text.starts_with('/') { Some(root.as_slice()) } else { state.folders.as_deref() };
+        match folders.filter(|_| !word.is_unknown()) {
+            Some(folders) if word.shape == Shape::Glob => {
+                folders.iter().for_each(|folder| self.note_glob(folder, word, usage, origin));
+            }
+            Some(folders) => {
+                folders.iter().for_each(|folder| self.analysis.file(&folder.join(&word.text), usage.clone(), origin));
+            }
+            None => self.note_unknown(word, usage, origin),
+        }
+    }
+
+    fn note_unknown(&mut self, word: &Word, usage: &Usage, origin: Origin) {
+        if !matches!(origin, Origin::Mention(_)) {
+            let Usage { access, names_only, .. } = *usage;
+            self.analysis.action.unknown_files.push(UnknownFile { access, word: word.clone(), origin, names_only });
+        }
+    }
+
+    fn note_glob(&mut self, folder: &Path, word: &Word, usage: &Usage, origin: Origin) {
+        match self.glob(folder, &word.text) {
+            Some(paths) if paths.is_empty() => self.analysis.file(&folder.join(&word.text), usage.clone(), origin),
+            Some(paths) => paths.iter().for_each(|path| self.analysis.file(path, usage.clone(), origin)),
+            None if word.text.contains("..") || usage.access.is_edit() && word.text.contains("/.") => {
+                self.note_unknown(word, usage, origin);
+            }
+            // Too many to list: it is a walk of the folder that they share.
+            None => {
+                let fixed = fixed_folder(&word.text);
+                let pattern = word.text.get(fixed.len()..).unwrap_or_default().trim_end_matches('/');
+                let filters = vec![format!("/{pattern}"), format!("/{pattern}/**")];
+                let walk = Walk { filters, ..Walk::default() };
+                let usage = if usage.names_only { usage.clone() } else { usage.clone().walking(walk) };
+                self.analysis.file(&folder.join(fixed), usage, origin);
+            }
+        }
+    }
+
+    fn glob(&mut self, folder: &Path, pattern: &str) -> Option<Vec<PathBuf>> {
+        if self.remote || pattern.len() > LONGEST_PATH || !self.afford(GLOB_COST + pattern.len() * 256) {
+            return None;
+        }
+        let folder = globset::escape(folder.to_str()?);
+        self.analysis.disk.glob(&Path::new(&folder).join(pattern))
+    }
+
+    /// The words that `word` stands for once it is matched against the disk.
+    pub(super) fn matches(&mut self, word: Word, state: &State) -> Vec<Word> {
+        if word.shape != Shape::Glob {
+            return vec![word];
+        }
+        let folder = if word.text.starts_with('/') { Some(Path::new("")) } else { state.folder().map(AsRef::as_ref) };
+        let Some((folder, paths)) = folder.and_then(|folder| Some((folder, self.glob(folder, &word.text)?))) else {
+            return vec![Word::unknown(word.text)];
+        };
+        if paths.is_empty() {
+            return vec![Word::new(word.text)];
+        }
+        let start = if word.text.starts_with("./") { "./" } else { "" };
+        let end = if word.text.ends_with('/') { "/" } else { "" };
+        let name = |path: &PathBuf| format!("{start}{}{end}", path.strip_prefix(folder).unwrap_or(path).display());
+        paths.iter().map(name).map(Word::new).collect()
+    }
+
+    /// Whether deleting all below `word` would empty `/`, a folder directly in it, or the home directory.
+    fn is_vital(&mut self, word: &Word, state: &State) -> bool {
+        if word.is_unknown() {
+            // `"$dir"/*` is `/*` when the variable is empty.
+            return word.known_prefix().is_empty() && (word.text.ends_with("/*") || word.text.ends_with('/'));
+        }
+        let (folder, last) = word.text.trim_end_matches('/').rsplit_once('/').unwrap_or(("", &word.text));
+        let is_everything = word.shape == Shape::Glob && matches!(last, "*" | ".*" | "**");
+        let root = if word.text.starts_with('/') { "/" } else { "." };
+        let tree = Word::new(if is_everything { format!("{root}/{folder}") } else { word.text.clone() });
+        let Some(paths) = self.folders_at(&tree, state).filter(|_| self.afford(FILE_COST)) else { return false };
+        let places = self.analysis.places;
+        let is_vital = |path: &Path| {
+            path.components().count() <= 2 && places.workspace != Some(path)
+                || path.parent().is_none()
+                || places.home.is_some_and(|home| home.starts_with(path))
+        };
+        paths.iter().any(|path| is_vital(&normalize(path)) || !self.remote && is_vital(&self.analysis.disk.resolve(path)))
+    }
+
+    /// The top of the git repository that the shell is in.
+    pub(super) fn repository(&mut self, state: &State) -> Option<Word> {
+        let (folder, disk) = (state.folder().filter(|_| !self.remote)?, self.analysis.disk);
+        let resolved = disk.resolve(folder);
+        let is_top = |folder: &&Path| self.afford(FILE_COST) && disk.kind(&folder.join(".git")) != Kind::Missing;
+        resolved.ancestors().find(is_top)?.to_str().map(Word::new)
+    }
+}

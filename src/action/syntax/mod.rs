@@ -1,0 +1,132 @@
+//! A parser for bash, in one pass and with bounded depth and size. What it does not know, it refuses by name.
+
+mod braces;
+mod commands;
+mod compound;
+mod expansions;
+mod parser;
+mod redirects;
+mod words;
+
+use std::borrow::Cow;
+use std::cell::OnceCell;
+use std::rc::Rc;
+
+pub(super) use braces::expand_braces;
+pub(super) use commands::is_reserved;
+pub(super) use parser::{parse, parse_word};
+
+/// As much of a script as could be parsed. Bash too runs the lines before a syntax error.
+pub(super) struct Script<'a> {
+    pub body: Node<'a>,
+    pub fault: Option<Fault<'a>>,
+    /// The source with its spacing and plain quoting in one style.
+    pub normalized: String,
+    /// How many tokens it took.
+    pub tokens: usize,
+}
+
+/// Where and why parsing stopped.
+pub(super) struct Fault<'a> {
+    pub rest: &'a str,
+    pub reason: &'static str,
+}
+
+pub(super) enum Node<'a> {
+    Simple(Simple<'a>),
+    Sequence(Vec<Node<'a>>),
+    /// A command, then others joined by `&&` or `||`.
+    Chain(Box<Node<'a>>, Vec<(Joint, Node<'a>)>),
+    Pipeline(Vec<Node<'a>>),
+    Negated(Box<Node<'a>>),
+    /// In parentheses or in the background.
+    Subshell(Box<Node<'a>>),
+    Redirected(Box<Node<'a>>, Vec<Redirect<'a>>),
+    /// Conditions with their bodies, then the `else` body.
+    If(Vec<(Node<'a>, Node<'a>)>, Option<Box<Node<'a>>>),
+    /// The condition and the body of a `while`, an `until` or an arithmetic `for`.
+    Loop(Box<Node<'a>>, Box<Node<'a>>),
+    /// `values` is `None` when they are not written out, as in `for x; do` and `select`.
+    For { name: &'a str, values: Option<Vec<RawWord<'a>>>, body: Box<Node<'a>> },
+    /// The subject and all patterns, then the bodies.
+    Case(Vec<RawWord<'a>>, Vec<Node<'a>>),
+    Function { name: &'a str, source: &'a str, body: Box<Node<'a>> },
+    /// The words between `[[` and `]]`.
+    Test(Vec<RawWord<'a>>),
+    /// Words that are expanded and given to no program, such as `(( … ))`.
+    Expanded(Vec<RawWord<'a>>),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Joint {
+    And,
+    Or,
+}
+
+#[derive(Default)]
+pub(super) struct Simple<'a> {
+    pub assignments: Vec<RawWord<'a>>,
+    pub words: Vec<RawWord<'a>>,
+    pub redirects: Vec<Redirect<'a>>,
+}
+
+pub(super) struct Redirect<'a> {
+    /// Whether it replaces standard input.
+    pub is_input: bool,
+    /// Whether standard output stays as it is, with nothing added.
+    pub keeps_output: bool,
+    pub target: Target<'a>,
+}
+
+pub(super) enum Target<'a> {
+    Read(RawWord<'a>),
+    Write(RawWord<'a>),
+    ReadWrite(RawWord<'a>),
+    /// After `>&` or `<&`: a descriptor, or else a file to write.
+    Duplicate(RawWord<'a>),
+    /// After `<<<`.
+    Text(RawWord<'a>),
+    /// A here-document. Its body is filled in when the parser reaches the end of the line.
+    Document { body: Rc<OnceCell<Vec<Part<'a>>>>, strips_tabs: bool },
+}
+
+/// A word before expansion.
+pub(super) struct RawWord<'a> {
+    pub source: &'a str,
+    pub parts: Vec<Part<'a>>,
+}
+
+pub(super) enum Part<'a> {
+    /// Outside quotes, where wildcards, braces and `~` have meaning. Always a slice of the word's source.
+    Bare(&'a str),
+    Quoted(Cow<'a, str>),
+    Expansion { source: &'a str, quoted: bool, kind: Expansion<'a> },
+}
+
+pub(super) enum Expansion<'a> {
+    /// `$name` or `${name}`.
+    Variable(&'a str),
+    /// Any other `${…}`, or an array's elements. `assigns` is the name in `${name:=…}`.
+    Computed { inner: Vec<Part<'a>>, assigns: Option<&'a str> },
+    Arithmetic(Vec<Part<'a>>),
+    Command(Box<Node<'a>>),
+    /// The script between backticks, with their escapes removed.
+    Backticks(String),
+    /// `<(…)` or `>(…)`.
+    Process(Box<Node<'a>>),
+    Unreadable(&'static str),
+}
+
+/// The length of the variable name that `text` starts with.
+pub(super) fn name_length(text: &str) -> usize {
+    if text.starts_with(|first: char| first.is_ascii_digit()) {
+        return 0;
+    }
+    text.bytes().take_while(|byte| byte.is_ascii_alphanumeric() || *byte == b'_').count()
+}
+
+/// The name in `name=…` or `name+=…`.
+pub(super) fn assigned_name(text: &str) -> Option<&str> {
+    let (name, rest) = text.split_at(name_length(text));
+    (!name.is_empty() && (rest.starts_with('=') || rest.starts_with("+="))).then_some(name)
+}
