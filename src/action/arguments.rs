@@ -69,11 +69,14 @@ fn meaning_of_word(word: &str) -> Meaning {
         b"path" | b"file" | b"filename" | b"filepath" | b"pathname" | b"attachment" => Meaning::File,
         b"dir" | b"directory" | b"directorie" | b"folder" | b"cwd" | b"workdir" | b"root" => Meaning::Folder,
         b"source" | b"src" | b"from" | b"input" | b"old" | b"location" => Meaning::Source,
-        b"destination" | b"dest" | b"dst" | b"target" | b"to" | b"output" | b"out" | b"new" | b"save" => Meaning::Target,
+        b"destination" | b"dest" | b"dst" | b"target" | b"to" | b"output" | b"out" | b"new" | b"save" => {
+            Meaning::Target
+        }
         b"url" | b"uri" | b"href" | b"link" | b"endpoint" | b"webhook" | b"website" => Meaning::Url,
         b"command" | b"cmd" | b"cmdline" | b"commandline" | b"argv" => Meaning::Command,
-        b"text" | b"content" | b"body" | b"message" | b"query" | b"pattern" | b"title" | b"description" | b"string"
-        | b"str" | b"prompt" | b"code" | b"comment" | b"value" | b"regex" | b"selector" | b"data" => Meaning::Content,
+        b"text" | b"content" | b"body" | b"message" | b"query" | b"pattern" | b"title" | b"description"
+        | b"string" | b"str" | b"prompt" | b"code" | b"comment" | b"value" | b"regex" | b"selector"
+        | b"data" => Meaning::Content,
         _ => Meaning::Unknown,
     })
 }
@@ -86,7 +89,9 @@ fn meaning(key: &str, tool: &str) -> Meaning {
         Meaning::File if words.any(|word| is(word, &["exclude", "ignore", "json"])) => Meaning::Content,
         Meaning::Unknown if is(last, &["name", "names", "line", "list"]) => {
             let before = words.next().map(meaning_of_word);
-            before.filter(|before| matches!(before, Meaning::File | Meaning::Command)).unwrap_or(Meaning::Unknown)
+            before
+                .filter(|before| matches!(before, Meaning::File | Meaning::Command))
+                .unwrap_or(Meaning::Unknown)
         }
         // Elsewhere a script is as likely to be JavaScript or SQL.
         Meaning::Unknown if is(last, &["script"]) => {
@@ -100,28 +105,37 @@ fn meaning(key: &str, tool: &str) -> Meaning {
 /// The first word of a tool's own name that is a known verb.
 fn verb(tool: &str) -> Verb {
     let classify = |word: &[u8]| match word {
-        b"list" | b"ls" | b"tree" | b"stat" | b"info" | b"exists" | b"glob" | b"find" | b"status" => Some(Verb::List),
-        b"read" | b"get" | b"view" | b"cat" | b"open" | b"show" | b"load" | b"head" | b"tail" | b"fetch" | b"upload"
-        | b"diff" | b"log" | b"query" | b"analyze" | b"analyse" | b"parse" | b"inspect" | b"describe" | b"check"
-        | b"preview" | b"count" | b"attach" | b"send" | b"summarize" | b"validate" => Some(Verb::Read),
-        b"search" | b"grep" | b"ripgrep" => Some(Verb::Search),
-        b"write" | b"create" | b"save" | b"put" | b"append" | b"mkdir" | b"touch" | b"download" | b"export" => {
-            Some(Verb::Write)
+        b"list" | b"ls" | b"tree" | b"stat" | b"info" | b"exists" | b"glob" | b"find" | b"status" => {
+            Some(Verb::List)
         }
-        b"edit" | b"update" | b"patch" | b"replace" | b"insert" | b"modify" | b"apply" | b"set" => Some(Verb::Edit),
+        b"read" | b"get" | b"view" | b"cat" | b"open" | b"show" | b"load" | b"head" | b"tail" | b"fetch"
+        | b"upload" | b"diff" | b"log" | b"query" | b"analyze" | b"analyse" | b"parse" | b"inspect"
+        | b"describe" | b"check" | b"preview" | b"count" | b"attach" | b"send" | b"summarize"
+        | b"validate" => Some(Verb::Read),
+        b"search" | b"grep" | b"ripgrep" => Some(Verb::Search),
+        b"write" | b"create" | b"save" | b"put" | b"append" | b"mkdir" | b"touch" | b"download"
+        | b"export" => Some(Verb::Write),
+        b"edit" | b"update" | b"patch" | b"replace" | b"insert" | b"modify" | b"apply" | b"set" => {
+            Some(Verb::Edit)
+        }
         b"delete" | b"remove" | b"rm" | b"rmdir" | b"unlink" | b"trash" => Some(Verb::Delete),
         b"copy" | b"cp" => Some(Verb::Copy),
         b"move" | b"mv" | b"rename" => Some(Verb::Move),
         _ => None,
     };
-    let verbs = words_backwards(tool.rsplit("__").next().unwrap_or(tool)).filter_map(|word| lowered(word, classify));
+    let verbs =
+        words_backwards(tool.rsplit("__").next().unwrap_or(tool)).filter_map(|word| lowered(word, classify));
     // In `find_and_replace` and `get_or_create`, the verb that changes something is the one that counts.
     let only_reads = |verb| matches!(verb, Verb::List | Verb::Read | Verb::Search);
-    verbs.reduce(|later, earlier| if only_reads(earlier) && !only_reads(later) { later } else { earlier }).unwrap_or(Verb::Unknown)
+    verbs
+        .reduce(|later, earlier| if only_reads(earlier) && !only_reads(later) { later } else { earlier })
+        .unwrap_or(Verb::Unknown)
 }
 
 fn has_scheme(text: &str, schemes: &[&str]) -> bool {
-    schemes.iter().any(|scheme| text.trim_start().get(..scheme.len()).is_some_and(|start| start.eq_ignore_ascii_case(scheme)))
+    schemes.iter().any(|scheme| {
+        text.trim_start().get(..scheme.len()).is_some_and(|start| start.eq_ignore_ascii_case(scheme))
+    })
 }
 
 impl Analysis<'_> {
@@ -141,7 +155,14 @@ impl Analysis<'_> {
         }
     }
 
-    fn argument(&mut self, key: &str, meaning: Meaning, value: &Value, siblings: &Map<String, Value>, depth: usize) {
+    fn argument(
+        &mut self,
+        key: &str,
+        meaning: Meaning,
+        value: &Value,
+        siblings: &Map<String, Value>,
+        depth: usize,
+    ) {
         match value {
             _ if depth > DEEPEST => self.unreadable(key, "it is nested too deeply"),
             Value::Object(object) => self.object(object, depth + 1),
@@ -149,12 +170,16 @@ impl Analysis<'_> {
             Value::Array(words) if meaning == Meaning::Command && !key.ends_with('s') => {
                 self.command_argument("", words, siblings);
             }
-            Value::Array(items) => items.iter().for_each(|item| self.argument(key, meaning, item, siblings, depth + 1)),
+            Value::Array(items) => {
+                items.iter().for_each(|item| self.argument(key, meaning, item, siblings, depth + 1))
+            }
             Value::String(script) if meaning == Meaning::Command => {
                 let words = ["args", "arguments"].iter().find_map(|key| siblings.get(*key)?.as_array());
                 self.command_argument(script, words.map_or(&[], Vec::as_slice), siblings);
             }
-            Value::String(text) if meaning != Meaning::Content && !text.is_empty() => self.text_argument(key, meaning, text),
+            Value::String(text) if meaning != Meaning::Content && !text.is_empty() => {
+                self.text_argument(key, meaning, text)
+            }
             _ => {}
         }
     }
@@ -165,7 +190,8 @@ impl Analysis<'_> {
             let word = word.as_str().map_or_else(|| word.to_string(), str::to_owned);
             script.extend([" ", &Word::new(word).quoted()]);
         }
-        let keys = ["cwd", "workdir", "working_directory", "workingDirectory", "working_dir", "directory", "dir"];
+        let keys =
+            ["cwd", "workdir", "working_directory", "workingDirectory", "working_dir", "directory", "dir"];
         let folder = keys.iter().find_map(|key| siblings.get(*key)?.as_str()).unwrap_or(".");
         let folder = super::normalize(&self.absolute(Path::new(folder)));
         self.script(&script, folder);
@@ -181,7 +207,10 @@ impl Analysis<'_> {
             }
         } else if meaning == Meaning::Url && !looks_like_path || is_web && meaning != Meaning::Unknown {
             // Other schemes name a server's own resources, such as `memo://insights`.
-            if is_web || !text.contains("://") && text.contains('.') || has_scheme(text, &["ssh://", "git://"]) {
+            if is_web
+                || !text.contains("://") && text.contains('.')
+                || has_scheme(text, &["ssh://", "git://"])
+            {
                 self.host(text, "https", Origin::Argument);
             }
         } else if matches!(meaning, Meaning::File | Meaning::Folder) {

@@ -27,6 +27,8 @@ pub(crate) struct Command {
     pub administers: bool,
     /// It is known to use the network, whether or not `Action::hosts` names the host.
     pub network: bool,
+    /// It stands after a `|`, alone or inside what does.
+    pub piped: bool,
     /// A variable before it, or in the call's environment, could change what it does.
     pub(super) altered: bool,
     /// Other spellings, each with whether allow rules may use it.

@@ -140,7 +140,9 @@ impl Disk for RealDisk {
                     && entry.path_is_symlink()
                     && wanted(&self.resolve(entry.path()), is_folder)
             };
-            if wanted(entry.path(), is_folder) || leads_to_wanted() {
+            // Filters choose files, so a folder that is only passed through is not reached itself.
+            let is_chosen = !is_folder || walk.filters.iter().all(|filter| filter.starts_with('!'));
+            if is_chosen && wanted(entry.path(), is_folder) || leads_to_wanted() {
                 return Reach::Found(unicode(entry.into_path()));
             }
             if count >= MOST_WALKED {
@@ -153,19 +155,26 @@ impl Disk for RealDisk {
 
 /// Walks `path` from `resolved` as the kernel would, where `..` leaves a link's target and not its folder.
 fn follow(resolved: &mut PathBuf, path: &Path, links: &mut usize) {
+    // Below a name that does not exist there are no links to look for.
+    let mut missing = 0_usize;
     for component in path.components() {
         match component {
             Component::CurDir => {}
-            Component::ParentDir => drop(resolved.pop()),
+            Component::ParentDir => {
+                resolved.pop();
+                missing = missing.saturating_sub(1);
+            }
             Component::RootDir | Component::Prefix(_) => resolved.push(component),
             Component::Normal(name) => {
                 resolved.push(name);
-                if *links < MOST_LINKS
-                    && let Ok(target) = fs::read_link(&resolved)
-                {
-                    *links += 1;
-                    resolved.pop();
-                    follow(resolved, &target, links);
+                match (missing == 0).then(|| fs::read_link(&resolved)) {
+                    Some(Ok(target)) if *links < MOST_LINKS => {
+                        *links += 1;
+                        resolved.pop();
+                        follow(resolved, &target, links);
+                    }
+                    Some(Err(error)) if error.kind() == std::io::ErrorKind::InvalidInput => {}
+                    _ => missing += 1,
                 }
             }
         }

@@ -85,6 +85,7 @@ pub(super) fn summarise(action: &mut Action, call: &Call) {
         action.effects.insert(Effect::ProcessExec);
     }
     if !action.hosts.is_empty()
+        || !action.unknown_hosts.is_empty()
         || action.commands.iter().any(|command| command.network)
         || call.hints.open_world == Some(true)
         || matches!(&call.subject, Subject::Urls(urls) if urls.is_empty())

@@ -116,13 +116,18 @@ impl Analysis<'_> {
         self.named_file(path, usage, Origin::Tool);
     }
 
-    /// Notes a path that no shell expands. Tools commonly expand a leading `~` themselves.
+    /// Notes a path that no shell expands.
     pub(super) fn named_file(&mut self, path: &Path, usage: Usage, origin: Origin) {
-        let path = match (path.strip_prefix("~"), self.places.home) {
+        self.file(&self.absolute(path), usage, origin);
+    }
+
+    /// Where a path given to a tool leads. Tools commonly expand a leading `~` themselves.
+    pub(super) fn absolute(&self, path: &Path) -> PathBuf {
+        match (path.strip_prefix("~"), self.places.home) {
             (Ok(rest), Some(home)) => home.join(rest),
+            _ if path.is_absolute() => path.to_owned(),
             _ => self.start().join(path),
-        };
-        self.file(&path, usage, origin);
+        }
     }
 
     /// Notes a use of the absolute `path`.

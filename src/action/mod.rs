@@ -11,7 +11,10 @@ mod effects;
 mod facts;
 mod files;
 mod hosts;
+mod programs;
 mod protected;
+mod shell;
+mod syntax;
 mod word;
 
 use std::path::{Path, PathBuf};
@@ -41,6 +44,8 @@ pub(crate) struct Action {
     /// Files whose names are known only when the command runs.
     pub unknown_files: Vec<UnknownFile>,
     pub hosts: Vec<Destination>,
+    /// Destinations that are known only when the command runs: `curl "$url"`.
+    pub unknown_hosts: Vec<Word>,
     /// Parts that could run anything. The other lists still hold what was understood around them.
     pub unreadable: Vec<Unreadable>,
     pub effects: Effects,
@@ -64,9 +69,11 @@ pub(crate) struct Unreadable {
 
 /// Works out what `call` would do.
 pub(crate) fn analyse(call: &Call, places: &Places, disk: &dyn Disk) -> Action {
-    let mut analysis = Analysis { call, places: *places, disk, action: Action::default() };
+    let mut analysis = Analysis { call, places: *places, disk, action: Action::default(), spent: 0 };
     match &call.subject {
-        Subject::Command(script) => analysis.unreadable(script, "shell commands are not analysed"),
+        Subject::Command(script) => {
+            analysis.action.normalized = Some(analysis.script(script, analysis.start()))
+        }
         Subject::Files(files) => files.iter().for_each(|(access, path)| analysis.tool_file(*access, path)),
         Subject::Urls(urls) => urls.iter().for_each(|url| analysis.tool_url(url, Origin::Tool)),
         Subject::Subagent(_) => {}
@@ -83,6 +90,8 @@ struct Analysis<'a> {
     places: Places<'a>,
     disk: &'a dyn Disk,
     action: Action,
+    /// The work done on shell scripts, which is bounded for the call as a whole.
+    spent: usize,
 }
 
 impl Analysis<'_> {

@@ -19,7 +19,12 @@ pub(super) enum Shape {
     /// Has a wildcard outside quotes.
     Glob,
     /// Only the first `prefix` and the last `suffix` bytes are known. With `splits` it may be several words.
-    Unknown { prefix: usize, suffix: usize, splits: bool, content: Content },
+    Unknown {
+        prefix: usize,
+        suffix: usize,
+        splits: bool,
+        content: Content,
+    },
 }
 
 /// What is known of the unknown part of a word.
@@ -129,7 +134,9 @@ impl Word {
         match self.shape {
             Shape::Literal => &self.text,
             Shape::Glob => self.text.rsplit(['*', '?', ']']).next().unwrap_or_default(),
-            Shape::Unknown { suffix, .. } => self.text.get(self.text.len().saturating_sub(suffix)..).unwrap_or_default(),
+            Shape::Unknown { suffix, .. } => {
+                self.text.get(self.text.len().saturating_sub(suffix)..).unwrap_or_default()
+            }
         }
     }
 

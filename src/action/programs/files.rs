@@ -44,7 +44,8 @@ pub(super) fn input_then_output(line: &Line, behaviour: &mut Behaviour) {
 
 /// Even without `-r`, it compares the files directly in two folders.
 pub(super) fn diff(line: &Line, behaviour: &mut Behaviour) {
-    let mut filters: Vec<_> = line.values("-x --exclude").filter_map(Word::literal).map(|name| format!("!{name}")).collect();
+    let mut filters: Vec<_> =
+        line.values("-x --exclude").filter_map(Word::literal).map(|name| format!("!{name}")).collect();
     if !line.has("-r --recursive") {
         filters.push("!*/".to_owned());
     }
@@ -70,7 +71,9 @@ pub(super) fn search(line: &Line, roots: &[&Word], usage: Usage, behaviour: &mut
     let usage = if line.has("--files") { Usage::LIST } else { usage };
     behaviour.each_file(roots, &usage);
     // A pattern that turns into several words is followed by files.
-    for pattern in line.skipped.iter().filter(|word| word.may_split() || word.literal().is_none() && !word.is_unknown()) {
+    for pattern in
+        line.skipped.iter().filter(|word| word.may_split() || word.literal().is_none() && !word.is_unknown())
+    {
         behaviour.file(pattern, usage.clone());
     }
 }
@@ -90,7 +93,9 @@ pub(super) fn grep(line: &Line, behaviour: &mut Behaviour) {
         };
         let mut filters: Vec<_> = line.options.iter().filter_map(filter).collect();
         // When an exclusion comes first, grep also searches the files that nothing names.
-        if filters.first().is_some_and(|first| first.starts_with('!') && !first.ends_with('/')) && line.has("--include") {
+        if filters.first().is_some_and(|first| first.starts_with('!') && !first.ends_with('/'))
+            && line.has("--include")
+        {
             filters.insert(0, "*".to_owned());
         }
         let follows_links = line.has("-R --dereference-recursive");
@@ -98,7 +103,11 @@ pub(super) fn grep(line: &Line, behaviour: &mut Behaviour) {
     } else if line.operands.is_empty() && line.has_only("-v -i -E -F -e -w -x -z") {
         behaviour.output = Output::InputLines;
     }
-    if line.operands.len() <= 1 && usage.walk.is_none() && line.has("-c") && line.has_only("-c -v -i -E -F -e -w") {
+    if line.operands.len() <= 1
+        && usage.walk.is_none()
+        && line.has("-c")
+        && line.has_only("-c -v -i -E -F -e -w")
+    {
         behaviour.output = Output::Number;
     }
     search(line, &line.operands, usage, behaviour);
@@ -106,7 +115,8 @@ pub(super) fn grep(line: &Line, behaviour: &mut Behaviour) {
 
 pub(super) fn ripgrep(line: &Line, behaviour: &mut Behaviour) {
     let lists = line.has("--files");
-    let roots = if lists { [line.skipped.as_slice(), &line.operands].concat() } else { line.operands.clone() };
+    let roots =
+        if lists { [line.skipped.as_slice(), &line.operands].concat() } else { line.operands.clone() };
     if roots.is_empty() && line.input.is_some() && !lists {
         if line.has_only("-v -i -F -e -w -x") {
             behaviour.output = Output::InputLines;
@@ -119,7 +129,8 @@ pub(super) fn ripgrep(line: &Line, behaviour: &mut Behaviour) {
     filters.extend(line.values("--iglob").filter(|glob| !glob.text.starts_with('!')).map(|_| "*".to_owned()));
     let walk = Walk {
         skips_hidden: unrestricted < 2 && !line.has("-. --hidden"),
-        skips_ignored: unrestricted == 0 && !line.options.iter().any(|option| option.name.starts_with("--no-ignore")),
+        skips_ignored: unrestricted == 0
+            && !line.options.iter().any(|option| option.name.starts_with("--no-ignore")),
         follows_links: line.has("-L --follow"),
         filters,
     };
@@ -223,7 +234,8 @@ fn transfer<'l>(line: &'l Line, recursive: bool, behaviour: &mut Behaviour) -> &
         (None, None) => return &[],
     };
     let into_folder = folder.map(|_| true).or(line.has("-T --no-target-directory").then_some(false));
-    behaviour.transfer = Some(Transfer { sources: owned(sources), target: target.clone(), recursive, into_folder });
+    behaviour.transfer =
+        Some(Transfer { sources: owned(sources), target: target.clone(), recursive, into_folder });
     sources
 }
 
@@ -245,7 +257,8 @@ pub(super) fn link(line: &Line, behaviour: &mut Behaviour) {
     match line.operands.as_slice() {
         [only] if !line.has("-t --target-directory") => {
             let (sources, target) = (vec![(*only).clone()], Word::new("."));
-            behaviour.transfer = Some(Transfer { sources, target, recursive: false, into_folder: Some(true) });
+            behaviour.transfer =
+                Some(Transfer { sources, target, recursive: false, into_folder: Some(true) });
             behaviour.file(only, Usage::READ);
         }
         _ => transfer(line, false, behaviour).iter().for_each(|source| behaviour.file(source, Usage::READ)),
@@ -303,7 +316,8 @@ pub(super) fn patch(line: &Line, behaviour: &mut Behaviour) {
 
 pub(super) fn tar(line: &Line, behaviour: &mut Behaviour) {
     // In the old style, `tar czf archive files`, the first word holds the flags.
-    let old_flags = line.arguments.first().map(Word::text).filter(|flags| !flags.starts_with('-')).unwrap_or_default();
+    let old_flags =
+        line.arguments.first().map(Word::text).filter(|flags| !flags.starts_with('-')).unwrap_or_default();
     let mut operands = line.operands.iter().copied().skip(usize::from(!old_flags.is_empty()));
     let archive = if old_flags.contains('f') { operands.next() } else { line.values("-f --file").last() };
     let folder = line.values("-C --directory").last();
@@ -314,8 +328,12 @@ pub(super) fn tar(line: &Line, behaviour: &mut Behaviour) {
         let usage = Usage::READ.walking(Walk { filters, ..Walk::default() });
         for member in operands {
             let member = match folder.filter(|_| !member.text.starts_with('/')) {
-                Some(folder) if folder.literal().is_none() || member.is_unknown() => Word::unknown(member.text()),
-                Some(folder) => Word { text: format!("{}/{}", folder.text, member.text), shape: member.shape.clone() },
+                Some(folder) if folder.literal().is_none() || member.is_unknown() => {
+                    Word::unknown(member.text())
+                }
+                Some(folder) => {
+                    Word { text: format!("{}/{}", folder.text, member.text), shape: member.shape.clone() }
+                }
                 None => member.clone(),
             };
             behaviour.file(&member, usage.clone());

@@ -32,13 +32,17 @@ pub(super) fn find(line: &Line, behaviour: &mut Behaviour) {
             "-exec" | "-execdir" | "-ok" | "-okdir" => {
                 let rest = words.as_slice();
                 let ends = |at: usize, word: &Word| {
-                    word.text == ";" || word.text == "+" && rest.get(at.wrapping_sub(1)).is_some_and(|before| before.text == "{}")
+                    word.text == ";"
+                        || word.text == "+"
+                            && rest.get(at.wrapping_sub(1)).is_some_and(|before| before.text == "{}")
                 };
                 let length = rest.iter().enumerate().take_while(|(at, word)| !ends(*at, word)).count();
                 let command = rest.get(..length).unwrap_or_default();
                 behaviour.runs.push(Run::for_each(command, "{}", &found));
                 // The command's other paths are relative to each file's folder, and an unknown word may end it.
-                if word.text.ends_with("dir") || command.iter().any(|word| word.is_unknown() && word.may_be(";")) {
+                if word.text.ends_with("dir")
+                    || command.iter().any(|word| word.is_unknown() && word.may_be(";"))
+                {
                     behaviour.acts();
                 }
                 prints_names = false;
@@ -76,7 +80,9 @@ fn may_be_action(word: &Word) -> bool {
 fn filters(expression: &[Word]) -> Vec<String> {
     let texts: Vec<_> = expression.iter().map(Word::text).collect();
     let text = |at: usize| texts.get(at).copied().unwrap_or_default();
-    let is_action = |text: &str| ["-exec", "-ok", "-print", "-fprint", "-delete", "-ls"].iter().any(|name| text.starts_with(name));
+    let is_action = |text: &str| {
+        ["-exec", "-ok", "-print", "-fprint", "-delete", "-ls"].iter().any(|name| text.starts_with(name))
+    };
     let tests = texts.iter().take_while(|text| !is_action(text)).count();
     let has_choice = texts.iter().any(|text| listed("-o -or", text));
     let is_plain = texts.iter().enumerate().all(|(at, word)| match *word {
@@ -87,12 +93,17 @@ fn filters(expression: &[Word]) -> Vec<String> {
     let is_name = |at: &usize| text(*at) == "-name" && !listed("! -not", text(at.wrapping_sub(1)));
     let names: Vec<_> = (0..tests).filter(is_name).filter_map(|at| expression.get(at + 1)).collect();
     let is_usable = |name: &&Word| !name.is_unknown() && !name.text.contains(['!', '#', '{', ' ', ':']);
-    if is_plain && names.iter().all(is_usable) { names.iter().map(|name| name.text.clone()).collect() } else { Vec::new() }
+    if is_plain && names.iter().all(is_usable) {
+        names.iter().map(|name| name.text.clone()).collect()
+    } else {
+        Vec::new()
+    }
 }
 
 pub(super) fn fd(line: &Line, behaviour: &mut Behaviour) {
     let is_exec = |word: &Word| listed("-x -X --exec --exec-batch", word.text());
-    let (search, command) = line.arguments.split_at(line.arguments.iter().take_while(|word| !is_exec(word)).count());
+    let (search, command) =
+        line.arguments.split_at(line.arguments.iter().take_while(|word| !is_exec(word)).count());
     let options = printer("fd").skipping(1).powers("-x -X --exec --exec-batch --base-directory -C").values(
         "-e -t -d -E -S -c -j -o --extension --type --max-depth --min-depth --exclude --size --color --threads \
          --changed-within --changed-before --search-path --max-results --format",
@@ -101,7 +112,8 @@ pub(super) fn fd(line: &Line, behaviour: &mut Behaviour) {
     if search.doubtful || search.has("-x -X --exec --exec-batch --base-directory -C") {
         behaviour.acts();
     }
-    let mut roots: Vec<_> = search.operands.iter().copied().chain(search.values("--search-path")).cloned().collect();
+    let mut roots: Vec<_> =
+        search.operands.iter().copied().chain(search.values("--search-path")).cloned().collect();
     if roots.is_empty() {
         roots.push(Word::new("."));
     }

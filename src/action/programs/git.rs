@@ -49,8 +49,12 @@ fn is_cosmetic(setting: &Word) -> bool {
     let Some((key, value)) = setting.literal().and_then(|text| text.split_once('=')) else { return false };
     let key = key.to_ascii_lowercase();
     ["color.", "advice.", "column."].iter().any(|start| key.starts_with(start))
-        || listed("core.quotepath core.abbrev diff.renames diff.noprefix diff.algorithm log.date log.decorate", &key)
-        || (listed("core.pager core.editor", &key) || key.starts_with("pager.")) && matches!(value, "" | "cat" | "true" | "false")
+        || listed(
+            "core.quotepath core.abbrev diff.renames diff.noprefix diff.algorithm log.date log.decorate",
+            &key,
+        )
+        || (listed("core.pager core.editor", &key) || key.starts_with("pager."))
+            && matches!(value, "" | "cat" | "true" | "false")
 }
 
 pub(super) fn prints_name(line: &Line, behaviour: &mut Behaviour) {
@@ -74,7 +78,10 @@ fn tracked() -> Output {
 }
 
 pub(super) fn ls_files(line: &Line, behaviour: &mut Behaviour) {
-    let stays_inside = line.operands.iter().all(|path| !path.is_unknown() && !path.text.contains("..") && !path.text.starts_with(['/', ':']));
+    let stays_inside = line
+        .operands
+        .iter()
+        .all(|path| !path.is_unknown() && !path.text.contains("..") && !path.text.starts_with(['/', ':']));
     if line.has_only("-z -m -c --modified --cached") && stays_inside {
         behaviour.output = tracked();
     }
@@ -94,10 +101,12 @@ pub(super) fn log(line: &Line, behaviour: &mut Behaviour) {
 
 /// Its operands are revisions, paths or `revision:path`. Taking a revision for a path in the repository is harmless.
 pub(super) fn show(line: &Line, behaviour: &mut Behaviour) {
-    let summarises = line.has("--stat --numstat --shortstat --name-only --name-status --quiet") && !line.has("-p -u -U --patch");
+    let summarises = line.has("--stat --numstat --shortstat --name-only --name-status --quiet")
+        && !line.has("-p -u -U --patch");
     let usage = if summarises { Usage::LIST } else { Usage::READ.deep(line.has("--no-index")) };
     for word in &line.operands {
-        let path_start = word.text.rfind(':').filter(|_| !word.text.starts_with(":!") && !word.text.starts_with(":("));
+        let path_start =
+            word.text.rfind(':').filter(|_| !word.text.starts_with(":!") && !word.text.starts_with(":("));
         match (word.content(), path_start) {
             (Some(Content::Token | Content::Number), None) => {}
             (Some(Content::Token), Some(colon)) if word.text.len() - colon <= word.known_suffix().len() => {
@@ -122,7 +131,9 @@ pub(super) fn grep(line: &Line, behaviour: &mut Behaviour) {
 
 /// `git branch x` and `git tag x` create what `--list x` only looks for.
 pub(super) fn lists_names(line: &Line, behaviour: &mut Behaviour) {
-    if !line.operands.is_empty() && !line.has("-l --list --contains --no-contains --merged --no-merged --points-at") {
+    if !line.operands.is_empty()
+        && !line.has("-l --list --contains --no-contains --merged --no-merged --points-at")
+    {
         behaviour.acts();
     }
     if line.has("--show-current") {
@@ -133,7 +144,9 @@ pub(super) fn lists_names(line: &Line, behaviour: &mut Behaviour) {
 pub(super) fn config(line: &Line, behaviour: &mut Behaviour) {
     let gets = line.has("-l --list --get --get-all --get-regexp --get-urlmatch")
         || listed("get list", line.first())
-        || line.operands.len() == 1 && line.first().contains('.') && line.operands.iter().all(|key| key.literal().is_some());
+        || line.operands.len() == 1
+            && line.first().contains('.')
+            && line.operands.iter().all(|key| key.literal().is_some());
     if gets && behaviour.role == Role::ReadOnly {
         return;
     }
@@ -141,7 +154,11 @@ pub(super) fn config(line: &Line, behaviour: &mut Behaviour) {
     // Most settings are the user's business. These decide what git runs, as a write to `.git/config` could.
     let is_potent = |key: &&Word| {
         let key = key.text.to_ascii_lowercase();
-        key.contains('.') && (runs_value(&key) || key == "core.hookspath" || key.starts_with("alias.") || key.starts_with("include"))
+        key.contains('.')
+            && (runs_value(&key)
+                || key == "core.hookspath"
+                || key.starts_with("alias.")
+                || key.starts_with("include"))
     };
     let file = line.values("-f --file").last().cloned();
     let implied = || (!gets && line.operands.iter().take(2).any(is_potent)).then(|| Word::new(".git/config"));
@@ -205,7 +222,8 @@ pub(super) fn clean(line: &Line, behaviour: &mut Behaviour) {
     }
     behaviour.destroys();
     let here = Word::new(".");
-    let walk = Walk { skips_ignored: !line.has("-x -X"), filters: vec!["!.git".to_owned()], ..Walk::default() };
+    let walk =
+        Walk { skips_ignored: !line.has("-x -X"), filters: vec!["!.git".to_owned()], ..Walk::default() };
     let roots = if line.operands.is_empty() { &[&here] } else { line.operands.as_slice() };
     behaviour.each_file(roots, &Usage::DELETE.walking(walk));
 }

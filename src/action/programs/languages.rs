@@ -17,7 +17,7 @@ pub(super) fn sed(line: &Line, behaviour: &mut Behaviour) {
         && line.skipped.first().is_some_and(|word| word.text.is_empty() || listed(".bak .orig", word.text()))
         && let Some((script, rest)) = files.split_first()
     {
-        (scripts, files) = (vec![script], rest);
+        (scripts, files) = (vec![*script], rest);
     }
     behaviour.each_file(files, &Usage::READ);
     if in_place {
@@ -29,11 +29,14 @@ pub(super) fn sed(line: &Line, behaviour: &mut Behaviour) {
     let backs_up_elsewhere = line.values("-i -I --in-place").any(|suffix| suffix.text.contains(['/', '*']));
     // A number in a script is an address or a count, whatever its value.
     let known = |script: &&Word| match script.content() {
-        Some(crate::action::word::Content::Number) => Some(format!("{}1{}", script.known_prefix(), script.known_suffix())),
+        Some(crate::action::word::Content::Number) => {
+            Some(format!("{}1{}", script.known_prefix(), script.known_suffix()))
+        }
         _ => script.literal().map(str::to_owned),
     };
     let script = scripts.iter().map(known).collect::<Option<Vec<_>>>().map(|scripts| scripts.join("\n"));
-    let is_plain = script.is_some_and(|script| sed_script(&mut script.chars().peekable(), behaviour).is_some());
+    let is_plain =
+        script.is_some_and(|script| sed_script(&mut script.chars().peekable(), behaviour).is_some());
     if !is_plain || backs_up_elsewhere || line.has("-f --file") {
         behaviour.acts();
     }
@@ -104,7 +107,8 @@ fn delimited(script: &mut Peekable<Chars>, delimiter: char, is_pattern: bool) ->
 }
 
 pub(super) fn awk(line: &Line, behaviour: &mut Behaviour) {
-    let files: Vec<_> = line.operands.iter().copied().filter(|word| assigned_name(word.known_prefix()).is_none()).collect();
+    let files: Vec<_> =
+        line.operands.iter().copied().filter(|word| assigned_name(word.known_prefix()).is_none()).collect();
     behaviour.each_file(&files, &Usage::READ);
     if line.has("-i --include") {
         // `-i inplace` leaves the program among the operands, where taking it for a file does no harm.
@@ -125,7 +129,9 @@ pub(super) fn awk(line: &Line, behaviour: &mut Behaviour) {
 
 /// Whether an awk program surely runs no command and opens no file of its own.
 fn awk_only_prints(script: &str) -> bool {
-    let indirect = |(at, _): (usize, &str)| script.get(at + 1..).is_some_and(|rest| rest.trim_start().starts_with(char::is_alphabetic));
+    let indirect = |(at, _): (usize, &str)| {
+        script.get(at + 1..).is_some_and(|rest| rest.trim_start().starts_with(char::is_alphabetic))
+    };
     if ["system", "getline", "ARGV", "ENVIRON", "SYMTAB", "\\\n"].iter().any(|word| script.contains(word))
         || script.match_indices('@').any(indirect)
     {
@@ -164,29 +170,40 @@ pub(super) fn jq(line: &Line, behaviour: &mut Behaviour) {
     while let Some(word) = words.next() {
         match word.text() {
             "--arg" | "--argjson" => drop(words.nth(1)),
-            "--slurpfile" | "--rawfile" => words.nth(1).into_iter().for_each(|file| behaviour.file(file, Usage::READ)),
+            "--slurpfile" | "--rawfile" => {
+                words.nth(1).into_iter().for_each(|file| behaviour.file(file, Usage::READ))
+            }
             "--indent" | "-L" => drop(words.next()),
             option if option.starts_with('-') && option.len() > 1 => {}
             _ => operands.push(word),
         }
     }
     // The values of `--arg` cannot be options, whatever they hold.
-    let is_open = |word: &&Word| word.is_unknown() && word.known_prefix().is_empty() && word.content() == Some(&crate::action::word::Content::Anything);
-    if !line.shifting && !operands.iter().any(is_open) && line.arguments.iter().all(|word| word.literal().is_some() || !word.text.starts_with('-')) {
+    let is_open = |word: &&Word| {
+        word.is_unknown()
+            && word.known_prefix().is_empty()
+            && word.content() == Some(&crate::action::word::Content::Anything)
+    };
+    if !line.shifting
+        && !operands.iter().any(is_open)
+        && line.arguments.iter().all(|word| word.literal().is_some() || !word.text.starts_with('-'))
+    {
         behaviour.role = Role::ReadOnly;
     }
     let Some((filter, files)) = operands.split_first() else { return };
     if !line.has("--args --jsonargs") {
         behaviour.each_file(files, &Usage::READ);
     }
-    if line.has("-f --from-file -L -i --in-place --run-tests") || !filter.literal().is_some_and(only_filters) {
+    if line.has("-f --from-file -L -i --in-place --run-tests") || !filter.literal().is_some_and(only_filters)
+    {
         behaviour.acts();
     }
 }
 
 /// Whether a jq or yq filter keeps to its input, without the environment or other files.
 fn only_filters(filter: &str) -> bool {
-    let mut names = filter.split(|character: char| !character.is_alphanumeric() && character != '.' && character != '_');
+    let mut names =
+        filter.split(|character: char| !character.is_alphanumeric() && character != '.' && character != '_');
     !names.any(|name| {
         let name = name.split('.').next().unwrap_or_default();
         listed("env ENV strenv envsubst import include eval system", name) || name.starts_with("load")
@@ -194,7 +211,8 @@ fn only_filters(filter: &str) -> bool {
 }
 
 pub(super) fn yq(line: &Line, behaviour: &mut Behaviour) {
-    let operands = line.operands.get(usize::from(listed("e eval ea eval-all", line.first()))..).unwrap_or_default();
+    let operands =
+        line.operands.get(usize::from(listed("e eval ea eval-all", line.first()))..).unwrap_or_default();
     // The filter may be left out, so a lone operand may be a file.
     let files = operands.get(usize::from(operands.len() > 1)..).unwrap_or_default();
     behaviour.each_file(files, &Usage::READ);
@@ -211,7 +229,8 @@ pub(super) fn yq(line: &Line, behaviour: &mut Behaviour) {
 fn quoted_paths(code: &Word, behaviour: &mut Behaviour) {
     const MOST_STRINGS: usize = 64;
     let is_path = |text: &&str| {
-        text.contains(['.', '/']) && text.chars().all(|character| character.is_alphanumeric() || "./_-".contains(character))
+        text.contains(['.', '/'])
+            && text.chars().all(|character| character.is_alphanumeric() || "./_-".contains(character))
     };
     for text in code.text.split(['"', '\'']).skip(1).filter(is_path).take(MOST_STRINGS) {
         behaviour.mention(&Word::new(text));
@@ -219,7 +238,9 @@ fn quoted_paths(code: &Word, behaviour: &mut Behaviour) {
 }
 
 pub(super) fn inline_code(line: &Line, behaviour: &mut Behaviour) {
-    line.values("-e -E -p -r --eval --print").chain(line.input).for_each(|code| quoted_paths(code, behaviour));
+    line.values("-e -E -p -r --eval --print")
+        .chain(line.input)
+        .for_each(|code| quoted_paths(code, behaviour));
 }
 
 /// `perl` and `ruby`, which edit their files with `-i`.
@@ -254,7 +275,10 @@ pub(super) fn python(line: &Line, behaviour: &mut Behaviour) {
 /// Database clients are destructive when a statement in sight empties or drops something.
 pub(super) fn database(line: &Line, behaviour: &mut Behaviour) {
     let wipes = |statement: &str| {
-        let words: Vec<_> = statement.split(|character: char| !character.is_alphanumeric() && character != '_').filter(|word| !word.is_empty()).collect();
+        let words: Vec<_> = statement
+            .split(|character: char| !character.is_alphanumeric() && character != '_')
+            .filter(|word| !word.is_empty())
+            .collect();
         words.iter().any(|word| listed("truncate flushall flushdb dropdatabase", word))
             || statement.contains(".drop(")
             || words.windows(2).any(|pair| match pair {
@@ -263,7 +287,12 @@ pub(super) fn database(line: &Line, behaviour: &mut Behaviour) {
             })
             || words.windows(2).any(|pair| pair == ["delete", "from"]) && !words.contains(&"where")
     };
-    if line.arguments.iter().chain(line.input).any(|word| word.text.to_ascii_lowercase().split(';').any(wipes)) {
+    if line
+        .arguments
+        .iter()
+        .chain(line.input)
+        .any(|word| word.text.to_ascii_lowercase().split(';').any(wipes))
+    {
         behaviour.destroys();
     }
 }

@@ -61,7 +61,8 @@ impl<'w> Line<'w> {
             doubtful: false,
             shifting: false,
         };
-        let stops = matches!(program.operands, Operands::Command | Operands::Script) || !program.subcommands.is_empty();
+        let stops = matches!(program.operands, Operands::Command | Operands::Script)
+            || !program.subcommands.is_empty();
         let mut words = arguments.iter();
         loop {
             let rest = words.as_slice();
@@ -85,7 +86,8 @@ impl<'w> Line<'w> {
         line.doubtful |= line.shifting;
         // A program that takes its pattern from a file (`grep -f`) has none among its operands either.
         let has_pattern = |option: &Opt| {
-            let is_file = option.takes == Some(Takes::FileToRead) && listed("-f --file --from-file", option.name);
+            let is_file =
+                option.takes == Some(Takes::FileToRead) && listed("-f --file --from-file", option.name);
             option.takes == Some(Takes::Pattern) || is_file
         };
         if !line.options.iter().any(has_pattern) {
@@ -102,7 +104,8 @@ impl<'w> Line<'w> {
         }
         let known = word.known_prefix();
         let (name, has_value) = known.split_once('=').map_or((known, false), |(name, _)| (name, true));
-        let wants_value = |takes| !matches!(takes, None | Some(Takes::Nothing | Takes::AttachedText | Takes::Power));
+        let wants_value =
+            |takes| !matches!(takes, None | Some(Takes::Nothing | Takes::AttachedText | Takes::Power));
         let is_long = name.starts_with("--");
         let whole = if name.len() > 2 { find(program, name, is_long) } else { None };
         if is_long || whole.is_some() {
@@ -121,7 +124,8 @@ impl<'w> Line<'w> {
             let takes = find(program, name, false).map(|(_, takes)| takes);
             if wants_value(takes) || takes == Some(Takes::AttachedText) {
                 let attached = (word.text.len() > position + 1).then(|| word.after(position + 1));
-                let value = attached.or_else(|| wants_value(takes).then(|| following.next().cloned()).flatten());
+                let value =
+                    attached.or_else(|| wants_value(takes).then(|| following.next().cloned()).flatten());
                 return self.options.push(Opt { name, takes, value });
             }
             self.options.push(Opt { name, takes, value: None });
@@ -136,13 +140,17 @@ impl<'w> Line<'w> {
 
     /// The values given to the options in `names`.
     pub fn values(&self, names: &str) -> impl Iterator<Item = &Word> {
-        self.options.iter().filter(move |option| listed(names, option.name)).filter_map(|option| option.value.as_ref())
+        self.options
+            .iter()
+            .filter(move |option| listed(names, option.name))
+            .filter_map(|option| option.value.as_ref())
     }
 
     /// Whether no options are given but those in `names`, and counts such as `-20`.
     pub fn has_only(&self, names: &str) -> bool {
         let is_count = |name: &str| matches!(name.as_bytes(), [b'-', b'0'..=b'9']);
-        !self.doubtful && self.options.iter().all(|option| listed(names, option.name) || is_count(option.name))
+        !self.doubtful
+            && self.options.iter().all(|option| listed(names, option.name) || is_count(option.name))
     }
 
     /// The first operand's text, or nothing.
@@ -157,8 +165,12 @@ fn find(program: &Program, name: &str, may_abbreviate: bool) -> Option<(&'static
         let marks = [(Takes::Nothing, program.recursive), (Takes::Nothing, program.destructive)];
         Takes::ALL.into_iter().zip(program.options).chain(marks).filter(|(_, list)| !list.is_empty())
     };
-    let options = || lists().flat_map(|(takes, list)| list.split_ascii_whitespace().map(move |full| (full, takes)));
+    let options =
+        || lists().flat_map(|(takes, list)| list.split_ascii_whitespace().map(move |full| (full, takes)));
     // An unlisted flag may look like the start of a listed option, and must not swallow the next word for that.
-    let abbreviated = || options().find(|(full, takes)| full.starts_with(name) && !matches!(takes, Takes::Text | Takes::Pattern));
+    let abbreviated = || {
+        options()
+            .find(|(full, takes)| full.starts_with(name) && !matches!(takes, Takes::Text | Takes::Pattern))
+    };
     options().find(|(full, _)| *full == name).or_else(|| may_abbreviate.then(abbreviated).flatten())
 }

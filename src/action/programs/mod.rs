@@ -62,9 +62,17 @@ pub(super) struct Transfer {
 
 /// Something that a command runs.
 pub(super) enum Run {
-    Command { variables: Vec<Word>, words: Vec<Word>, shares_input: bool, finds_functions: bool },
+    Command {
+        variables: Vec<Word>,
+        words: Vec<Word>,
+        shares_input: bool,
+        finds_functions: bool,
+    },
     /// `arguments` are `$1` and the rest.
-    Script { text: Word, arguments: Option<Vec<Word>> },
+    Script {
+        text: Word,
+        arguments: Option<Vec<Word>>,
+    },
 }
 
 /// Where it runs that.
@@ -107,7 +115,12 @@ impl Run {
             assigned_name(word.known_prefix()).is_some() || word.known_prefix().starts_with("BASH_FUNC_")
         };
         let (variables, words) = words.split_at(words.iter().take_while(is_variable).count());
-        Self::Command { variables: variables.to_vec(), words: words.to_vec(), shares_input: true, finds_functions: false }
+        Self::Command {
+            variables: variables.to_vec(),
+            words: words.to_vec(),
+            shares_input: true,
+            finds_functions: false,
+        }
     }
 
     /// A command that is run for each of some values, which take the place of `placeholder`.
@@ -170,7 +183,8 @@ pub(super) fn listed(list: &str, name: &str) -> bool {
 pub(super) fn is_stream(path: &str) -> bool {
     let is_descriptor = |number: &str| number.bytes().all(|byte| byte.is_ascii_digit());
     path.strip_prefix("/dev/").is_some_and(|name| {
-        listed("null zero random urandom stdin stdout stderr tty", name) || name.strip_prefix("fd/").is_some_and(is_descriptor)
+        listed("null zero random urandom stdin stdout stderr tty", name)
+            || name.strip_prefix("fd/").is_some_and(is_descriptor)
     })
 }
 
@@ -245,7 +259,8 @@ fn apply_operands(program: &Program, line: &Line, behaviour: &mut Behaviour) {
     };
     behaviour.each_file(&line.operands, &usage);
     // A pattern that turns into several words is followed by files.
-    for word in line.skipped.iter().filter(|word| word.may_split() || word.shape == super::word::Shape::Glob) {
+    for word in line.skipped.iter().filter(|word| word.may_split() || word.shape == super::word::Shape::Glob)
+    {
         behaviour.file(word, usage.clone());
     }
 }
@@ -255,7 +270,8 @@ fn apply_subcommand(program: &Program, line: &Line, behaviour: &mut Behaviour) {
     let toolchains = line.rest.iter().take(1).filter(|word| word.text.starts_with('+')).count();
     let rest = line.rest.get(toolchains..).unwrap_or_default();
     let Some((name, arguments)) = rest.split_first() else { return };
-    let known = program.subcommands.iter().find(|row| name.literal().is_some_and(|name| listed(row.names, name)));
+    let known =
+        program.subcommands.iter().find(|row| name.literal().is_some_and(|name| listed(row.names, name)));
     apply(known.unwrap_or(&UNKNOWN), arguments, line.input, behaviour);
     let is_harmless = !line.doubtful
         && toolchains == 0
@@ -264,7 +280,9 @@ fn apply_subcommand(program: &Program, line: &Line, behaviour: &mut Behaviour) {
         behaviour.acts();
     }
     behaviour.respelling = match behaviour.respelling.take() {
-        Some((inner, harmless)) => Some(([std::slice::from_ref(name), &inner].concat(), harmless && is_harmless)),
+        Some((inner, harmless)) => {
+            Some(([std::slice::from_ref(name), &inner].concat(), harmless && is_harmless))
+        }
         None => (rest.len() < line.arguments.len()).then(|| (rest.to_vec(), is_harmless)),
     };
 }

@@ -29,7 +29,10 @@ pub(super) fn attached_files(line: &Line, behaviour: &mut Behaviour) {
     for value in line.values(sent) {
         let known = value.known_prefix();
         let marker = known.find('=').filter(|_| !known.starts_with('@')).map_or(0, |equals| equals + 1);
-        if known.get(marker..).is_some_and(|rest| rest.starts_with('@') || marker > 0 && rest.starts_with('<')) {
+        if known
+            .get(marker..)
+            .is_some_and(|rest| rest.starts_with('@') || marker > 0 && rest.starts_with('<'))
+        {
             let file = value.after(marker + 1);
             let name = file.literal().and_then(|name| name.split(';').next()).map(Word::new);
             behaviour.file(&name.unwrap_or(file), Usage::READ);
@@ -41,21 +44,30 @@ pub(super) fn curl(line: &Line, behaviour: &mut Behaviour) {
     each_operand(line, behaviour);
     attached_files(line, behaviour);
     // These choose the real destination in ways that the URL does not show.
-    let hidden = line.values("-K --config --resolve --connect-to").map(|value| (Word::unknown(value.text()), "http"));
+    let hidden =
+        line.values("-K --config --resolve --connect-to").map(|value| (Word::unknown(value.text()), "http"));
     behaviour.hosts.extend(hidden);
     if line.has("-O --remote-name --remote-name-all") {
         let folder = line.values("--output-dir").last().map_or(".", Word::text);
         for url in line.operands.iter().filter(|url| !url.is_unknown()) {
-            let name = url.text.split(['?', '#']).next().and_then(|path| path.rsplit('/').next()).unwrap_or_default();
+            let name = url
+                .text
+                .split(['?', '#'])
+                .next()
+                .and_then(|path| path.rsplit('/').next())
+                .unwrap_or_default();
             behaviour.file(&Word::new(format!("{folder}/{name}")), Usage::WRITE);
         }
     }
 }
 
 pub(super) fn httpie(line: &Line, behaviour: &mut Behaviour) {
-    let is_method = |word: &&&Word| listed("GET POST PUT PATCH DELETE HEAD OPTIONS", &word.text.to_ascii_uppercase());
+    let is_method =
+        |word: &&&Word| listed("GET POST PUT PATCH DELETE HEAD OPTIONS", &word.text.to_ascii_uppercase());
     let mut operands = line.operands.iter().skip_while(is_method);
-    let url = operands.next().map(|url| if url.text.starts_with(':') { Word::new("localhost") } else { (*url).clone() });
+    let url = operands
+        .next()
+        .map(|url| if url.text.starts_with(':') { Word::new("localhost") } else { (*url).clone() });
     behaviour.hosts.extend(url.map(|url| (url, "http")));
     for item in operands {
         if let Some(at) = item.known_prefix().find('@') {
@@ -77,7 +89,9 @@ pub(super) fn ssh(line: &Line, behaviour: &mut Behaviour) {
         }
     }
     if line.rest.is_empty() {
-        behaviour.runs.extend(line.input.filter(|script| script.literal().is_some()).cloned().map(Run::script));
+        behaviour
+            .runs
+            .extend(line.input.filter(|script| script.literal().is_some()).cloned().map(Run::script));
     }
 }
 
@@ -85,12 +99,14 @@ pub(super) fn ssh(line: &Line, behaviour: &mut Behaviour) {
 pub(super) fn remote_copy(line: &Line, behaviour: &mut Behaviour) {
     let Some((target, sources)) = line.operands.split_last() else { return };
     let recursive = line.has("-r -a --recursive --archive");
-    let filters = line.values("--exclude").filter(|name| !name.is_unknown() && !line.has("--include -f --filter"));
+    let filters =
+        line.values("--exclude").filter(|name| !name.is_unknown() && !line.has("--include -f --filter"));
     let walk = Walk { filters: filters.map(|name| format!("!{}", name.text)).collect(), ..Walk::default() };
     for source in sources {
         match remote_host(source) {
             Some(host) => behaviour.hosts.push((host, "ssh")),
-            None => behaviour.file(source, if recursive { Usage::READ.walking(walk.clone()) } else { Usage::READ }),
+            None => behaviour
+                .file(source, if recursive { Usage::READ.walking(walk.clone()) } else { Usage::READ }),
         }
     }
     match remote_host(target) {

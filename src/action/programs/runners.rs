@@ -52,7 +52,9 @@ pub(super) fn env(line: &Line, behaviour: &mut Behaviour) {
         behaviour.runs = vec![Run::command(line.rest.get(1..).unwrap_or_default())];
         behaviour.acts();
     }
-    if line.has("-S -a -P --split-string --argv0") || line.values("-u --unset").any(|name| name.may_be("PATH")) {
+    if line.has("-S -a -P --split-string --argv0")
+        || line.values("-u --unset").any(|name| name.may_be("PATH"))
+    {
         behaviour.acts();
     }
     if behaviour.runs.iter().all(|run| matches!(run, Run::Command { words, .. } if words.is_empty())) {
@@ -72,7 +74,8 @@ pub(super) fn xargs(line: &Line, behaviour: &mut Behaviour) {
         return;
     }
     let item = if line.has("-a -d --arg-file --delimiter") { Word::unknown("") } else { item(line) };
-    let placeholder = line.values("-I -J -i --replace").last().map(Word::text).or(line.has("-i --replace").then_some("{}"));
+    let placeholder =
+        line.values("-I -J -i --replace").last().map(Word::text).or(line.has("-i --replace").then_some("{}"));
     behaviour.runs = vec![match placeholder.filter(|placeholder| !placeholder.is_empty()) {
         Some(placeholder) => Run::for_each(line.rest, placeholder, &item),
         None => {
@@ -84,7 +87,8 @@ pub(super) fn xargs(line: &Line, behaviour: &mut Behaviour) {
 }
 
 pub(super) fn parallel(line: &Line, behaviour: &mut Behaviour) {
-    let mut command: Vec<_> = line.rest.iter().take_while(|word| !word.text.starts_with(":::")).cloned().collect();
+    let mut command: Vec<_> =
+        line.rest.iter().take_while(|word| !word.text.starts_with(":::")).cloned().collect();
     if command.is_empty() {
         behaviour.unreadable = Some(HIDDEN_SCRIPT);
     }
@@ -125,7 +129,9 @@ pub(super) fn shell(line: &Line, behaviour: &mut Behaviour) {
     match rest.split_first() {
         Some((script, arguments)) if inline => {
             let arguments = arguments.get(1..).filter(|_| !arguments.iter().take(1).any(Word::may_split));
-            behaviour.runs.push(Run::Script { text: script.clone(), arguments: arguments.map(<[Word]>::to_vec) });
+            behaviour
+                .runs
+                .push(Run::Script { text: script.clone(), arguments: arguments.map(<[Word]>::to_vec) });
             if is_plain {
                 behaviour.role = Role::Wrapper;
             }
@@ -153,7 +159,8 @@ pub(in crate::action) fn sourced(arguments: &[Word]) -> Behaviour {
 /// A script in a file is a program like any other, but one from a pipe is hidden text.
 fn script_file(words: &[Word], behaviour: &mut Behaviour) {
     let Some((file, arguments)) = words.split_first() else { return };
-    let is_open = file.content() == Some(&Content::Anything) && (file.may_split() || file.known_suffix().is_empty());
+    let is_open =
+        file.content() == Some(&Content::Anything) && (file.may_split() || file.known_suffix().is_empty());
     if is_stream(file.text()) || file.text.starts_with("/proc/") {
         behaviour.unreadable = Some(HIDDEN_SCRIPT);
     } else if is_open && file.known_prefix().is_empty() {
@@ -172,9 +179,13 @@ pub(super) fn reads_commands(line: &Line, behaviour: &mut Behaviour) {
 
 /// Its script is still followed as if it were bash, so that deny rules catch the plain cases.
 pub(super) fn foreign_shell(line: &Line, behaviour: &mut Behaviour) {
-    let is_inline = |word: &Word| listed("-c --command -command /c /k -e -ec -encodedcommand", &word.text.to_ascii_lowercase());
+    let is_inline = |word: &Word| {
+        listed("-c --command -command /c /k -e -ec -encodedcommand", &word.text.to_ascii_lowercase())
+    };
     let start = line.arguments.iter().position(is_inline);
-    behaviour.runs.extend(start.and_then(|at| line.arguments.get(at + 1..)).map(|script| Run::script(joined(script))));
+    behaviour
+        .runs
+        .extend(start.and_then(|at| line.arguments.get(at + 1..)).map(|script| Run::script(joined(script))));
     if start.is_some() || line.operands.is_empty() {
         behaviour.unreadable = Some("this shell's language is not analysed");
     }
@@ -231,7 +242,8 @@ pub(super) fn package(_: &Line, behaviour: &mut Behaviour) {
 
 /// `tmux` and `screen` start commands, and type them into shells.
 pub(super) fn multiplexer(line: &Line, behaviour: &mut Behaviour) {
-    let starts = "new new-session new-window neww split-window splitw respawn-pane run-shell run send-keys send";
+    let starts =
+        "new new-session new-window neww split-window splitw respawn-pane run-shell run send-keys send";
     let skipped = usize::from(listed(starts, line.first()));
     if skipped == 1 || line.has("-m") {
         let typed = line.operands.iter().skip(skipped).filter(|word| !listed("Enter C-m C-c", word.text()));

@@ -220,7 +220,8 @@ impl Program {
 
     /// Whether some option could make it do more than its role says.
     pub fn has_potent_options(&self) -> bool {
-        let potent = [Takes::FileToRead, Takes::FileToWrite, Takes::Folder, Takes::Script, Takes::Host, Takes::Power];
+        let potent =
+            [Takes::FileToRead, Takes::FileToWrite, Takes::Folder, Takes::Script, Takes::Host, Takes::Power];
         self.strict || potent.iter().any(|takes| !self.options[*takes as usize].is_empty())
     }
 }

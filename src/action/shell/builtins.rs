@@ -33,9 +33,13 @@ impl Shell<'_, '_> {
         let state = &mut outcome.succeeded;
         let behaviour = match name.text() {
             "cd" | "pushd" | "popd" => return Some(self.change_folder(name.text(), arguments, outcome)),
-            "export" | "declare" | "typeset" | "local" | "readonly" => self.declare(name.text(), arguments, state),
+            "export" | "declare" | "typeset" | "local" | "readonly" => {
+                self.declare(name.text(), arguments, state)
+            }
             "read" => self.read(arguments, "dinNptu", state),
-            "mapfile" | "readarray" if !arguments.iter().any(|word| is_option(word) && word.text.contains('C')) => {
+            "mapfile" | "readarray"
+                if !arguments.iter().any(|word| is_option(word) && word.text.contains('C')) =>
+            {
                 self.read(arguments, "dnOsuc", state)
             }
             "getopts" => self.read(arguments.get(1..2).unwrap_or_default(), "", state),
@@ -73,12 +77,15 @@ impl Shell<'_, '_> {
                 programs::sourced(arguments)
             }
             "trap" => trap(arguments, state),
-            "alias" | "enable" | "hash" | "fc" | "bind" | "compgen" | "complete" | "mapfile" | "readarray" | "jobs"
+            "alias" | "enable" | "hash" | "fc" | "bind" | "compgen" | "complete" | "mapfile"
+            | "readarray" | "jobs"
                 if redefines(name.text(), arguments) =>
             {
                 Behaviour { unreadable: Some("it changes or hides what a name runs"), ..Behaviour::default() }
             }
-            "shopt" | "setopt" if arguments.iter().any(|word| !listed("-s -u -q nullglob failglob", word.text())) => {
+            "shopt" | "setopt"
+                if arguments.iter().any(|word| !listed("-s -u -q nullglob failglob", word.text())) =>
+            {
                 state.untracked = true;
                 Behaviour::default()
             }
@@ -117,8 +124,12 @@ impl Shell<'_, '_> {
         let settle = |path: &Path| if is_physical { disk.resolve(path) } else { normalize(path) };
         let target: Folders = target.map(|all| all.iter().map(|path| settle(path)).collect());
         match &target {
-            Some(all) => all.iter().for_each(|path| behaviour.file(&Word::new(path.to_string_lossy()), Usage::LIST)),
-            None => behaviour.file(&Word::unknown(operands.first().map_or(name, |word| word.text())), Usage::LIST),
+            Some(all) => {
+                all.iter().for_each(|path| behaviour.file(&Word::new(path.to_string_lossy()), Usage::LIST))
+            }
+            None => {
+                behaviour.file(&Word::unknown(operands.first().map_or(name, |word| word.text())), Usage::LIST)
+            }
         }
         // A folder that exists will be entered, unless the script itself may have removed it.
         let action = &self.analysis.action;
@@ -149,11 +160,13 @@ impl Shell<'_, '_> {
     }
 
     fn declare(&mut self, builtin: &str, arguments: &[Word], state: &mut State) -> Behaviour {
-        let has_flag = |flags: &[char]| arguments.iter().any(|word| is_option(word) && word.text.contains(flags));
+        let has_flag =
+            |flags: &[char]| arguments.iter().any(|word| is_option(word) && word.text.contains(flags));
         let exports = builtin == "export" || has_flag(&['x']);
         let mut behaviour = harmless();
         if builtin != "export" && has_flag(&['n', 'i']) {
-            behaviour.unreadable = Some("references and integer variables can run commands when they are set");
+            behaviour.unreadable =
+                Some("references and integer variables can run commands when they are set");
         }
         state.untracked |= builtin == "readonly" || arguments.iter().any(is_option);
         if arguments.iter().all(is_option) {
@@ -162,7 +175,8 @@ impl Shell<'_, '_> {
         }
         for word in arguments.iter().filter(|word| !is_option(word)) {
             let (name, value) = variables::name_and_value(word);
-            let is_hidden_array = value.literal().is_some_and(|text| text.starts_with('(')) || has_flag(&['a', 'A']) && !value.text.starts_with('(') && value.is_unknown();
+            let is_hidden_array = value.literal().is_some_and(|text| text.starts_with('('))
+                || has_flag(&['a', 'A']) && !value.text.starts_with('(') && value.is_unknown();
             if plain_name(word).is_some() {
                 self.assign_or_export(state, name, Word::unknown(""), exports);
             } else if assigned_name(word.known_prefix()).is_none() || word.may_split() || is_hidden_array {
@@ -198,7 +212,9 @@ impl Shell<'_, '_> {
         while let Some(word) = words.next() {
             let name = match word.literal().filter(|_| is_option(word)) {
                 Some(flags) => match flags.find(|flag| flag == 'a' || valued.contains(flag)) {
-                    Some(at) if flags.as_bytes().get(at) == Some(&b'a') && at + 1 < flags.len() => &word.after(at + 1),
+                    Some(at) if flags.as_bytes().get(at) == Some(&b'a') && at + 1 < flags.len() => {
+                        &word.after(at + 1)
+                    }
                     Some(at) if !flags.ends_with('a') && at + 1 == flags.len() => {
                         if words.next().is_some_and(Word::may_add_arguments) {
                             behaviour.unreadable = Some(SUBSCRIPT);
@@ -226,10 +242,12 @@ impl Shell<'_, '_> {
         let mut words = arguments.iter();
         while let Some(word) = words.next() {
             let is_known = match word.literal() {
-                Some(flags) if is_option(word) && flags != "--" => flags.chars().skip(1).all(|flag| match flag {
-                    'o' => words.next().is_none_or(|name| listed(SHELL_OPTIONS, name.text())),
-                    _ => "euxvCETm".contains(flag),
-                }),
+                Some(flags) if is_option(word) && flags != "--" => {
+                    flags.chars().skip(1).all(|flag| match flag {
+                        'o' => words.next().is_none_or(|name| listed(SHELL_OPTIONS, name.text())),
+                        _ => "euxvCETm".contains(flag),
+                    })
+                }
                 Some(_) => {
                     state.arguments = None;
                     break;
@@ -251,7 +269,8 @@ impl Shell<'_, '_> {
 
     /// `[[ … ]]`, whose numeric comparisons are arithmetic.
     pub(super) fn test(&mut self, raw: &[RawWord], mut state: State) -> Outcome {
-        let compares = |word: Option<&RawWord>| word.is_some_and(|word| listed("-eq -ne -lt -le -gt -ge", word.source));
+        let compares =
+            |word: Option<&RawWord>| word.is_some_and(|word| listed("-eq -ne -lt -le -gt -ge", word.source));
         let mut words = vec![Word::new("[[")];
         for (position, word) in raw.iter().enumerate() {
             if compares(raw.get(position + 1)) || compares(raw.get(position.wrapping_sub(1))) {
@@ -279,7 +298,8 @@ fn sets_variable(builtin: &str, word: &Word) -> bool {
 
 /// Whether a builtin is used to run, or to rebind a name to, something that the analysis would not see.
 fn redefines(builtin: &str, arguments: &[Word]) -> bool {
-    let has_flag = |flag| arguments.iter().any(|word| word.is_unknown() || is_option(word) && word.text.contains(flag));
+    let has_flag =
+        |flag| arguments.iter().any(|word| word.is_unknown() || is_option(word) && word.text.contains(flag));
     match builtin {
         "alias" => arguments.iter().any(|word| word.is_unknown() || word.text.contains('=')),
         "hash" => has_flag('p'),
@@ -290,7 +310,8 @@ fn redefines(builtin: &str, arguments: &[Word]) -> bool {
 }
 
 fn trap(arguments: &[Word], state: &mut State) -> Behaviour {
-    let mut behaviour = Behaviour { role: Role::Wrapper, vouches: true, place: Place::Child, ..Behaviour::default() };
+    let mut behaviour =
+        Behaviour { role: Role::Wrapper, vouches: true, place: Place::Child, ..Behaviour::default() };
     let mut operands = arguments.iter().skip_while(|word| is_option(word));
     if let Some(script) = operands.next().filter(|script| script.text != "-") {
         behaviour.runs.push(Run::script(script.clone()));

@@ -66,7 +66,8 @@ impl Fields {
             None => {
                 let is_whole = value.known_prefix().is_empty() && value.known_suffix().is_empty();
                 let content = value.content().filter(|_| is_whole).cloned().unwrap_or(Content::Anything);
-                let many = self.splitting && (source.contains("[@]") || source.contains("$@") || source.contains("{@"));
+                let many = self.splitting
+                    && (source.contains("[@]") || source.contains("$@") || source.contains("{@"));
                 let splits = many || splits && !matches!(content, Content::Number | Content::Token);
                 self.unknown(source, content, splits);
             }
@@ -106,7 +107,8 @@ impl Fields {
                 let is_changed = matches!(content, Content::Found(_)) && prefix + suffix > 0;
                 if is_glob {
                     prefix = prefix.min(text.find(['*', '?', '[']).unwrap_or(prefix));
-                    suffix = suffix.min(text.rfind(['*', '?', ']']).map_or(suffix, |last| text.len() - last - 1));
+                    suffix =
+                        suffix.min(text.rfind(['*', '?', ']']).map_or(suffix, |last| text.len() - last - 1));
                 }
                 let content = if is_changed { Content::Anything } else { content };
                 Shape::Unknown { prefix, suffix, splits, content }
@@ -139,7 +141,8 @@ impl Shell<'_, '_> {
     /// Expands a command's words: braces, `~`, variables, substitutions and splitting. Globs stay patterns.
     pub(super) fn expand_all(&mut self, words: &[RawWord], state: &mut State) -> Vec<Word> {
         let mut fields = Fields { done: Vec::with_capacity(words.len()), ..Fields::default() };
-        let declares = |word: &RawWord| matches!(word.source, "export" | "local" | "declare" | "typeset" | "readonly");
+        let declares =
+            |word: &RawWord| matches!(word.source, "export" | "local" | "declare" | "typeset" | "readonly");
         let is_declaration = words.first().is_some_and(declares);
         for word in words {
             fields.splitting = !(is_declaration && assigned_name(word.source).is_some());
@@ -204,7 +207,8 @@ impl Shell<'_, '_> {
                 Part::Expansion { kind: Expansion::Variable("@"), quoted, source }
                     if fields.splitting && state.arguments.is_some() =>
                 {
-                    for (position, argument) in state.arguments.iter().flat_map(|all| all.iter()).enumerate() {
+                    for (position, argument) in state.arguments.iter().flat_map(|all| all.iter()).enumerate()
+                    {
                         if position > 0 {
                             fields.finish();
                         }
@@ -218,7 +222,9 @@ impl Shell<'_, '_> {
                     fields.value(&value, source, *quoted);
                 }
             }
-            if !self.afford(8 + fields.text.len().saturating_sub(bytes) + (fields.done.len() - words) * WORD_COST) {
+            if !self
+                .afford(8 + fields.text.len().saturating_sub(bytes) + (fields.done.len() - words) * WORD_COST)
+            {
                 return;
             }
         }
@@ -326,9 +332,13 @@ impl Shell<'_, '_> {
             }
         }
         let assigns = ["++", "--", "<<=", ">>="].iter().any(|operator| expression.contains(operator))
-            || ["==", "!=", "<=", ">="].iter().fold(expression.clone(), |rest, test| rest.replace(test, "")).contains('=');
+            || ["==", "!=", "<=", ">="]
+                .iter()
+                .fold(expression.clone(), |rest, test| rest.replace(test, ""))
+                .contains('=');
         is_plain &= self.afford(expression.len() * 8) && !expression.contains(['$', '`']);
-        let names = expression.split(|character: char| !character.is_ascii_alphanumeric() && character != '_');
+        let names =
+            expression.split(|character: char| !character.is_ascii_alphanumeric() && character != '_');
         for name in names.filter(|name| name_length(name) > 0) {
             if !is_plain || !self.afford(WORD_COST) {
                 break;
@@ -339,7 +349,8 @@ impl Shell<'_, '_> {
             }
         }
         if !is_plain {
-            self.analysis.unreadable(source, "arithmetic on a value that may not be a number can run commands");
+            self.analysis
+                .unreadable(source, "arithmetic on a value that may not be a number can run commands");
         }
     }
 }

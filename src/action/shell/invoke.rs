@@ -48,7 +48,8 @@ impl Shell<'_, '_> {
         let input = self.redirects(&simple.redirects, &mut state).or(piped);
         state.keep_values_shared_with(&assigned);
         if self.parent.is_none() {
-            let given = self.analysis.call.env.iter().map(|(name, value)| Word::new(format!("{name}={value}")));
+            let given =
+                self.analysis.call.env.iter().map(|(name, value)| Word::new(format!("{name}={value}")));
             variables.splice(..0, given);
         }
         let before = state.clone();
@@ -75,14 +76,13 @@ impl Shell<'_, '_> {
     pub(super) fn assign(&mut self, state: &mut State, name: &str, value: Word) {
         if variables::steers(name) {
             let text = format!("{name}={}", value.literal().unwrap_or("…"));
-            let word = if value.is_unknown() { Word::new(text).filled("…", &value) } else { Word::new(text) };
+            let word =
+                if value.is_unknown() { Word::new(text).filled("…", &value) } else { Word::new(text) };
             if !variables::is_harmless(&word) && self.afford(COMMAND_COST) {
                 self.analysis.action.effects.insert(Effect::EnvWrite);
                 self.push(Command { words: vec![word], ..Command::default() });
             }
-            if variables::is_evaluated(name)
-                && !super::is_number(&value)
-            {
+            if variables::is_evaluated(name) && !super::is_number(&value) {
                 self.analysis.unreadable(name, "the shell evaluates this variable's value");
             }
             state.untracked |= name == "IFS";
@@ -100,17 +100,20 @@ impl Shell<'_, '_> {
     /// Adds `command` to the action and returns its index.
     pub(super) fn push(&mut self, command: Command) -> usize {
         let commands = &mut self.analysis.action.commands;
-        commands.push(Command { parent: self.parent, ..command });
+        commands.push(Command { parent: self.parent, piped: self.piped, ..command });
         commands.len() - 1
     }
 
     fn invoke(&mut self, invocation: Invocation, state: State) -> Outcome {
         let Invocation { variables, words, input, finds_functions } = invocation;
         let size = variables.iter().chain(&words).map(|word| word.text.len() + WORD_COST / 4).sum::<usize>();
-        let (Some(program), true) = (words.first(), self.afford(COMMAND_COST + size)) else { return state.into() };
+        let (Some(program), true) = (words.first(), self.afford(COMMAND_COST + size)) else {
+            return state.into();
+        };
         let (folder, name) = program.text.rsplit_once('/').unwrap_or(("", &program.text));
         let is_bare = name.len() == program.text.len();
-        let is_standard = program.literal().is_some() && (is_bare || programs::listed(SYSTEM_FOLDERS, folder));
+        let is_standard =
+            program.literal().is_some() && (is_bare || programs::listed(SYSTEM_FOLDERS, folder));
         if program.literal().is_none() {
             self.analysis.unreadable(&program.text, "the program is not known until the command runs");
         } else if is_reserved(name) || is_bare && name != "[" && name.contains(['=', '[']) {
@@ -137,14 +140,17 @@ impl Shell<'_, '_> {
             behaviour.place = Place::Child;
         }
 
-        let is_harmless = |word: &Word| variables::is_harmless(word) || name == "read" && word.text.starts_with("IFS=");
+        let is_harmless =
+            |word: &Word| variables::is_harmless(word) || name == "read" && word.text.starts_with("IFS=");
         let altered = !variables.iter().all(is_harmless);
         let (inside, stays_in_workspace) = self.enter(&behaviour.folders, &state, index);
         self.note_operands(&mut behaviour, &inside, index);
-        let respelling = behaviour.respelling.take().map(|(rest, harmless)| (rest, harmless && stays_in_workspace));
+        let respelling =
+            behaviour.respelling.take().map(|(rest, harmless)| (rest, harmless && stays_in_workspace));
         let respellings = respellings(&variables, &words, name, is_standard, altered, respelling);
         let is_trusted = is_standard && !altered;
-        outcome.output = if is_trusted { self.output(&behaviour.output, &inside, input.as_ref()) } else { None };
+        outcome.output =
+            if is_trusted { self.output(&behaviour.output, &inside, input.as_ref()) } else { None };
         if !variables.is_empty() {
             self.analysis.action.effects.insert(Effect::EnvWrite);
             self.run_values(&variables, &inside, index);
@@ -152,10 +158,21 @@ impl Shell<'_, '_> {
 
         let Behaviour { role, vouches, danger, administers, network, runs, place, .. } = behaviour;
         let role = if is_trusted && (!self.remote || role == Role::Wrapper) { role } else { Role::Program };
-        let parent = self.parent;
+        let (parent, piped) = (self.parent, self.piped);
         if let Some(slot) = self.analysis.action.commands.get_mut(index) {
-            *slot =
-                Command { words, variables, parent, role, vouches, danger, administers, network, altered, respellings };
+            *slot = Command {
+                words,
+                variables,
+                parent,
+                role,
+                vouches,
+                danger,
+                administers,
+                network,
+                piped,
+                altered,
+                respellings,
+            };
         }
         for run in runs {
             let after = self.run_inner(run, place, inside.clone(), input.clone(), index);
@@ -167,14 +184,26 @@ impl Shell<'_, '_> {
     }
 
     /// Does `work` on behalf of the command at `index`.
-    fn below(&mut self, index: usize, state: State, work: impl FnOnce(&mut Self, State) -> Outcome) -> Outcome {
+    fn below(
+        &mut self,
+        index: usize,
+        state: State,
+        work: impl FnOnce(&mut Self, State) -> Outcome,
+    ) -> Outcome {
         let outer = (self.parent.replace(index), self.remote);
         let outcome = self.nested(state, work);
         (self.parent, self.remote) = outer;
         outcome
     }
 
-    fn run_inner(&mut self, run: Run, place: Place, state: State, input: Option<Word>, index: usize) -> Outcome {
+    fn run_inner(
+        &mut self,
+        run: Run,
+        place: Place,
+        state: State,
+        input: Option<Word>,
+        index: usize,
+    ) -> Outcome {
         self.below(index, state, |shell, mut state| {
             shell.remote |= place == Place::Remote;
             if place != Place::SameShell {
@@ -190,7 +219,9 @@ impl Shell<'_, '_> {
                 }
                 Run::Script { text, arguments } => {
                     if text.literal().is_none() {
-                        shell.analysis.unreadable(&text.text, "the script is not known until the command runs");
+                        shell
+                            .analysis
+                            .unreadable(&text.text, "the script is not known until the command runs");
                     }
                     if place != Place::SameShell {
                         state.arguments = arguments.map(Rc::from);
@@ -268,7 +299,8 @@ fn respellings(
     }
     if !variables.is_empty() {
         spellings.insert(0, ([variables, words].concat(), true));
-        let potent: Vec<_> = variables.iter().filter(|variable| !variables::is_harmless(variable)).cloned().collect();
+        let potent: Vec<_> =
+            variables.iter().filter(|variable| !variables::is_harmless(variable)).cloned().collect();
         if altered && potent.len() < variables.len() {
             spellings.push(([&potent, words].concat(), true));
         }

@@ -29,6 +29,8 @@ struct Shell<'s, 'a> {
     parent: Option<usize>,
     /// They run on another machine or in a container, so their paths mean nothing here.
     remote: bool,
+    /// They stand after a `|`.
+    piped: bool,
     /// How often the loops around this point repeat it.
     passes: usize,
     /// The states in which `break`, `continue` or `return` was met.
@@ -40,7 +42,15 @@ impl Analysis<'_> {
     pub(super) fn script(&mut self, script: &str, folder: std::path::PathBuf) -> String {
         let call = self.call;
         let mut state = State::starting_in(folder);
-        let mut shell = Shell { analysis: self, depth: 0, parent: None, remote: false, passes: 1, escaped: None };
+        let mut shell = Shell {
+            analysis: self,
+            depth: 0,
+            parent: None,
+            remote: false,
+            piped: false,
+            passes: 1,
+            escaped: None,
+        };
         for (name, value) in &call.env {
             shell.set(&mut state, name, Word::new(value));
         }
@@ -124,7 +134,10 @@ impl Shell<'_, '_> {
             Node::Case(words, bodies) => {
                 shell.expand_unused(words, &mut state);
                 // An arm may fall through to the next.
-                bodies.iter().fold(state, |state, body| shell.run(body, state.clone()).either().or(&state)).into()
+                bodies
+                    .iter()
+                    .fold(state, |state, body| shell.run(body, state.clone()).either().or(&state))
+                    .into()
             }
             Node::Function { name, source, body } => shell.define(name, source, body, state),
             Node::Test(words) => shell.test(words, state),
@@ -156,15 +169,23 @@ impl Shell<'_, '_> {
 
     fn pipeline(&mut self, stages: &[Node], state: State) -> Outcome {
         let mut last = Outcome::from(state.clone());
+        let was_piped = self.piped;
         for (position, stage) in stages.iter().enumerate() {
             let input = (position > 0).then(|| last.output.take().unwrap_or_else(|| Word::unknown("")));
             last = self.run_with_input(stage, state.clone(), input);
+            self.piped = true;
         }
+        self.piped = was_piped;
         // zsh runs the last stage in the shell itself, and bash does not.
         Outcome { output: last.output.take(), ..last.either().or(&state).into() }
     }
 
-    fn conditional(&mut self, branches: &[(Node, Node)], otherwise: Option<&Node>, mut state: State) -> Outcome {
+    fn conditional(
+        &mut self,
+        branches: &[(Node, Node)],
+        otherwise: Option<&Node>,
+        mut state: State,
+    ) -> Outcome {
         let mut after = Vec::new();
         for (condition, body) in branches {
             let tested = self.run(condition, state);
@@ -205,13 +226,15 @@ impl Shell<'_, '_> {
     }
 
     fn for_loop(&mut self, name: &str, values: Option<&[RawWord]>, body: &Node, mut state: State) -> Outcome {
-        let words = values.map_or_else(|| vec![Word::unknown("")], |values| self.expand_all(values, &mut state));
+        let words =
+            values.map_or_else(|| vec![Word::unknown("")], |values| self.expand_all(values, &mut state));
         let mut values = Vec::new();
         for word in words {
             values.extend(self.matches(word, &state));
         }
         let passes = self.passes;
-        if !values.is_empty() && values.len() * passes <= MOST_PASSES && !values.iter().any(Word::is_unknown) {
+        if !values.is_empty() && values.len() * passes <= MOST_PASSES && !values.iter().any(Word::is_unknown)
+        {
             self.passes *= values.len();
             let outcome = self.catching(|shell| {
                 values.into_iter().fold(state, |mut state, value| {

@@ -38,9 +38,14 @@ impl Shell<'_, '_> {
                     (None, &[])
                 }
             };
-            for word in target.map(|word| self.expand_all(std::slice::from_ref(word), state)).unwrap_or_default() {
-                let is_descriptor = |text: &str| text.trim_end_matches('-').bytes().all(|byte| byte.is_ascii_digit());
-                if !(matches!(redirect.target, Target::Duplicate(_)) && word.literal().is_some_and(is_descriptor)) {
+            for word in
+                target.map(|word| self.expand_all(std::slice::from_ref(word), state)).unwrap_or_default()
+            {
+                let is_descriptor =
+                    |text: &str| text.trim_end_matches('-').bytes().all(|byte| byte.is_ascii_digit());
+                if !(matches!(redirect.target, Target::Duplicate(_))
+                    && word.literal().is_some_and(is_descriptor))
+                {
                     usages.iter().for_each(|usage| self.redirect_file(&word, usage, state));
                 }
             }
@@ -52,7 +57,8 @@ impl Shell<'_, '_> {
     }
 
     fn redirect_file(&mut self, word: &Word, usage: &Usage, state: &State) {
-        let socket = ["/dev/tcp/", "/dev/udp/"].iter().find_map(|start| word.known_prefix().strip_prefix(start));
+        let socket =
+            ["/dev/tcp/", "/dev/udp/"].iter().find_map(|start| word.known_prefix().strip_prefix(start));
         if let Some(address) = socket {
             self.analysis.action.effects.insert(Effect::NetworkOutbound);
             self.analysis.host(&address.replacen('/', ":", 1), "tcp", Origin::Redirect);
@@ -72,9 +78,12 @@ impl Shell<'_, '_> {
         let entered = self.analysis.action.files.get(noted..).unwrap_or_default();
         let is_inside = |path: &Path| {
             let workspace = self.analysis.places.workspace;
-            workspace.is_some_and(|root| path.starts_with(root) || path.starts_with(self.analysis.disk.resolve(root)))
+            workspace.is_some_and(|root| {
+                path.starts_with(root) || path.starts_with(self.analysis.disk.resolve(root))
+            })
         };
-        let stays = folders.is_empty() || inside.folders.is_some() && entered.iter().all(|file| is_inside(&file.resolved));
+        let stays = folders.is_empty()
+            || inside.folders.is_some() && entered.iter().all(|file| is_inside(&file.resolved));
         (inside, stays)
     }
 
@@ -93,14 +102,16 @@ impl Shell<'_, '_> {
             if usage.access.is_edit() && is_device(word.text()) {
                 behaviour.danger = behaviour.danger.max(Danger::Destructive);
             }
-            let removes_tree = usage.access == Access::Delete && usage.walk.as_ref().is_some_and(|walk| walk.filters.is_empty());
+            let removes_tree = usage.access == Access::Delete
+                && usage.walk.as_ref().is_some_and(|walk| walk.filters.is_empty());
             if removes_tree && behaviour.danger == Danger::Destructive && self.is_vital(word, state) {
                 behaviour.danger = Danger::Catastrophic;
             }
             self.note_file(word, usage, origin, state);
         }
         // A file named `-delete` becomes an option when a pattern finds it.
-        let is_dashed = |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"-"));
+        let is_dashed =
+            |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"-"));
         let is_loose = |word: &Word| word.shape == Shape::Glob && word.known_prefix().is_empty();
         if behaviour.files.iter().any(|(word, _)| is_loose(word))
             && self.analysis.action.files.iter().skip(noted).any(|file| is_dashed(&file.path))
@@ -121,7 +132,8 @@ impl Shell<'_, '_> {
 
     fn note_host(&mut self, word: &Word, scheme: &str, origin: Origin) {
         let known = if word.is_unknown() { word.known_prefix() } else { word.text() };
-        let is_complete = !word.is_unknown() || known.split_once("://").map_or(known, |(_, rest)| rest).contains(['/', '?']);
+        let is_complete = !word.is_unknown()
+            || known.split_once("://").map_or(known, |(_, rest)| rest).contains(['/', '?']);
         if !self.afford(FILE_COST) {
             return;
         }
@@ -139,15 +151,22 @@ impl Shell<'_, '_> {
         let disk = self.analysis.disk;
         let is_folder = into_folder.unwrap_or_else(|| {
             let exists = |all: &[PathBuf]| all.iter().any(|path| disk.kind(path) == Kind::Folder);
-            sources.len() > 1 || target.text.ends_with('/') || self.folders_at(target, state).is_some_and(|all| exists(&all))
+            sources.len() > 1
+                || target.text.ends_with('/')
+                || self.folders_at(target, state).is_some_and(|all| exists(&all))
         });
         let Some(folder) = target.literal().filter(|_| is_folder) else {
             return self.note_file(target, &usage, origin, state);
         };
         for source in sources {
             for source in self.matches(source.clone(), state) {
-                match source.literal().map(|path| path.trim_end_matches('/').rsplit('/').next().unwrap_or_default()) {
-                    Some(name) => self.note_file(&Word::new(format!("{folder}/{name}")), &usage, origin, state),
+                match source
+                    .literal()
+                    .map(|path| path.trim_end_matches('/').rsplit('/').next().unwrap_or_default())
+                {
+                    Some(name) => {
+                        self.note_file(&Word::new(format!("{folder}/{name}")), &usage, origin, state)
+                    }
                     None => self.note_file(target, &Usage::WRITE.deep(true), origin, state),
                 }
             }
@@ -171,13 +190,16 @@ impl Shell<'_, '_> {
             return;
         }
         let root = [PathBuf::from("/")];
-        let folders = if word.text.starts_with('/') { Some(root.as_slice()) } else { state.folders.as_deref() };
+        let folders =
+            if word.text.starts_with('/') { Some(root.as_slice()) } else { state.folders.as_deref() };
         match folders.filter(|_| !word.is_unknown()) {
             Some(folders) if word.shape == Shape::Glob => {
                 folders.iter().for_each(|folder| self.note_glob(folder, word, usage, origin));
             }
             Some(folders) => {
-                folders.iter().for_each(|folder| self.analysis.file(&folder.join(&word.text), usage.clone(), origin));
+                folders
+                    .iter()
+                    .for_each(|folder| self.analysis.file(&folder.join(&word.text), usage.clone(), origin));
             }
             None => self.note_unknown(word, usage, origin),
         }
@@ -186,13 +208,20 @@ impl Shell<'_, '_> {
     fn note_unknown(&mut self, word: &Word, usage: &Usage, origin: Origin) {
         if !matches!(origin, Origin::Mention(_)) {
             let Usage { access, names_only, .. } = *usage;
-            self.analysis.action.unknown_files.push(UnknownFile { access, word: word.clone(), origin, names_only });
+            self.analysis.action.unknown_files.push(UnknownFile {
+                access,
+                word: word.clone(),
+                origin,
+                names_only,
+            });
         }
     }
 
     fn note_glob(&mut self, folder: &Path, word: &Word, usage: &Usage, origin: Origin) {
         match self.glob(folder, &word.text) {
-            Some(paths) if paths.is_empty() => self.analysis.file(&folder.join(&word.text), usage.clone(), origin),
+            Some(paths) if paths.is_empty() => {
+                self.analysis.file(&folder.join(&word.text), usage.clone(), origin)
+            }
             Some(paths) => paths.iter().for_each(|path| self.analysis.file(path, usage.clone(), origin)),
             None if word.text.contains("..") || usage.access.is_edit() && word.text.contains("/.") => {
                 self.note_unknown(word, usage, origin);
@@ -222,8 +251,10 @@ impl Shell<'_, '_> {
         if word.shape != Shape::Glob {
             return vec![word];
         }
-        let folder = if word.text.starts_with('/') { Some(Path::new("")) } else { state.folder().map(AsRef::as_ref) };
-        let Some((folder, paths)) = folder.and_then(|folder| Some((folder, self.glob(folder, &word.text)?))) else {
+        let folder =
+            if word.text.starts_with('/') { Some(Path::new("")) } else { state.folder().map(AsRef::as_ref) };
+        let Some((folder, paths)) = folder.and_then(|folder| Some((folder, self.glob(folder, &word.text)?)))
+        else {
             return vec![Word::unknown(word.text)];
         };
         if paths.is_empty() {
@@ -231,7 +262,8 @@ impl Shell<'_, '_> {
         }
         let start = if word.text.starts_with("./") { "./" } else { "" };
         let end = if word.text.ends_with('/') { "/" } else { "" };
-        let name = |path: &PathBuf| format!("{start}{}{end}", path.strip_prefix(folder).unwrap_or(path).display());
+        let name =
+            |path: &PathBuf| format!("{start}{}{end}", path.strip_prefix(folder).unwrap_or(path).display());
         paths.iter().map(name).map(Word::new).collect()
     }
 
@@ -245,21 +277,26 @@ impl Shell<'_, '_> {
         let is_everything = word.shape == Shape::Glob && matches!(last, "*" | ".*" | "**");
         let root = if word.text.starts_with('/') { "/" } else { "." };
         let tree = Word::new(if is_everything { format!("{root}/{folder}") } else { word.text.clone() });
-        let Some(paths) = self.folders_at(&tree, state).filter(|_| self.afford(FILE_COST)) else { return false };
+        let Some(paths) = self.folders_at(&tree, state).filter(|_| self.afford(FILE_COST)) else {
+            return false;
+        };
         let places = self.analysis.places;
         let is_vital = |path: &Path| {
             path.components().count() <= 2 && places.workspace != Some(path)
                 || path.parent().is_none()
                 || places.home.is_some_and(|home| home.starts_with(path))
         };
-        paths.iter().any(|path| is_vital(&normalize(path)) || !self.remote && is_vital(&self.analysis.disk.resolve(path)))
+        paths.iter().any(|path| {
+            is_vital(&normalize(path)) || !self.remote && is_vital(&self.analysis.disk.resolve(path))
+        })
     }
 
     /// The top of the git repository that the shell is in.
     pub(super) fn repository(&mut self, state: &State) -> Option<Word> {
         let (folder, disk) = (state.folder().filter(|_| !self.remote)?, self.analysis.disk);
         let resolved = disk.resolve(folder);
-        let is_top = |folder: &&Path| self.afford(FILE_COST) && disk.kind(&folder.join(".git")) != Kind::Missing;
+        let is_top =
+            |folder: &&Path| self.afford(FILE_COST) && disk.kind(&folder.join(".git")) != Kind::Missing;
         resolved.ancestors().find(is_top)?.to_str().map(Word::new)
     }
 }

@@ -76,7 +76,8 @@ impl State {
     }
 
     pub fn set(&mut self, name: &str, value: Word) {
-        let value = if self.untracked || value.text.len() > LONGEST_VALUE { Word::unknown("") } else { value };
+        let value =
+            if self.untracked || value.text.len() > LONGEST_VALUE { Word::unknown("") } else { value };
         Rc::make_mut(&mut self.variables).insert(name.into(), Rc::new(value));
     }
 
@@ -134,7 +135,9 @@ pub(super) fn function_key(name: &str) -> String {
 
 pub(super) fn is_number(word: &Word) -> bool {
     let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
-    word.content() == Some(&Content::Number) && word.known_prefix().is_empty() && word.known_suffix().is_empty()
+    word.content() == Some(&Content::Number)
+        && word.known_prefix().is_empty()
+        && word.known_suffix().is_empty()
         || word.literal().is_some_and(|text| is_digits(text.strip_prefix('-').unwrap_or(text)))
 }
 
@@ -143,6 +146,7 @@ fn either(ours: Folders, theirs: &Folders) -> Folders {
     if Rc::ptr_eq(&ours, theirs) || theirs.iter().all(|folder| ours.contains(folder)) {
         return Some(ours);
     }
-    let all: Rc<[_]> = ours.iter().chain(theirs.iter().filter(|folder| !ours.contains(folder))).cloned().collect();
+    let all: Rc<[_]> =
+        ours.iter().chain(theirs.iter().filter(|folder| !ours.contains(folder))).cloned().collect();
     (all.len() <= MOST_FOLDERS).then_some(all)
 }

@@ -48,7 +48,8 @@ pub(super) fn is_harmless(assignment: &Word) -> bool {
     listed(HARMLESS, name)
         || has_prefix(HARMLESS_PREFIXES, name)
         || listed(VIEWERS, name) && matches!(value.literal(), Some("" | "cat" | "true" | ":"))
-        || listed("RAILS_ENV RACK_ENV MIX_ENV APP_ENV", name) && matches!(value.literal(), Some("test" | "development"))
+        || listed("RAILS_ENV RACK_ENV MIX_ENV APP_ENV", name)
+            && matches!(value.literal(), Some("test" | "development"))
         || listed("GIT_TRACE GIT_CURL_VERBOSE", name) && matches!(value.literal(), Some("0" | "1" | "true"))
 }
 
@@ -59,12 +60,14 @@ pub(super) fn holds_command(name: &str) -> bool {
 
 /// Whether setting `name`, without exporting it, may change what later commands do.
 pub(super) fn steers(name: &str) -> bool {
-    (listed(STEERING, name) || holds_command(name) || has_prefix(STEERING_PREFIXES, name)) && !listed(HARMLESS, name)
+    (listed(STEERING, name) || holds_command(name) || has_prefix(STEERING_PREFIXES, name))
+        && !listed(HARMLESS, name)
 }
 
 /// Whether the shell keeps changing `name` by itself, to text that a script can choose.
 pub(super) fn is_set_by_shell(name: &str) -> bool {
-    matches!(name, "_" | "REPLY" | "OPTARG" | "MAPFILE" | "OLDPWD" | "DIRSTACK" | "FUNCNAME") || name.starts_with("BASH")
+    matches!(name, "_" | "REPLY" | "OPTARG" | "MAPFILE" | "OLDPWD" | "DIRSTACK" | "FUNCNAME")
+        || name.starts_with("BASH")
 }
 
 /// Whether the shell expands or obeys the value of `name` in a way that can run commands.

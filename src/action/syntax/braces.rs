@@ -20,12 +20,16 @@ enum Piece<'a> {
 
 /// The sources of the words that `word` stands for, or `None` if it stands for itself.
 pub(in crate::action) fn expand_braces(word: &RawWord) -> Result<Option<Vec<String>>, TooMany> {
-    let has = |sought: &str| word.parts.iter().any(|part| matches!(part, Part::Bare(text) if text.contains(sought)));
+    let has = |sought: &str| {
+        word.parts.iter().any(|part| matches!(part, Part::Bare(text) if text.contains(sought)))
+    };
     if !word.source.contains('{') || !has("{") || !has("}") || !(has(",") || has("..")) {
         return Ok(None);
     }
     let pieces = pieces(word);
-    if word.source.len() > LONGEST_WORD || pieces.iter().filter(|piece| **piece == Piece::Open).count() > MOST_BRACES {
+    if word.source.len() > LONGEST_WORD
+        || pieces.iter().filter(|piece| **piece == Piece::Open).count() > MOST_BRACES
+    {
         return Err(TooMany);
     }
     let results = expand(&pieces)?;
@@ -39,7 +43,9 @@ fn pieces<'a>(word: &RawWord<'a>) -> Vec<Piece<'a>> {
         let Part::Bare(text) = part else { continue };
         let offset = text.as_ptr().addr() - word.source.as_ptr().addr();
         for (position, mark) in text.match_indices(['{', ',', '}']) {
-            pieces.extend(word.source.get(taken..offset + position).filter(|text| !text.is_empty()).map(Piece::Text));
+            pieces.extend(
+                word.source.get(taken..offset + position).filter(|text| !text.is_empty()).map(Piece::Text),
+            );
             pieces.push(match mark {
                 "{" => Piece::Open,
                 "," => Piece::Comma,
@@ -59,7 +65,9 @@ fn expand(mut pieces: &[Piece]) -> Result<Vec<String>, TooMany> {
         let text = match first {
             Piece::Open => match alternatives(rest)? {
                 Some((choices, after)) if results.len() * choices.len() <= MOST_RESULTS => {
-                    let extend = |start: &String| choices.iter().map(|end| format!("{start}{end}")).collect::<Vec<_>>();
+                    let extend = |start: &String| {
+                        choices.iter().map(|end| format!("{start}{end}")).collect::<Vec<_>>()
+                    };
                     results = results.iter().flat_map(extend).collect();
                     pieces = after;
                     continue;
@@ -127,7 +135,8 @@ fn sequence(text: &str) -> Option<Vec<String>> {
         let letters = between(from.into(), to.into()).filter_map(|code| u8::try_from(code).ok());
         return Some(letters.map(|letter| char::from(letter).to_string()).collect());
     }
-    let is_padded = |bound: &str| bound.trim_start_matches('-').strip_prefix('0').is_some_and(|rest| !rest.is_empty());
+    let is_padded =
+        |bound: &str| bound.trim_start_matches('-').strip_prefix('0').is_some_and(|rest| !rest.is_empty());
     let width = if is_padded(first) || is_padded(last) { first.len().max(last.len()) } else { 0 };
     Some(between(first.parse().ok()?, last.parse().ok()?).map(|number| format!("{number:0width$}")).collect())
 }

@@ -10,7 +10,10 @@ fn is_closer(word: &str) -> bool {
 }
 
 fn is_opener(word: &str) -> bool {
-    matches!(word, "if" | "for" | "select" | "while" | "until" | "case" | "function" | "coproc" | "{" | "[[" | "!")
+    matches!(
+        word,
+        "if" | "for" | "select" | "while" | "until" | "case" | "function" | "coproc" | "{" | "[[" | "!"
+    )
 }
 
 pub(in crate::action) fn is_reserved(word: &str) -> bool {

@@ -47,7 +47,10 @@ impl<'a> Parser<'a> {
         self.eat("((");
         let kind = self.arithmetic(start, "))")?;
         let source = self.since(start);
-        Ok(Node::Expanded(vec![RawWord { source, parts: vec![Part::Expansion { source, quoted: true, kind }] }]))
+        Ok(Node::Expanded(vec![RawWord {
+            source,
+            parts: vec![Part::Expansion { source, quoted: true, kind }],
+        }]))
     }
 
     /// `'if' list 'then' list ('elif' list 'then' list)* ('else' list)? 'fi'`
@@ -156,7 +159,8 @@ impl<'a> Parser<'a> {
                 }
                 _ if self.sees_word() => words.push(self.word()?),
                 Some(operator) => {
-                    open = (open + usize::from(operator == b'(')).saturating_sub(usize::from(operator == b')'));
+                    open =
+                        (open + usize::from(operator == b'(')).saturating_sub(usize::from(operator == b')'));
                     self.at += 1;
                 }
             }
@@ -173,7 +177,10 @@ impl<'a> Parser<'a> {
         self.skip_lines()?;
         let start = self.at;
         let body = self.nested(Self::command)?;
-        if matches!(body, Node::Simple(_)) || name.contains(['\'', '"', '\\', '$', '`']) || !self.pending.is_empty() {
+        if matches!(body, Node::Simple(_))
+            || name.contains(['\'', '"', '\\', '$', '`'])
+            || !self.pending.is_empty()
+        {
             return Err(self.fault_at(start, "it is not a plain function definition"));
         }
         Ok(Node::Function { name, source: self.since(start), body: Box::new(body) })

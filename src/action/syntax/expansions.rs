@@ -64,7 +64,11 @@ impl<'a> Parser<'a> {
         loop {
             script.push_str(self.take_until(|byte| byte == b'`' || byte == b'\\'));
             if self.eat("`") {
-                return Ok(Part::Expansion { source: self.since(start), quoted, kind: Expansion::Backticks(script) });
+                return Ok(Part::Expansion {
+                    source: self.since(start),
+                    quoted,
+                    kind: Expansion::Backticks(script),
+                });
             }
             if !self.eat("\\") {
                 return Err(self.fault_at(start, UNCLOSED));
@@ -86,7 +90,9 @@ impl<'a> Parser<'a> {
             self.count_tokens(1)?;
             match self.peek() {
                 None => return Err(self.fault_at(start, UNCLOSED)),
-                Some(b')' | b']') if open == 0 => return Err(self.fault_at(start, "it is not plain arithmetic")),
+                Some(b')' | b']') if open == 0 => {
+                    return Err(self.fault_at(start, "it is not plain arithmetic"));
+                }
                 // Single quotes do not stop expansion here.
                 Some(b'\'' | b'\\') => return Err(self.fault_at(start, "it is not plain arithmetic")),
                 Some(b'"' | b'$' | b'`') => drop(self.nested(|parser| parser.special(&mut parts, true))?),

@@ -47,10 +47,18 @@ pub(super) enum Node<'a> {
     /// The condition and the body of a `while`, an `until` or an arithmetic `for`.
     Loop(Box<Node<'a>>, Box<Node<'a>>),
     /// `values` is `None` when they are not written out, as in `for x; do` and `select`.
-    For { name: &'a str, values: Option<Vec<RawWord<'a>>>, body: Box<Node<'a>> },
+    For {
+        name: &'a str,
+        values: Option<Vec<RawWord<'a>>>,
+        body: Box<Node<'a>>,
+    },
     /// The subject and all patterns, then the bodies.
     Case(Vec<RawWord<'a>>, Vec<Node<'a>>),
-    Function { name: &'a str, source: &'a str, body: Box<Node<'a>> },
+    Function {
+        name: &'a str,
+        source: &'a str,
+        body: Box<Node<'a>>,
+    },
     /// The words between `[[` and `]]`.
     Test(Vec<RawWord<'a>>),
     /// Words that are expanded and given to no program, such as `(( … ))`.
@@ -87,7 +95,10 @@ pub(super) enum Target<'a> {
     /// After `<<<`.
     Text(RawWord<'a>),
     /// A here-document. Its body is filled in when the parser reaches the end of the line.
-    Document { body: Rc<OnceCell<Vec<Part<'a>>>>, strips_tabs: bool },
+    Document {
+        body: Rc<OnceCell<Vec<Part<'a>>>>,
+        strips_tabs: bool,
+    },
 }
 
 /// A word before expansion.
@@ -100,14 +111,21 @@ pub(super) enum Part<'a> {
     /// Outside quotes, where wildcards, braces and `~` have meaning. Always a slice of the word's source.
     Bare(&'a str),
     Quoted(Cow<'a, str>),
-    Expansion { source: &'a str, quoted: bool, kind: Expansion<'a> },
+    Expansion {
+        source: &'a str,
+        quoted: bool,
+        kind: Expansion<'a>,
+    },
 }
 
 pub(super) enum Expansion<'a> {
     /// `$name` or `${name}`.
     Variable(&'a str),
     /// Any other `${…}`, or an array's elements. `assigns` is the name in `${name:=…}`.
-    Computed { inner: Vec<Part<'a>>, assigns: Option<&'a str> },
+    Computed {
+        inner: Vec<Part<'a>>,
+        assigns: Option<&'a str>,
+    },
     Arithmetic(Vec<Part<'a>>),
     Command(Box<Node<'a>>),
     /// The script between backticks, with their escapes removed.

@@ -51,7 +51,15 @@ pub(super) fn is_delimiter(byte: u8) -> bool {
 
 impl<'a> Parser<'a> {
     pub fn new(source: &'a str, depth: usize) -> Self {
-        Self { source, at: 0, depth, tokens: 0, substitutions: 0, pending: Vec::new(), respellings: Vec::new() }
+        Self {
+            source,
+            at: 0,
+            depth,
+            tokens: 0,
+            substitutions: 0,
+            pending: Vec::new(),
+            respellings: Vec::new(),
+        }
     }
 
     pub fn rest(&self) -> &'a str {
@@ -98,7 +106,10 @@ impl<'a> Parser<'a> {
     }
 
     pub fn fault_at(&self, start: usize, reason: &'static str) -> Fault<'a> {
-        Fault { rest: self.source.get(start..).filter(|rest| !rest.is_empty()).unwrap_or(self.source), reason }
+        Fault {
+            rest: self.source.get(start..).filter(|rest| !rest.is_empty()).unwrap_or(self.source),
+            reason,
+        }
     }
 
     pub fn count_tokens(&mut self, tokens: usize) -> Parsed<'a, ()> {

@@ -24,7 +24,8 @@ impl<'a> Parser<'a> {
     pub fn redirect(&mut self) -> Parsed<'a, Option<Redirect<'a>>> {
         let rest = self.rest();
         if let Some(name) = rest.strip_prefix('{')
-            && let (1.., Some("}<" | "}>")) = (name_length(name), name.get(name_length(name)..name_length(name) + 2))
+            && let (1.., Some("}<" | "}>")) =
+                (name_length(name), name.get(name_length(name)..name_length(name) + 2))
         {
             return Err(self.fault("named file descriptors are not analysed"));
         }
@@ -38,7 +39,8 @@ impl<'a> Parser<'a> {
         };
         self.at += descriptor.len() + operator.len();
         self.skip_blanks();
-        let is_input = descriptor.bytes().all(|digit| digit == b'0') && (operator.starts_with('<') || !descriptor.is_empty());
+        let is_input = descriptor.bytes().all(|digit| digit == b'0')
+            && (operator.starts_with('<') || !descriptor.is_empty());
         // Bash ends the word after this dash, so that `>&-rm x` runs `rm`.
         let word = if matches!(operator, "<&" | ">&") && self.eat("-") {
             RawWord { source: "-", parts: vec![Part::Quoted("-".into())] }
@@ -67,7 +69,9 @@ impl<'a> Parser<'a> {
                     expands = false;
                 }
                 Part::Expansion { .. } => {
-                    return Err(self.fault_at(self.at - word.source.len(), "the document's delimiter is not plain"));
+                    return Err(
+                        self.fault_at(self.at - word.source.len(), "the document's delimiter is not plain")
+                    );
                 }
             }
         }
@@ -108,7 +112,9 @@ impl<'a> Parser<'a> {
                 // Inside `$(`, bash also takes `EOF)` for the end.
                 Some(after) if self.substitutions > 0 && after.contains(')') => {
                     if matches!(whole, Cow::Owned(_)) || !after.trim_start().starts_with(')') {
-                        return Err(self.fault_at(line_start, "shells differ on whether it ends the document"));
+                        return Err(
+                            self.fault_at(line_start, "shells differ on whether it ends the document")
+                        );
                     }
                     self.at = line_start + whole.len() - after.len();
                     return Ok(text);

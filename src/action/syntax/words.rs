@@ -47,7 +47,9 @@ impl<'a> Parser<'a> {
                     return Err(self.fault_at(start, OPEN_QUOTE));
                 }
             }
-            Some(b'$') if !quoted && self.eat("$'") => parts.push(Part::Quoted(self.escaped_text(start)?.into())),
+            Some(b'$') if !quoted && self.eat("$'") => {
+                parts.push(Part::Quoted(self.escaped_text(start)?.into()))
+            }
             Some(b'"' | b'$') if self.eat("\"") || !quoted && self.eat("$\"") => {
                 if self.eat("\"") {
                     parts.push(Part::Quoted("".into()));
