@@ -15,6 +15,8 @@ mod programs;
 mod protected;
 mod shell;
 mod syntax;
+#[cfg(test)]
+mod tests;
 mod word;
 
 use std::path::{Path, PathBuf};
