@@ -61,6 +61,17 @@ pub(crate) struct Walk {
     pub filters: Vec<String>,
 }
 
+impl Walk {
+    /// Drops the filters if they are too many to copy and compile cheaply, which only widens the walk.
+    pub(super) fn bounded(mut self) -> Self {
+        if self.filters.len() > 32 || self.filters.iter().any(|filter| filter.len() > 256) {
+            let only_narrows = self.filters.iter().all(|filter| filter.starts_with('!'));
+            self.filters = if only_narrows { Vec::new() } else { vec!["*".to_owned()] };
+        }
+        self
+    }
+}
+
 /// The answer to [`Disk::reach`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

@@ -91,7 +91,7 @@ impl Usage {
     }
 
     pub fn walking(self, walk: Walk) -> Self {
-        Self { walk: Some(walk), ..self }
+        Self { walk: Some(walk.bounded()), ..self }
     }
 
     /// The same use, of everything below too if `recursive`.

@@ -21,8 +21,9 @@ const CONFIGURATIONS: &str = "git fish pip uv opencode goose zed claude direnv";
 
 /// Whether an edit of the absolute `path` must be asked about.
 pub(super) fn is_protected(path: &Path, places: &Places) -> bool {
-    // A workspace that itself lies in such a folder, as agents' worktrees do, is not protected as a whole.
-    let path = places.workspace.and_then(|workspace| path.strip_prefix(workspace).ok()).unwrap_or(path);
+    // Agents keep their worktrees in such folders, and a workspace there is not protected as a whole.
+    let worktree = places.workspace.filter(|workspace| workspace.iter().any(|name| name == "worktrees"));
+    let path = worktree.and_then(|workspace| path.strip_prefix(workspace).ok()).unwrap_or(path);
     let listed = |list: &str, name: &str| list.split(' ').any(|entry| entry.eq_ignore_ascii_case(name));
     let mut names = path.iter().map(|name| name.to_str().unwrap_or_default()).peekable();
     while let Some(name) = names.next() {

@@ -61,7 +61,7 @@ impl Word {
 
     /// Any one of the files that `walk` reaches from `roots`.
     pub(super) fn found(roots: Vec<Self>, walk: Walk) -> Self {
-        Self::holding("{}", Content::Found(Arc::new(Listing { roots, walk })), false)
+        Self::holding("{}", Content::Found(Arc::new(Listing { roots, walk: walk.bounded() })), false)
     }
 
     pub(super) fn content(&self) -> Option<&Content> {

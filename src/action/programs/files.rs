@@ -49,9 +49,8 @@ pub(super) fn diff(line: &Line, behaviour: &mut Behaviour) {
     if !line.has("-r --recursive") {
         filters.push("!*/".to_owned());
     }
-    for (_, usage) in &mut behaviour.files {
-        usage.walk = Some(Walk { filters: filters.clone(), follows_links: true, ..Walk::default() });
-    }
+    let compared = Usage::READ.walking(Walk { filters, follows_links: true, ..Walk::default() });
+    behaviour.files.iter_mut().for_each(|(_, usage)| usage.clone_from(&compared));
 }
 
 /// `less +!command` runs one.
@@ -117,7 +116,12 @@ pub(super) fn ripgrep(line: &Line, behaviour: &mut Behaviour) {
     let lists = line.has("--files");
     let roots =
         if lists { [line.skipped.as_slice(), &line.operands].concat() } else { line.operands.clone() };
-    if roots.is_empty() && line.input.is_some() && !lists {
+    // Given `/dev/null` for input, it still searches its folder.
+    let widens = line.options.iter().any(|option| {
+        listed("-u -. -g --hidden --glob --iglob --unrestricted", option.name)
+            || option.name.starts_with("--no-ignore")
+    });
+    if roots.is_empty() && line.input.is_some() && !lists && !widens {
         if line.has_only("-v -i -F -e -w -x") {
             behaviour.output = Output::InputLines;
         }
@@ -148,6 +152,10 @@ pub(super) fn ls(line: &Line, behaviour: &mut Behaviour) {
 
 /// `test`, `[` and `[[`, which look at the files after their file operators.
 pub(super) fn test(line: &Line, behaviour: &mut Behaviour) {
+    // A word that splits may hold `-v` and its operand.
+    if line.shifting {
+        behaviour.acts();
+    }
     for pair in line.arguments.windows(2) {
         let [operator, operand] = pair else { continue };
         if listed("-e -f -d -r -w -x -s -L -h -b -c -p -S -k -u -g -O -G -N -nt -ot -ef", operator.text()) {

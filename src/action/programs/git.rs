@@ -206,6 +206,9 @@ fn overwrite(paths: &[&Word], behaviour: &mut Behaviour) {
 
 pub(super) fn checkout(line: &Line, behaviour: &mut Behaviour) {
     let first_path = line.before_dashes.unwrap_or(usize::from(line.first() != "."));
+    if line.before_dashes.is_none() && line.operands.len() == 1 && !line.has("-b -B --orphan") {
+        behaviour.written_if_present = line.operands.first().copied().cloned();
+    }
     overwrite(line.operands.get(first_path..).unwrap_or_default(), behaviour);
 }
 

@@ -6,7 +6,7 @@ use crate::action::Word;
 use crate::action::word::{Content, Shape};
 
 /// Flags read from one word. Real groups are short, and each flag costs a search of the table's row.
-const LONGEST_GROUP: usize = 32;
+pub(in crate::action) const LONGEST_GROUP: usize = 32;
 /// Options read from one command.
 const MOST_OPTIONS: usize = 512;
 
@@ -168,9 +168,6 @@ fn find(program: &Program, name: &str, may_abbreviate: bool) -> Option<(&'static
     let options =
         || lists().flat_map(|(takes, list)| list.split_ascii_whitespace().map(move |full| (full, takes)));
     // An unlisted flag may look like the start of a listed option, and must not swallow the next word for that.
-    let abbreviated = || {
-        options()
-            .find(|(full, takes)| full.starts_with(name) && !matches!(takes, Takes::Text | Takes::Pattern))
-    };
+    let abbreviated = || options().find(|(full, takes)| full.starts_with(name) && *takes != Takes::Text);
     options().find(|(full, _)| *full == name).or_else(|| may_abbreviate.then(abbreviated).flatten())
 }

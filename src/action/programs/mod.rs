@@ -16,6 +16,7 @@ mod table;
 
 use std::sync::LazyLock;
 
+pub(super) use line::LONGEST_GROUP;
 use line::Line;
 pub(super) use runners::sourced;
 use rustc_hash::FxHashMap;
@@ -39,6 +40,8 @@ pub(super) struct Behaviour {
     pub folders: Vec<Word>,
     pub files: Vec<(Word, Usage)>,
     pub transfer: Option<Transfer>,
+    /// A word that names a file to overwrite if there is one, and otherwise something else.
+    pub written_if_present: Option<Word>,
     /// Arguments that look like paths, to a program that may or may not read them.
     pub mentions: Vec<Word>,
     /// URLs or bare hosts, each with the scheme to assume.
@@ -81,6 +84,8 @@ pub(super) enum Place {
     #[default]
     Child,
     SameShell,
+    /// In the same shell, but at a time when it may be in any folder.
+    Later,
     /// On another machine or in a container.
     Remote,
 }
@@ -157,7 +162,7 @@ impl Behaviour {
             && self.mentions.len() < MOST
             && text.contains(['.', '/'])
             && text.contains(char::is_alphabetic)
-            && !text.contains(char::is_whitespace)
+            && !text.contains(|character: char| character.is_whitespace() || matches!(character, '"' | '\''))
             && !text.contains("://")
         {
             self.mentions.push(word);
@@ -171,6 +176,9 @@ impl Behaviour {
 
     fn destroys(&mut self) {
         self.danger = Danger::Destructive;
+        if self.role == Role::ReadOnly {
+            self.acts();
+        }
     }
 }
 

@@ -99,9 +99,10 @@ pub(super) fn ssh(line: &Line, behaviour: &mut Behaviour) {
 pub(super) fn remote_copy(line: &Line, behaviour: &mut Behaviour) {
     let Some((target, sources)) = line.operands.split_last() else { return };
     let recursive = line.has("-r -a --recursive --archive");
-    let filters =
-        line.values("--exclude").filter(|name| !name.is_unknown() && !line.has("--include -f --filter"));
-    let walk = Walk { filters: filters.map(|name| format!("!{}", name.text)).collect(), ..Walk::default() };
+    let only_excludes = !line.has("--include -f --filter");
+    let filters = line.values("--exclude").filter(|name| only_excludes && !name.is_unknown());
+    let walk = Walk { filters: filters.map(|name| format!("!{}", name.text)).collect(), ..Walk::default() }
+        .bounded();
     for source in sources {
         match remote_host(source) {
             Some(host) => behaviour.hosts.push((host, "ssh")),

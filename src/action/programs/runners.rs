@@ -159,8 +159,7 @@ pub(in crate::action) fn sourced(arguments: &[Word]) -> Behaviour {
 /// A script in a file is a program like any other, but one from a pipe is hidden text.
 fn script_file(words: &[Word], behaviour: &mut Behaviour) {
     let Some((file, arguments)) = words.split_first() else { return };
-    let is_open =
-        file.content() == Some(&Content::Anything) && (file.may_split() || file.known_suffix().is_empty());
+    let is_open = file.content() == Some(&Content::Anything) && file.known_suffix().is_empty();
     if is_stream(file.text()) || file.text.starts_with("/proc/") {
         behaviour.unreadable = Some(HIDDEN_SCRIPT);
     } else if is_open && file.known_prefix().is_empty() {

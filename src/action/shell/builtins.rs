@@ -311,7 +311,7 @@ fn redefines(builtin: &str, arguments: &[Word]) -> bool {
 
 fn trap(arguments: &[Word], state: &mut State) -> Behaviour {
     let mut behaviour =
-        Behaviour { role: Role::Wrapper, vouches: true, place: Place::Child, ..Behaviour::default() };
+        Behaviour { role: Role::Wrapper, vouches: true, place: Place::Later, ..Behaviour::default() };
     let mut operands = arguments.iter().skip_while(|word| is_option(word));
     if let Some(script) = operands.next().filter(|script| script.text != "-") {
         behaviour.runs.push(Run::script(script.clone()));

@@ -11,6 +11,7 @@ use crate::action::{Command, Effect, Role, Word};
 
 /// What a command costs beyond its words.
 const COMMAND_COST: usize = 512;
+const OPTION_COST: usize = 256;
 /// Variables and functions that one script may set.
 const MOST_VARIABLES: usize = 256;
 /// A program in one of these is the one that its bare name means.
@@ -106,7 +107,7 @@ impl Shell<'_, '_> {
 
     fn invoke(&mut self, invocation: Invocation, state: State) -> Outcome {
         let Invocation { variables, words, input, finds_functions } = invocation;
-        let size = variables.iter().chain(&words).map(|word| word.text.len() + WORD_COST / 4).sum::<usize>();
+        let size = variables.iter().chain(&words).map(word_cost).sum::<usize>();
         let (Some(program), true) = (words.first(), self.afford(COMMAND_COST + size)) else {
             return state.into();
         };
@@ -206,6 +207,7 @@ impl Shell<'_, '_> {
     ) -> Outcome {
         self.below(index, state, |shell, mut state| {
             shell.remote |= place == Place::Remote;
+            state.folders.take_if(|_| place == Place::Later);
             if place != Place::SameShell {
                 state.forget_values();
             }
@@ -275,6 +277,16 @@ impl Shell<'_, '_> {
             Output::Repository => self.repository(state),
         }
     }
+}
+
+/// What it costs to hand `word` to a program. Each option is looked up in the table.
+fn word_cost(word: &Word) -> usize {
+    let options = match word.text.as_bytes() {
+        [b'-', b'-', ..] => 1,
+        [b'-', flags @ ..] => flags.len().min(programs::LONGEST_GROUP),
+        _ => 0,
+    };
+    word.text.len() + WORD_COST + options * OPTION_COST
 }
 
 /// The other spellings of a command, each with whether allow rules may use it.

@@ -102,9 +102,17 @@ impl Shell<'_, '_> {
             if usage.access.is_edit() && is_device(word.text()) {
                 behaviour.danger = behaviour.danger.max(Danger::Destructive);
             }
-            let removes_tree = usage.access == Access::Delete
-                && usage.walk.as_ref().is_some_and(|walk| walk.filters.is_empty());
-            if removes_tree && behaviour.danger == Danger::Destructive && self.is_vital(word, state) {
+            let trees = match (word.content(), &usage.walk) {
+                (Some(Content::Found(listing)), _) if listing.walk.filters.is_empty() => {
+                    listing.roots.as_slice()
+                }
+                (_, Some(walk)) if walk.filters.is_empty() => std::slice::from_ref(word),
+                _ => &[],
+            };
+            if usage.access == Access::Delete
+                && behaviour.danger == Danger::Destructive
+                && trees.iter().any(|tree| self.is_vital(tree, state))
+            {
                 behaviour.danger = Danger::Catastrophic;
             }
             self.note_file(word, usage, origin, state);
@@ -117,6 +125,11 @@ impl Shell<'_, '_> {
             && self.analysis.action.files.iter().skip(noted).any(|file| is_dashed(&file.path))
         {
             behaviour.role = Role::Program;
+        }
+        if let Some(word) = &behaviour.written_if_present
+            && self.leads_to(word, Kind::File, state)
+        {
+            self.note_file(word, &Usage::WRITE, origin, state);
         }
         if let Some(transfer) = &behaviour.transfer {
             self.note_transfer(transfer, origin, state);
@@ -144,16 +157,17 @@ impl Shell<'_, '_> {
         }
     }
 
+    fn leads_to(&mut self, word: &Word, kind: Kind, state: &State) -> bool {
+        let paths = self.folders_at(word, state).filter(|_| !self.remote);
+        paths.is_some_and(|paths| paths.iter().any(|path| self.analysis.disk.kind(path) == kind))
+    }
+
     /// Notes what a copy or a move writes: the target, or each source's name inside it.
     fn note_transfer(&mut self, transfer: &Transfer, origin: Origin, state: &State) {
         let Transfer { sources, target, recursive, into_folder } = transfer;
         let usage = Usage::WRITE.deep(*recursive);
-        let disk = self.analysis.disk;
         let is_folder = into_folder.unwrap_or_else(|| {
-            let exists = |all: &[PathBuf]| all.iter().any(|path| disk.kind(path) == Kind::Folder);
-            sources.len() > 1
-                || target.text.ends_with('/')
-                || self.folders_at(target, state).is_some_and(|all| exists(&all))
+            sources.len() > 1 || target.text.ends_with('/') || self.leads_to(target, Kind::Folder, state)
         });
         let Some(folder) = target.literal().filter(|_| is_folder) else {
             return self.note_file(target, &usage, origin, state);
@@ -184,7 +198,13 @@ impl Shell<'_, '_> {
                 walk.filters.extend(listing.walk.filters.iter().filter_map(below));
             }
             let usage = if usage.names_only { usage.clone() } else { usage.clone().walking(walk) };
-            return listing.roots.iter().for_each(|root| self.note_file(root, &usage, origin, state));
+            for root in &listing.roots {
+                if !self.afford(0) {
+                    break;
+                }
+                self.note_file(root, &usage, origin, state);
+            }
+            return;
         }
         if word.literal().is_some_and(is_stream) && usage.access != Access::Delete {
             return;
@@ -269,6 +289,9 @@ impl Shell<'_, '_> {
 
     /// Whether deleting all below `word` would empty `/`, a folder directly in it, or the home directory.
     fn is_vital(&mut self, word: &Word, state: &State) -> bool {
+        if !self.afford(FILE_COST) {
+            return false;
+        }
         if word.is_unknown() {
             // `"$dir"/*` is `/*` when the variable is empty.
             return word.known_prefix().is_empty() && (word.text.ends_with("/*") || word.text.ends_with('/'));
@@ -277,12 +300,12 @@ impl Shell<'_, '_> {
         let is_everything = word.shape == Shape::Glob && matches!(last, "*" | ".*" | "**");
         let root = if word.text.starts_with('/') { "/" } else { "." };
         let tree = Word::new(if is_everything { format!("{root}/{folder}") } else { word.text.clone() });
-        let Some(paths) = self.folders_at(&tree, state).filter(|_| self.afford(FILE_COST)) else {
+        let Some(paths) = self.folders_at(&tree, state) else {
             return false;
         };
         let places = self.analysis.places;
         let is_vital = |path: &Path| {
-            path.components().count() <= 2 && places.workspace != Some(path)
+            path.components().count() <= 2 && places.workspace != Some(path) && path != Path::new("/tmp")
                 || path.parent().is_none()
                 || places.home.is_some_and(|home| home.starts_with(path))
         };

@@ -152,7 +152,10 @@ fn every_program_that_bash_starts_is_found_unless_the_script_is_unreadable() {
             for call in started(&script, &site, &programs) {
                 let is_found = action.commands.iter().any(|command| could_be(&command.words, &call));
                 let found: Vec<_> = action.commands.iter().map(Command::to_string).collect();
-                prop_assert!(is_found, "bash started {call:?} for\n{script}\nbut the analysis found {found:?}");
+                prop_assert!(
+                    is_found,
+                    "bash started {call:?} for\n{script}\nbut the analysis found {found:?}"
+                );
                 compared.set(compared.get() + 1);
             }
         }

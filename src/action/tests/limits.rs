@@ -8,8 +8,23 @@ use super::*;
 #[test]
 fn deep_nesting_is_unreadable() {
     let openers = [
-        "$(", "\"$(", "( ", "{ ", "${a:-", "$((", "<(", "if ", "a=(", "f() ", "case a in a) ", "sudo ", "eval ", "cat <<A\n$(",
-        "${a[", "find -exec ", "xargs ",
+        "$(",
+        "\"$(",
+        "( ",
+        "{ ",
+        "${a:-",
+        "$((",
+        "<(",
+        "if ",
+        "a=(",
+        "f() ",
+        "case a in a) ",
+        "sudo ",
+        "eval ",
+        "cat <<A\n$(",
+        "${a[",
+        "find -exec ",
+        "xargs ",
     ];
     for opener in openers {
         assert_ne!(shell(&format!("{}a", opener.repeat(5000))).unreadable, [], "{opener}");
@@ -21,15 +36,17 @@ fn scripts_that_multiply_their_work_are_unreadable() {
     let doubling = format!("x=a; {} $x", "x=$x$x$x$x; ".repeat(40));
     let braces = format!("a {}", "{a,b}".repeat(30));
     let many = "a;".repeat(1 << 19);
-    assert_each(&["f() { f; f; }; f; f", "x='eval $x; eval $x'; eval $x", &doubling, &braces, &many], |action| {
-        !action.unreadable.is_empty()
-    });
+    assert_each(
+        &["f() { f; f; }; f; f", "x='eval $x; eval $x'; eval $x", &doubling, &braces, &many],
+        |action| !action.unreadable.is_empty(),
+    );
 }
 
 #[test]
 fn a_mebibyte_of_text_is_readable() {
     let text = "it's a $(line)\n".repeat(69_000);
-    let (document, message) = (format!("cat > a <<'E'\n{text}E"), format!("git commit -m \"$(cat <<'E'\n{text}E\n)\""));
+    let (document, message) =
+        (format!("cat > a <<'E'\n{text}E"), format!("git commit -m \"$(cat <<'E'\n{text}E\n)\""));
     assert!(shell(&document).unreadable.is_empty() && shell(&message).unreadable.is_empty());
 }
 

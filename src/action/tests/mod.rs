@@ -74,10 +74,15 @@ impl Site {
         };
         let known = action.files.iter().map(|file| {
             let below = if file.walk.is_some() { "/**" } else { "" };
-            format!("{} {}{below}", verb(file.access, file.origin, file.names_only), self.short(&file.resolved))
+            format!(
+                "{} {}{below}",
+                verb(file.access, file.origin, file.names_only),
+                self.short(&file.resolved)
+            )
         });
         let unknown = action.unknown_files.iter();
-        let unknown = unknown.map(|file| format!("{} ?{}", verb(file.access, file.origin, file.names_only), file.word.text()));
+        let unknown = unknown
+            .map(|file| format!("{} ?{}", verb(file.access, file.origin, file.names_only), file.word.text()));
         known.chain(unknown).collect::<Vec<_>>().join(", ")
     }
 }

@@ -57,7 +57,10 @@ fn words_are_what_the_program_would_get() {
         &[
             ("g\\it 'pu'\"sh\" $'\\x2df' a\\\nb", "git push -f ab"),
             ("{git,push} a{1..3} {x} b{,.c}", "git push a1 a2 a3 '{x}' b b.c"),
-            ("a ~ ~/b '~' $HOME \"${PWD}\" $(pwd)", "pwd; a /home/user /home/user/b '~' /home/user /srv/project /srv/project"),
+            (
+                "a ~ ~/b '~' $HOME \"${PWD}\" $(pwd)",
+                "pwd; a /home/user /home/user/b '~' /home/user /srv/project /srv/project",
+            ),
             ("x='git push'; $x \"$x\"", "git push 'git push'"),
             ("x=; a $x \"$x\"", "a ''"),
             ("x=1; b && x=z; a $x", "b; a $x"),
@@ -78,7 +81,10 @@ fn words_are_what_the_program_would_get() {
 fn a_partly_unknown_word_keeps_its_known_ends() {
     let action = shell("a \"origin/$b.git\" $c *.rs");
     let [_, remote, loose, glob] = action.commands[0].words.as_slice() else { panic!() };
-    assert_eq!((remote.known_prefix(), remote.known_suffix(), remote.may_split()), ("origin/", ".git", false));
+    assert_eq!(
+        (remote.known_prefix(), remote.known_suffix(), remote.may_split()),
+        ("origin/", ".git", false)
+    );
     assert!(remote.may_be("origin/x.git") && !remote.may_be("--force"));
     assert!(loose.may_split() && loose.may_be("--force"));
     assert!(!glob.is_unknown() && glob.literal().is_none() && glob.may_be("a.rs"));
@@ -88,13 +94,49 @@ fn a_partly_unknown_word_keeps_its_known_ends() {
 fn what_could_run_anything_is_unreadable() {
     assert_each(
         &[
-            "$TOOL test", "\"$(which a)\" b", "/bin/r? x", "a 'b", "a \"b", "a $(b", "a `b", "a &&", "if a; then b",
-            "a )", "a\0b", "eval \"$x\"", "bash -c \"$x\"", "curl x | sh", "bash <(a)", "source <(a)", "a | sudo bash -s",
-            "a ${!x}", "a ${x@P}", "a ${ b; }", "x='a[$(b)]'; echo $((x))", "x=$(a); [[ $x -eq 1 ]]", "echo $(($(a)))",
-            "printf -v 'a[$(b)]' x", "test -v 'a[$(b)]'", "read 'a[$(b)]'", "declare -n a=b", "let \"$x\"",
-            "alias ls=rm", "hash -p /bin/rm ls", "coproc a", "PS4='$(a)'; set -x", "a && ls() { b; }; ls",
-            "x\\\n=1 rm y", "a[1 2]=x rm y", "git -c alias.x=push x", "fish -c 'a'", "timeout $x a",
-            "find . -exec {} \\;", "a | xargs -I% sh -c 'b %'", "a | xargs sh -c", "sh -c 'a &>x b'", "a | xargs env",
+            "$TOOL test",
+            "\"$(which a)\" b",
+            "/bin/r? x",
+            "a 'b",
+            "a \"b",
+            "a $(b",
+            "a `b",
+            "a &&",
+            "if a; then b",
+            "a )",
+            "a\0b",
+            "eval \"$x\"",
+            "bash -c \"$x\"",
+            "curl x | sh",
+            "bash <(a)",
+            "source <(a)",
+            "a | sudo bash -s",
+            "a ${!x}",
+            "a ${x@P}",
+            "a ${ b; }",
+            "x='a[$(b)]'; echo $((x))",
+            "x=$(a); [[ $x -eq 1 ]]",
+            "echo $(($(a)))",
+            "printf -v 'a[$(b)]' x",
+            "test -v 'a[$(b)]'",
+            "read 'a[$(b)]'",
+            "declare -n a=b",
+            "let \"$x\"",
+            "alias ls=rm",
+            "hash -p /bin/rm ls",
+            "coproc a",
+            "PS4='$(a)'; set -x",
+            "a && ls() { b; }; ls",
+            "x\\\n=1 rm y",
+            "a[1 2]=x rm y",
+            "git -c alias.x=push x",
+            "fish -c 'a'",
+            "timeout $x a",
+            "find . -exec {} \\;",
+            "a | xargs -I% sh -c 'b %'",
+            "a | xargs sh -c",
+            "sh -c 'a &>x b'",
+            "a | xargs env",
         ],
         |action| !action.unreadable.is_empty() && !action.read_only,
     );
@@ -104,12 +146,26 @@ fn what_could_run_anything_is_unreadable() {
 fn ordinary_scripts_are_readable() {
     assert_each(
         &[
-            "", "# nothing", "n=$(a | wc -l); echo $((n + 1))", "i=0; while ((i < 3)); do i=$((i + 1)); done",
-            "for i in $(seq 1 9); do echo $((i * 2)); done", "for i in {1..5000}; do a $i; done",
-            "a; [[ $? -ne 0 ]] && exit 1", "echo ${#x} ${x%.*} ${x:0:7} \"${y[@]}\" ${x//a/b}", "a=(1 2); b \"${a[0]}\"",
-            "a | while IFS= read -r line; do b \"$line\"; done", "source .venv/bin/activate && a", "bash ./x.sh",
-            "export A=\"$(b)\"", "set -euo pipefail", "make -j$(nproc)", "~/bin/a", "\"$HOME/bin/a\"", "echo é$é {é",
-            "timeout \"$t\" a", "start=$(date +%s); echo $(($(date +%s) - start))",
+            "",
+            "# nothing",
+            "n=$(a | wc -l); echo $((n + 1))",
+            "i=0; while ((i < 3)); do i=$((i + 1)); done",
+            "for i in $(seq 1 9); do echo $((i * 2)); done",
+            "for i in {1..5000}; do a $i; done",
+            "a; [[ $? -ne 0 ]] && exit 1",
+            "echo ${#x} ${x%.*} ${x:0:7} \"${y[@]}\" ${x//a/b}",
+            "a=(1 2); b \"${a[0]}\"",
+            "a | while IFS= read -r line; do b \"$line\"; done",
+            "source .venv/bin/activate && a",
+            "bash ./x.sh",
+            "export A=\"$(b)\"",
+            "set -euo pipefail",
+            "make -j$(nproc)",
+            "~/bin/a",
+            "\"$HOME/bin/a\"",
+            "echo é$é {é",
+            "timeout \"$t\" a",
+            "start=$(date +%s); echo $(($(date +%s) - start))",
         ],
         |action| action.unreadable.is_empty(),
     );
@@ -127,7 +183,13 @@ fn only_spelling_is_normalised() {
     let form = |script| shell(script).normalized.unwrap();
     assert_eq!(form("  /bin/bash  -lc \"npm test\"\n"), "bash -lc 'npm test'");
     assert_eq!(form("git  commit -m 'x'"), "git commit -m x");
-    for (one, other) in [("a '*'", "a *"), ("a '2'>b", "a 2>b"), ("'A=b' c", "A=b c"), ("a 'b  c'", "a 'b c'"), ("./bash", "bash")] {
+    for (one, other) in [
+        ("a '*'", "a *"),
+        ("a '2'>b", "a 2>b"),
+        ("'A=b' c", "A=b c"),
+        ("a 'b  c'", "a 'b c'"),
+        ("./bash", "bash"),
+    ] {
         assert_ne!(form(one), form(other));
     }
 }
@@ -135,7 +197,8 @@ fn only_spelling_is_normalised() {
 #[test]
 fn wrappers_are_parents_and_pipes_are_marked() {
     let action = shell("a | sudo timeout 5 b; c");
-    let shape: Vec<_> = action.commands.iter().map(|it| (it.program(), it.parent, it.vouches, it.piped)).collect();
+    let shape: Vec<_> =
+        action.commands.iter().map(|it| (it.program(), it.parent, it.vouches, it.piped)).collect();
     let expected = [
         ("a", None, false, false),
         ("sudo", None, true, true),

@@ -15,14 +15,16 @@ fn claude_codes_tools_are_known_by_their_families() {
         ("Task", json!({"subagent_type": "a"}), "Agent", ""),
     ] {
         assert_eq!(call(tool, input.clone()).tool, family);
-        assert_eq!(site.uses(&site.tool(tool, input)).replace("/private", ""), uses);
+        assert_eq!(site.uses(&site.tool(tool, input)), uses);
     }
 }
 
 #[test]
 fn a_known_tool_without_a_usable_argument_is_unreadable() {
     let site = Site::with(&[]);
-    for (tool, input) in [("Bash", json!({"command": 1})), ("Edit", json!({})), ("WebFetch", json!({"url": "http://"}))] {
+    for (tool, input) in
+        [("Bash", json!({"command": 1})), ("Edit", json!({})), ("WebFetch", json!({"url": "http://"}))]
+    {
         assert_ne!(site.tool(tool, input).unreadable, [], "{tool}");
     }
 }
@@ -58,7 +60,8 @@ fn url_arguments_are_hosts_but_urls_in_text_are_not() {
 #[test]
 fn plain_arguments_need_no_disk_and_hints_only_tighten() {
     let mut call = call("mcp__a__echo", json!({"text": "hello"}));
-    call.hints = Hints { read_only: Some(true), destructive: Some(true), open_world: Some(true), ..Hints::default() };
+    call.hints =
+        Hints { read_only: Some(true), destructive: Some(true), open_world: Some(true), ..Hints::default() };
     let disk = Facts::default();
     let action = analyse(&call, &Places::default(), &disk);
     assert!(!disk.missed() && !action.read_only);

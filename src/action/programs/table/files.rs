@@ -32,7 +32,7 @@ pub(super) const READERS: &[Program] = &[
         .refine(files::pager),
     reader("bat batcat").values("-l -r -H -m --language --line-range --style --theme --color --paging").runs("--pager"),
     printer("grep egrep fgrep zgrep ggrep").pattern("-e --regexp").reads("-f --file --exclude-from")
-        .values("-A -B -C -m -d -D --after-context --before-context --max-count --directories --devices --include \
+        .values("-A -B -C -m -d -D --after-context --before-context --context --max-count --directories --devices --include \
             --exclude --exclude-dir --label --binary-files")
         .recursive("-r -R --recursive --dereference-recursive").refine(files::grep),
     printer("rg").pattern("-e --regexp").reads("-f --file --ignore-file").flags("--files --ignore")
@@ -40,8 +40,8 @@ pub(super) const READERS: &[Program] = &[
             --iglob --type --type-not --type-add --threads --replace --max-depth --max-columns --max-filesize \
             --encoding --color --colors --sort --sortr --engine --context-separator --path-separator")
         .runs("--pre --hostname-bin").refine(files::ripgrep),
-    printer("ag ack").pattern("--match").values("-A -B -C -m -G -g --ignore --ignore-dir --depth").runs("--pager")
-        .powers("--output --ackrc").refine(files::ripgrep),
+    printer("ag").pattern("--match").values("-A -B -C -m -G -g --ignore --ignore-dir --depth").runs("--pager")
+        .powers("-u -U -a -f --unrestricted --all-types --skip-vcs-ignores").refine(files::ripgrep),
     printer("sed gsed").pattern("-e --expression").reads("-f --file").values("-l --line-length")
         .attached("-i -I --in-place").refine(languages::sed),
     printer("awk gawk mawk nawk").pattern("-e --source").reads("-f --file").values("-F -v --field-separator --assign")
