@@ -71,10 +71,11 @@ pub(super) enum Run {
         shares_input: bool,
         finds_functions: bool,
     },
-    /// `arguments` are `$1` and the rest.
+    /// `arguments` are `$1` and the rest. With `posix`, the shell may not be bash.
     Script {
         text: Word,
         arguments: Option<Vec<Word>>,
+        posix: bool,
     },
 }
 
@@ -111,7 +112,7 @@ pub(super) enum Output {
 
 impl Run {
     pub fn script(text: Word) -> Self {
-        Self::Script { text, arguments: None }
+        Self::Script { text, arguments: None, posix: false }
     }
 
     /// A command that may start with `NAME=value` words, as after `env` and `sudo`.

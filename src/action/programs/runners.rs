@@ -99,7 +99,7 @@ pub(super) fn parallel(line: &Line, behaviour: &mut Behaviour) {
     behaviour.runs = vec![Run::script(Word { text: script.text.replace("{}", "\"$1\""), ..script })];
 }
 
-/// `bash`, `sh` and the other shells that share their syntax.
+/// `bash` and the shells that share its syntax.
 pub(super) fn shell(line: &Line, behaviour: &mut Behaviour) {
     let (mut inline, mut from_input, mut only_checks, mut is_plain) = (false, false, false, true);
     let mut rest = line.arguments;
@@ -129,14 +129,13 @@ pub(super) fn shell(line: &Line, behaviour: &mut Behaviour) {
     match rest.split_first() {
         Some((script, arguments)) if inline => {
             let arguments = arguments.get(1..).filter(|_| !arguments.iter().take(1).any(Word::may_split));
-            behaviour
-                .runs
-                .push(Run::Script { text: script.clone(), arguments: arguments.map(<[Word]>::to_vec) });
+            behaviour.runs.push(Run::Script {
+                text: script.clone(),
+                arguments: arguments.map(<[Word]>::to_vec),
+                posix: false,
+            });
             if is_plain {
                 behaviour.role = Role::Wrapper;
-            }
-            if script.text.contains("$'") && script.text.contains("\\'") {
-                behaviour.unreadable = Some("shells differ on where its `$'…'` ends");
             }
         }
         Some((file, _)) if only_checks && file.literal().is_some() => {
@@ -145,6 +144,13 @@ pub(super) fn shell(line: &Line, behaviour: &mut Behaviour) {
         }
         Some(_) if !from_input => script_file(rest, behaviour),
         _ => reads_commands(line, behaviour),
+    }
+}
+
+pub(super) fn posix_shell(line: &Line, behaviour: &mut Behaviour) {
+    shell(line, behaviour);
+    if let Some(Run::Script { posix, .. }) = behaviour.runs.first_mut() {
+        *posix = true;
     }
 }
 

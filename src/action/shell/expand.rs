@@ -148,7 +148,12 @@ impl Shell<'_, '_> {
             fields.splitting = !(is_declaration && assigned_name(word.source).is_some());
             match syntax::expand_braces(word) {
                 Ok(None) => self.add_word(&word.parts, &mut fields, state),
-                Ok(Some(sources)) => self.add_sources(&sources, &mut fields, state),
+                Ok(Some(sources)) => {
+                    if self.posix {
+                        self.analysis.unreadable(word.source, super::NEEDS_BASH);
+                    }
+                    self.add_sources(&sources, &mut fields, state);
+                }
                 Err(_) if word.source.bytes().all(|byte| byte.is_ascii_digit() || b"{.}".contains(&byte)) => {
                     self.afford(word.source.len() * WORD_COST * WORD_COST);
                     fields.done.push(Word::holding(word.source, Content::Number, true));

@@ -191,9 +191,9 @@ impl Shell<'_, '_> {
         state: State,
         work: impl FnOnce(&mut Self, State) -> Outcome,
     ) -> Outcome {
-        let outer = (self.parent.replace(index), self.remote);
+        let outer = (self.parent.replace(index), self.remote, self.posix);
         let outcome = self.nested(state, work);
-        (self.parent, self.remote) = outer;
+        (self.parent, self.remote, self.posix) = outer;
         outcome
     }
 
@@ -219,7 +219,7 @@ impl Shell<'_, '_> {
                     let input = input.filter(|_| shares_input);
                     shell.invoke(Invocation { variables, words, input, finds_functions }, state)
                 }
-                Run::Script { text, arguments } => {
+                Run::Script { text, arguments, posix } => {
                     if text.literal().is_none() {
                         shell
                             .analysis
@@ -227,6 +227,7 @@ impl Shell<'_, '_> {
                     }
                     if place != Place::SameShell {
                         state.arguments = arguments.map(Rc::from);
+                        shell.posix = posix;
                     }
                     // Even so it is followed as written, so that a deny rule can refuse what stands in plain sight.
                     shell.script(&text.text, state).0

@@ -22,6 +22,8 @@ const DEEPEST: usize = 100;
 /// Passes through loop bodies, multiplied over nested loops, that are followed value by value.
 const MOST_PASSES: usize = 256;
 
+const NEEDS_BASH: &str = "it has syntax of bash, which `sh` may read differently";
+
 struct Shell<'s, 'a> {
     analysis: &'s mut Analysis<'a>,
     depth: usize,
@@ -29,6 +31,8 @@ struct Shell<'s, 'a> {
     parent: Option<usize>,
     /// They run on another machine or in a container, so their paths mean nothing here.
     remote: bool,
+    /// They are given to `sh`, which may or may not be bash.
+    posix: bool,
     /// They stand after a `|`.
     piped: bool,
     /// How often the loops around this point repeat it.
@@ -47,6 +51,7 @@ impl Analysis<'_> {
             depth: 0,
             parent: None,
             remote: false,
+            posix: false,
             piped: false,
             passes: 1,
             escaped: None,
@@ -93,6 +98,9 @@ impl Shell<'_, '_> {
         let script = syntax::parse(source, self.syntax_depth());
         if let Some(fault) = &script.fault {
             self.analysis.unreadable(fault.rest, fault.reason);
+        }
+        if self.posix && script.needs_bash {
+            self.analysis.unreadable(source, NEEDS_BASH);
         }
         let outcome = self.run(&script.body, state);
         self.afford(script.tokens * WORD_COST / 2);

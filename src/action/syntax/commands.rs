@@ -133,7 +133,8 @@ impl<'a> Parser<'a> {
                 break;
             } else if merged_streams {
                 return Err(self.fault("some shells run the words after `&> file` as another command"));
-            } else if simple.words.is_empty() && assigned_name(self.rest()).is_some() {
+            } else if let Some(name) = assigned_name(self.rest()).filter(|_| simple.words.is_empty()) {
+                self.needs_bash |= self.peek_at(name.len()) == Some(b'+');
                 simple.assignments.push(self.word()?);
             } else {
                 let word = self.word()?;

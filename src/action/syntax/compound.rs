@@ -7,6 +7,7 @@ impl<'a> Parser<'a> {
     /// The compound command that starts here, if one does.
     pub fn compound(&mut self) -> Parsed<'a, Option<Node<'a>>> {
         let start = self.at;
+        self.needs_bash |= self.sees("((") || self.sees("[[") || self.keyword() == "function";
         if self.sees("((") {
             return self.arithmetic_command().map(Some);
         }

@@ -14,6 +14,7 @@ impl<'a> Parser<'a> {
         let kind = if self.eat("((") {
             self.arithmetic(start, "))")?
         } else if self.eat("[") {
+            self.needs_bash = true;
             self.arithmetic(start, "]")?
         } else if self.eat("(") {
             Expansion::Command(self.substitution(start)?)

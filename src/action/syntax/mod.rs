@@ -22,6 +22,8 @@ pub(super) struct Script<'a> {
     pub fault: Option<Fault<'a>>,
     /// The source with its spacing and plain quoting in one style.
     pub normalized: String,
+    /// It has syntax to which a plain POSIX shell gives another meaning, such as `[[ a || b ]]`.
+    pub needs_bash: bool,
     /// How many tokens it took.
     pub tokens: usize,
 }

@@ -22,6 +22,7 @@ pub(super) struct Parser<'a> {
     pub substitutions: usize,
     /// Here-documents whose bodies start after the next line break.
     pub pending: Vec<PendingDocument<'a>>,
+    pub needs_bash: bool,
     /// Replacements that give the normalised form, in order.
     respellings: Vec<(Range<usize>, String)>,
 }
@@ -35,7 +36,13 @@ pub(in crate::action) fn parse(source: &str, depth: usize) -> Script<'_> {
         Ok(()) if parser.peek().is_some() => Some(parser.fault("it is not valid shell syntax")),
         result => result.err(),
     };
-    Script { body: Node::Sequence(nodes), fault, normalized: parser.normalized(), tokens: parser.tokens }
+    Script {
+        body: Node::Sequence(nodes),
+        fault,
+        normalized: parser.normalized(),
+        needs_bash: parser.needs_bash,
+        tokens: parser.tokens,
+    }
 }
 
 /// Parses one result of brace expansion.
@@ -57,6 +64,7 @@ impl<'a> Parser<'a> {
             depth,
             tokens: 0,
             substitutions: 0,
+            needs_bash: false,
             pending: Vec::new(),
             respellings: Vec::new(),
         }

@@ -38,6 +38,7 @@ impl<'a> Parser<'a> {
             return Ok(None);
         };
         self.at += descriptor.len() + operator.len();
+        self.needs_bash |= descriptor.len() > 1;
         self.skip_blanks();
         let is_input = descriptor.bytes().all(|digit| digit == b'0')
             && (operator.starts_with('<') || !descriptor.is_empty());
@@ -91,6 +92,7 @@ impl<'a> Parser<'a> {
                 inner.tokens = self.tokens;
                 inner.nested(|inner| inner.interpolated(&mut parts, None))?;
                 self.tokens = inner.tokens;
+                self.needs_bash |= inner.needs_bash;
             } else {
                 parts.push(Part::Quoted(text.into()));
             }

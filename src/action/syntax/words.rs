@@ -33,6 +33,7 @@ impl<'a> Parser<'a> {
     pub fn special(&mut self, parts: &mut Vec<Part<'a>>, quoted: bool) -> Parsed<'a, bool> {
         self.count_tokens(1)?;
         let start = self.at;
+        self.needs_bash |= self.sees("$'") || self.sees("$\"");
         match self.peek() {
             Some(b'\\') if self.eat("\\\n") => {}
             Some(b'\\') => {

@@ -137,6 +137,8 @@ fn what_could_run_anything_is_unreadable() {
             "a | xargs sh -c",
             "sh -c 'a &>x b'",
             "a | xargs env",
+            "sh -c '[[ a || b ]]'",
+            "sh -c 'a {b,c}'",
         ],
         |action| !action.unreadable.is_empty() && !action.read_only,
     );

@@ -23,7 +23,8 @@ pub(super) const WRAPPERS: &[Program] = &[
     wrapper("xargs").values("-I -J -n -P -L -s -d -E -R -S --max-args --max-procs --max-chars --delimiter")
         .attached("-i -l -e --replace --max-lines --eof").reads("-a --arg-file")
         .flags("-0 -r -t -x --null --no-run-if-empty --verbose --exit").refine(runners::xargs),
-    printer("bash sh zsh dash ash ksh mksh").refine(runners::shell),
+    printer("bash zsh ksh mksh").refine(runners::shell),
+    printer("sh dash ash").refine(runners::posix_shell),
 ];
 
 #[rustfmt::skip]
