@@ -24,7 +24,7 @@ impl Home {
     /// `COUNTERSIGN_HOME`, or else the platform's usual folders.
     pub(crate) fn locate() -> Result<Self, NoHome> {
         if let Some(folder) = std::env::var_os("COUNTERSIGN_HOME").filter(|folder| !folder.is_empty()) {
-            return std::path::absolute(folder).map(Self::at).map_err(|_| NoHome);
+            return std::path::absolute(folder).map(|folder| Self::at(crate::action::normalize(&folder))).map_err(|_| NoHome);
         }
         let base = etcetera::choose_base_strategy().map_err(|_| NoHome)?;
         Ok(Self {
@@ -45,6 +45,14 @@ impl Home {
 
     pub(crate) fn state_dir(&self) -> &Path {
         &self.state
+    }
+
+    pub(super) fn grants_file(&self) -> PathBuf {
+        self.state.join("grants.toml")
+    }
+
+    pub(super) fn trust_file(&self) -> PathBuf {
+        self.state.join("trust.toml")
     }
 
     pub(crate) fn journal_dir(&self) -> PathBuf {

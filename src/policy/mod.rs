@@ -1,19 +1,42 @@
 //! Rules and modes, and the decision they give for a call.
 
+mod breadth;
 mod decision;
+mod example;
+mod index;
+mod judge;
+mod lint;
 mod mode;
+mod pattern;
+mod propose;
+mod rules;
 mod settings;
 mod spec;
+#[cfg(test)]
+mod tests;
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
+use rustc_hash::FxHashMap;
+use sha2::{Digest, Sha256};
+
+pub(crate) use breadth::Breadth;
 pub use decision::{Decision, Verdict};
 pub(crate) use decision::{Layer, Reason, Source};
+pub(crate) use judge::Judgement;
+pub(crate) use lint::{Flaw, Severity};
 pub use mode::Mode;
+pub(crate) use pattern::{Malformed, Scope, check_tool_name, closest, evident_meaning, names_tool};
+pub(crate) use propose::Proposal;
+pub(crate) use rules::RulePlace;
 pub(crate) use settings::*;
 pub(crate) use spec::*;
 
-use crate::action::Action;
+use rules::Rules;
+
+/// The folder of a project that holds its policy files.
+pub(crate) const PROJECT_FOLDER: &str = ".countersign";
 
 /// Where, and on whose behalf, a call is made.
 #[derive(Debug, Clone, Copy, Default)]
@@ -26,30 +49,109 @@ pub(crate) struct Context<'a> {
     pub(crate) subagents: &'a [String],
 }
 
-/// A decision, with the analysis that it rests on.
-#[derive(Debug, Clone)]
-pub(crate) struct Judgement {
-    pub(crate) decision: Decision,
-    pub(crate) action: Action,
+/// Why a [`PolicySpec`] is no policy.
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub(crate) enum CompileError {
+    #[error("the policy has version {0}, and this Countersign reads version {SPEC_VERSION}")]
+    #[diagnostic(help("upgrade Countersign"))]
+    Version(u32),
+    #[error("the policy holds a malformed rule: {0}")]
+    Rule(Malformed),
 }
 
-/// The rules that an answer of "always" would write.
-#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
-pub(crate) struct Proposal {
-    /// Allow rules, such as `Bash(cargo test *)`.
-    pub(crate) rules: Vec<String>,
-    /// The workspace they hold in. Rules for an MCP server's tools hold everywhere.
-    pub(crate) workspace: Option<PathBuf>,
+/// Rules and settings, ready to decide calls.
+#[derive(Debug)]
+pub(crate) struct Policy {
+    spec: PolicySpec,
+    rules: Rules,
+    /// Codex's `host_executable`s, from all layers.
+    executables: FxHashMap<String, Vec<String>>,
+    fingerprint: OnceLock<String>,
 }
 
-// Coming, with these signatures:
-// Policy::compile(PolicySpec) -> Result<Policy, CompileError>      Policy: Debug + Send + Sync
-// Policy::spec() -> &PolicySpec, settings() -> &Settings, fingerprint() -> &str, permits_mode(Mode) -> bool
-// Policy::hides(tool: &str, Mode) -> bool
-// Policy::decide(&Call, &Context, &dyn Disk) -> Judgement
-// Policy::propose(&Call, &Context, &Judgement, &dyn Disk) -> Option<Proposal>
-// Judgement::grantable() -> bool, Judgement::grant_key(&Call) -> String
-// config::remember(&Home, &Proposal) -> Result<(), ConfigError>     ConfigError: miette::Diagnostic + Send + Sync
-// config::Sources::{workspace() -> Option<&Path>, home() -> &Home, load(Option<&Path>) -> Result<Loaded, ConfigError>}
-// config::Loaded { policy: Policy, warnings: Vec<Finding> /* Display: one line */, watched: Vec<PathBuf> /* may not exist yet */ }
-// PolicyOptions::sources(&self) -> Result<Sources, ConfigError>, PolicyOptions::is_empty()
+impl Policy {
+    pub(crate) fn compile(spec: PolicySpec) -> Result<Self, CompileError> {
+        if spec.version != SPEC_VERSION {
+            return Err(CompileError::Version(spec.version));
+        }
+        let rules = Rules::compile(&spec).map_err(CompileError::Rule)?;
+        let weakest_first = spec.rule_sets.iter().rev();
+        let executables = weakest_first.flat_map(|set| set.executables.clone()).collect();
+        Ok(Self { spec, rules, executables, fingerprint: OnceLock::new() })
+    }
+
+    pub(crate) fn spec(&self) -> &PolicySpec {
+        &self.spec
+    }
+
+    pub(crate) fn settings(&self) -> &Settings {
+        &self.spec.settings
+    }
+
+    pub(crate) fn permits_mode(&self, mode: Mode) -> bool {
+        self.settings().permits_mode(mode)
+    }
+
+    /// Changes when the rules do. Their order, their comments, the mode and what "always" wrote do not count.
+    pub(crate) fn fingerprint(&self) -> &str {
+        self.fingerprint.get_or_init(|| {
+            let written = self.spec.rule_sets.iter().filter(|set| !set.remembered);
+            let mut rules: Vec<String> = written
+                .flat_map(|set| set.rules.iter().map(move |rule| (set, rule)))
+                .map(|(set, rule)| format!("{:?}", (&set.anchor, RuleSpec { line: None, justification: None, ..rule.clone() })))
+                .collect();
+            rules.sort_unstable();
+            rules.dedup();
+            let Settings { allowed_tools, allow_network, additional_directories, trust_hints, subagents, .. } = self.settings();
+            let bounds = (allowed_tools, allow_network, additional_directories, trust_hints, subagents);
+            hex::encode(Sha256::digest(format!("{rules:?}{bounds:?}")))
+        })
+    }
+
+    /// Whether every call of `tool` is denied, so that listing it would only mislead a model.
+    pub(crate) fn hides(&self, tool: &str) -> bool {
+        !self.is_within_bound(None, tool, None)
+            || self.rules.restricting.tools.candidates(tool).any(|(rule, pattern)| {
+                let rule = self.rule(rule);
+                rule.decision == Verdict::Deny && !rule.is_conditional() && pattern.is_bare() && pattern.name.matches(tool)
+            })
+    }
+
+    /// Whether the `allowed_tools` of the session, or of `subagent`, leave room for a tool.
+    fn is_within_bound(&self, subagent: Option<&str>, tool: &str, alias: Option<&str>) -> bool {
+        let settings = self.settings();
+        let admits = |bound: &Option<Vec<String>>| {
+            let is_named = |entry: &String| names_tool(entry, tool) || alias.is_some_and(|alias| names_tool(entry, alias));
+            bound.as_ref().is_none_or(|entries| entries.iter().any(is_named))
+        };
+        let Some(subagent) = subagent else { return admits(&settings.allowed_tools) };
+        let mut bounds = settings.subagents.iter().filter(|(name, _)| *name == "*" || name.eq_ignore_ascii_case(subagent));
+        bounds.all(|(_, bound)| admits(&bound.allowed_tools))
+    }
+
+    // Rule numbers are made by `Rules::compile` from this very spec, so they are always in range.
+
+    fn rule_set(&self, rule: usize) -> &RuleSet {
+        &self.spec.rule_sets[self.rules.all[rule].place.set]
+    }
+
+    fn rule(&self, rule: usize) -> &RuleSpec {
+        &self.rule_set(rule).rules[self.rules.all[rule].place.position]
+    }
+
+    fn breadth(&self, rule: usize) -> Breadth {
+        self.rules.all[rule].breadth
+    }
+
+    /// The absolute folders that path rules start from, for finding those that are links.
+    pub(crate) fn fixed_folders(&self) -> impl Iterator<Item = &Path> {
+        let patterns = self.rules.allowing.files.entries().iter().chain(self.rules.restricting.files.entries());
+        patterns.filter_map(|(_, pattern)| pattern.path.fixed_folder.as_deref())
+    }
+
+    /// Records where linked folders really are.
+    pub(crate) fn with_links(mut self, links: impl IntoIterator<Item = (PathBuf, PathBuf)>) -> Self {
+        self.spec.links.extend(links);
+        self
+    }
+}

@@ -1,7 +1,7 @@
 //! Everything in a policy that is not a rule.
 //!
 //! A new setting needs a field here and a default. Files, layering and the schema follow from that, and an
-//! untrusted repository cannot set it unless `config::tighten` says how.
+//! untrusted repository cannot set it unless `config::merge::tightening` says how.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

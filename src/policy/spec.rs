@@ -56,6 +56,9 @@ pub(crate) struct RuleSet {
     /// The folder that `/x` is relative to. Without one it is the workspace.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) anchor: Option<PathBuf>,
+    /// Its rules were written by answers of "always".
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) remembered: bool,
     pub(crate) rules: Vec<RuleSpec>,
     /// For a program's name, the absolute paths that allow rules for that name also cover.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -64,7 +67,7 @@ pub(crate) struct RuleSet {
 
 impl RuleSet {
     pub(crate) fn new(layer: Layer, rules: Vec<RuleSpec>) -> Self {
-        Self { layer, file: None, anchor: None, rules, executables: BTreeMap::new() }
+        Self { layer, file: None, anchor: None, remembered: false, rules, executables: BTreeMap::new() }
     }
 }
 

@@ -1,0 +1,49 @@
+//! Merges the settings of the layers, and keeps of an untrusted repository's only those that tighten.
+
+use serde_json::{Map, Value};
+
+use crate::policy::{Mode, Settings, names_tool};
+
+/// Adds to `stronger` what only `weaker` has, table by table.
+pub(super) fn fill(stronger: &mut Map<String, Value>, weaker: &Map<String, Value>) {
+    for (key, value) in weaker {
+        match (stronger.get_mut(key), value) {
+            (Some(Value::Object(own)), Value::Object(other)) => fill(own, other),
+            (Some(_), _) => {}
+            (None, _) => drop(stronger.insert(key.clone(), value.clone())),
+        }
+    }
+}
+
+/// What of `key = value` lets no call fare better than it does under `current`.
+pub(super) fn tightening(key: &str, value: &Value, current: &Settings) -> Option<Value> {
+    let tightens = match (key, value) {
+        ("mode", Value::String(name)) => name.parse::<Mode>().is_ok_and(|mode| mode.is_as_strict_as(current.mode)),
+        ("bypass_mode" | "auto_mode", _) => value == "prohibited",
+        ("allow_network", _) => value == false,
+        ("unknown_tools" | "collisions", _) => value == "reject",
+        ("unasked", _) => value == "cancel",
+        ("session_ttl", Value::String(text)) => {
+            crate::policy::parse_duration(text).is_ok_and(|ttl| current.session_ttl.is_none_or(|own| ttl <= own))
+        }
+        ("allowed_tools", _) => return Some(within(value, current.allowed_tools.as_deref())),
+        ("subagents", Value::Object(subagents)) => {
+            let bounded = subagents.iter().filter_map(|(name, subagent)| {
+                let own = current.subagents.get(name).and_then(|own| own.allowed_tools.as_deref());
+                Some((name.clone(), serde_json::json!({ "allowed_tools": within(subagent.get("allowed_tools")?, own) })))
+            });
+            return Some(bounded.collect());
+        }
+        _ => false,
+    };
+    tightens.then(|| value.clone())
+}
+
+/// The tools that both lists admit.
+fn within(tools: &Value, bound: Option<&[String]>) -> Value {
+    let Some(bound) = bound else { return tools.clone() };
+    let tools: Vec<&str> = tools.as_array().into_iter().flatten().filter_map(Value::as_str).collect();
+    let own = tools.iter().copied().filter(|tool| bound.iter().any(|entry| names_tool(entry, tool)));
+    let narrower = bound.iter().map(String::as_str).filter(|entry| !tools.contains(entry) && tools.iter().any(|tool| names_tool(tool, entry)));
+    own.chain(narrower).collect()
+}

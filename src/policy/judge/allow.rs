@@ -1,0 +1,233 @@
+//! Steps 7 and 8: finds leave for each part of a call, and lets the mode decide what has none.
+
+use super::files::Leave;
+use super::{Judge, Part};
+use crate::action::{Access, Command, Danger, Origin, Role, Subject};
+use crate::policy::pattern::{CommandPattern, ScriptPattern, Spelling};
+use crate::policy::{Mode, Reason, Verdict};
+
+/// The allow rule that matches a command, or one that runs it.
+#[derive(Clone, Copy)]
+struct Cover<'a> {
+    rule: usize,
+    pattern: &'a CommandPattern,
+    /// It holds for whatever that command runs.
+    is_total: bool,
+}
+
+impl<'a> Judge<'a> {
+    pub(super) fn allow(&mut self) {
+        let (call, action) = (self.call, self.action);
+        let whole = self.tool_rule(false);
+        let mut is_spelled_out = false;
+        match &call.subject {
+            Subject::Command(text) => is_spelled_out = self.allow_script(text, whole),
+            _ if whole.is_some() => self.settle(Part::Call, whole.map(Leave::Rule), false),
+            Subject::Files(files) if !files.is_empty() => {
+                for (index, file) in action.files.iter().enumerate() {
+                    self.settle(Part::File(index), self.leave_for(file), action.destructive || self.deletes_folder(file));
+                }
+            }
+            Subject::Urls(urls) if !urls.is_empty() => self.allow_urls(),
+            _ => self.settle(Part::Call, self.is_trusted_to_only_read().then_some(Leave::Reading), action.destructive),
+        }
+        if !is_spelled_out {
+            (0..action.unreadable.len()).for_each(|index| self.note(Verdict::Ask, Reason::Unreadable, Part::Unreadable(index)));
+        }
+    }
+
+    /// Notes the `leave` that `part` has, or what the mode makes of its having none.
+    fn settle(&mut self, part: Part, leave: Option<Leave>, is_destructive: bool) {
+        match (leave, self.mode) {
+            (Some(Leave::Rule(rule)), _) => self.note_rule(rule, part),
+            (Some(Leave::Reading), _) => self.note(Verdict::Allow, Reason::ReadOnly, part),
+            (None, Mode::BypassPermissions) if is_destructive => self.note(Verdict::Ask, Reason::Destructive, part),
+            (Some(Leave::Mode), _) | (None, Mode::BypassPermissions) => self.note(Verdict::Allow, Reason::Mode, part),
+            (None, _) => self.note(Verdict::Ask, Reason::Mode, part),
+        }
+    }
+
+    fn allow_urls(&mut self) {
+        let (policy, action) = (self.policy, self.action);
+        for (index, destination) in action.hosts.iter().enumerate() {
+            let candidates = policy.rules.allowing.hosts.candidates(&destination.host);
+            let found = candidates.filter(|(_, pattern)| pattern.matches(&destination.host, false));
+            self.settle(Part::Host(index), self.strictest(found.map(|(rule, _)| rule)).map(Leave::Rule), false);
+        }
+        for (index, file) in action.files.iter().enumerate() {
+            self.settle(Part::File(index), self.leave_for(file), false);
+        }
+    }
+
+    /// Settles every command and redirection. Tells whether one rule spells out the whole script.
+    fn allow_script(&mut self, text: &str, whole: Option<usize>) -> bool {
+        let action = self.action;
+        let (covers, written) = self.covers();
+        let spelled_out = covers.first().copied().flatten().filter(|cover| self.spells_out(cover.pattern, text));
+        let operands = self.operands();
+        for (index, (command, cover)) in action.commands.iter().zip(&covers).enumerate() {
+            let operands = operands.get(index).map_or(&[][..], Vec::as_slice);
+            match spelled_out.or(*cover).map(|cover| cover.rule).or(whole) {
+                Some(rule) => self.note_rule(rule, Part::Command(index)),
+                None => self.allow_unruled(index, command, operands),
+            }
+        }
+        let by_script = spelled_out.map(|cover| Leave::Rule(cover.rule));
+        for (index, file) in action.files.iter().enumerate().filter(|(_, file)| file.origin == Origin::Redirect) {
+            let named = written.iter().find(|(file, _)| *file == index).map(|(_, rule)| Leave::Rule(*rule));
+            self.settle(Part::File(index), by_script.or(named).or_else(|| self.leave_for(file)), false);
+        }
+        for (index, file) in action.unknown_files.iter().enumerate().filter(|(_, file)| file.origin == Origin::Redirect) {
+            let leave = by_script.or_else(|| self.blanket_allow(file.access).map(Leave::Rule));
+            self.settle(Part::UnknownFile(index), leave, false);
+        }
+        // Something destructive that belongs to no command, such as a redirection onto a disk.
+        let is_unowned = action.destructive && action.commands.iter().all(|command| command.danger == Danger::None);
+        if is_unowned && self.mode == Mode::BypassPermissions && self.notes.iter().any(|note| note.reason == Reason::Mode) {
+            self.note(Verdict::Ask, Reason::Destructive, Part::Call);
+        }
+        spelled_out.is_some()
+    }
+
+    /// The operands of each command.
+    fn operands(&self) -> Vec<Vec<Part>> {
+        let action = self.action;
+        let mut operands = vec![Vec::new(); action.commands.len()];
+        let known = action.files.iter().enumerate().map(|(index, file)| (file.origin, Part::File(index)));
+        let unknown = action.unknown_files.iter().enumerate().map(|(index, file)| (file.origin, Part::UnknownFile(index)));
+        for (origin, part) in known.chain(unknown) {
+            if let Origin::Operand(command) = origin {
+                operands.get_mut(command).into_iter().for_each(|own| own.push(part));
+            }
+        }
+        operands
+    }
+
+    /// Settles a command that no allow rule matches.
+    fn allow_unruled(&mut self, index: usize, command: &Command, operands: &[Part]) {
+        let action = self.action;
+        let file = |part: &Part| if let Part::File(index) = part { action.files.get(*index) } else { None };
+        let leave = |judge: &Self, part: &Part| match *part {
+            Part::UnknownFile(index) => judge.blanket_allow(action.unknown_files.get(index)?.access).map(Leave::Rule),
+            _ => judge.leave_for(file(part)?),
+        };
+        let is_destructive = command.danger > Danger::None;
+        match command.role {
+            Role::Wrapper | Role::ReadOnly => {
+                if command.role == Role::ReadOnly {
+                    self.settle(Part::Command(index), Some(Leave::Reading), false);
+                }
+                for part in operands {
+                    let leave = leave(self, part);
+                    if leave != Some(Leave::Reading) {
+                        self.settle(*part, leave, false);
+                    }
+                }
+            }
+            Role::FileCommand if matches!(self.mode, Mode::AcceptEdits | Mode::Auto) => {
+                let deletes_tree = is_destructive
+                    && operands.iter().filter_map(file).any(|file| file.access == Access::Delete && file.walk.is_some());
+                let passes = !deletes_tree && operands.iter().all(|part| leave(self, part).is_some());
+                self.settle(Part::Command(index), passes.then_some(Leave::Mode), is_destructive);
+            }
+            Role::FileCommand | Role::Program => self.settle(Part::Command(index), None, is_destructive),
+        }
+    }
+
+    /// The cover of each command, and the redirected files that a rule names, each with that rule.
+    fn covers(&self) -> (Vec<Option<Cover<'a>>>, Vec<(usize, usize)>) {
+        let commands = &self.action.commands;
+        let (mut covers, mut written) = (vec![None; commands.len()], Vec::new());
+        let scripts = &self.policy.rules.allowing.scripts;
+        if !scripts.is_empty() {
+            for (rule, script) in scripts.candidates(&self.all_words()).filter(|(rule, _)| self.is_in_force(*rule)) {
+                self.cover_by_script(rule, script, &mut covers, &mut written);
+            }
+        }
+        for (index, command) in commands.iter().enumerate() {
+            let inherited = command.parent.and_then(|parent| {
+                let cover: Cover = covers.get(parent).copied().flatten()?;
+                let program = command.words.first().map_or("", |word| word.text());
+                // `xargs grep *` names what it runs, and `xargs *` does not.
+                (cover.is_total || cover.pattern.names(program)).then_some(cover)
+            });
+            let own = covers.get(index).copied().flatten().or_else(|| self.command_cover(command));
+            let cover = inherited.filter(|cover| cover.is_total).or(own).or(inherited);
+            if let Some(slot) = covers.get_mut(index) {
+                *slot = cover.map(|cover| Cover { is_total: cover.is_total || command.vouches, ..cover });
+            }
+        }
+        (covers, written)
+    }
+
+    fn command_cover(&self, command: &Command) -> Option<Cover<'a>> {
+        let table = &self.policy.rules.allowing.commands;
+        if table.is_empty() {
+            return None;
+        }
+        let written = command.words.first().map_or("", |word| word.text());
+        let listed = self.policy.executables.get(command.program()).filter(|_| written.starts_with('/'));
+        let is_listed = listed.is_some_and(|paths| paths.iter().any(|path| path == written));
+        let by_name = is_listed.then(|| {
+            let name = crate::action::Word::new(command.program());
+            std::iter::once(name).chain(command.words.iter().skip(1).cloned()).collect::<Vec<_>>()
+        });
+        let is_unaltered = || command.allow_views().any(|words| words == command.words);
+        // `host_executable` says which absolute paths may go by the program's name.
+        let views = command.allow_views().filter(|words| listed.is_none() || words.iter().any(|word| word.text() == written));
+        let mut best: Option<Cover> = None;
+        for words in views.chain(by_name.as_deref().filter(|_| is_unaltered())) {
+            let spelling = Spelling::new(words);
+            for (rule, pattern) in table.candidates(&spelling.joined) {
+                if pattern.allows(&spelling) && self.is_in_force(rule) {
+                    // Of several that match, the longest says most about what the command runs.
+                    if best.is_none_or(|best| pattern.words.len() > best.pattern.words.len()) {
+                        best = Some(Cover { rule, pattern, is_total: false });
+                    }
+                }
+            }
+        }
+        best
+    }
+
+    /// Covers each run of neighbouring commands that `script` describes.
+    fn cover_by_script(
+        &self,
+        rule: usize,
+        script: &'a ScriptPattern,
+        covers: &mut [Option<Cover<'a>>],
+        written: &mut Vec<(usize, usize)>,
+    ) {
+        let commands = &self.action.commands;
+        let allows = |pattern: &CommandPattern, command: &Command| {
+            command.allow_views().any(|words| pattern.allows(&Spelling::new(words)))
+        };
+        let mut is_used = script.commands.is_empty();
+        for (start, first) in commands.iter().enumerate() {
+            let later = commands.iter().enumerate().skip(start).take_while(|(_, next)| next.parent >= first.parent);
+            let run = script.commands.iter().zip(later.filter(|(_, next)| next.parent == first.parent));
+            let run: Vec<_> = run.take_while(|(pattern, (_, command))| allows(pattern, command)).collect();
+            if run.len() == script.commands.len() {
+                is_used = true;
+                for (pattern, (index, _)) in run {
+                    covers.get_mut(index).into_iter().for_each(|slot| *slot = Some(Cover { rule, pattern, is_total: false }));
+                }
+            }
+        }
+        let is_named = |file: &usize| is_used && script.writes.iter().any(|target| self.is_redirected_to(*file, target));
+        written.extend((0..self.action.files.len()).filter(is_named).map(|file| (file, rule)));
+    }
+
+    /// Whether `text` is one shell started on a script that `pattern` holds word for word.
+    fn spells_out(&self, pattern: &CommandPattern, text: &str) -> bool {
+        let Some(shell) = self.action.commands.first().filter(|command| command.role == Role::Wrapper) else {
+            return false;
+        };
+        let [_, flag, script, ..] = pattern.words.as_slice() else { return false };
+        flag.literal().is_some_and(|flag| flag.starts_with('-') && flag.ends_with('c'))
+            && script.literal().is_some()
+            && shell.words.iter().all(|word| word.literal().is_some())
+            && self.action.commands.iter().skip(1).all(|command| command.parent.is_some())
+            && shlex::split(text).is_some_and(|words| words.iter().eq(shell.words.iter().map(|word| word.text())))
+    }
+}

@@ -1,0 +1,284 @@
+//! Judges the files that a call uses, under every name that they have.
+
+use std::borrow::Cow;
+use std::path::{Path, PathBuf};
+
+use sha2::{Digest, Sha256};
+
+use super::{Judge, Note, Part};
+use crate::action::{Access, FileUse, Kind, Origin, Reach, UnknownFile, Walk};
+use crate::policy::pattern::{FilePattern, Wildcard};
+use crate::policy::{Mode, PROJECT_FOLDER, Reason, Verdict};
+
+impl Judge<'_> {
+    pub(super) fn restrict_files(&mut self) {
+        let action = self.action;
+        for (index, file) in action.files.iter().enumerate() {
+            let part = Part::File(index);
+            if self.is_own(file) {
+                self.note(Verdict::Deny, Reason::SelfProtection, part);
+            }
+            match self.file_rule(file) {
+                Some(rule) if !matches!(file.origin, Origin::Mention(_)) => self.note_rule(rule, part),
+                Some(rule) if self.disk.kind(&file.path) != Kind::Missing => {
+                    self.note_reach(part, Some(rule), Some(&file.path));
+                }
+                _ => {}
+            }
+            if let Some(walk) = file.walk.as_ref().filter(|_| !file.names_only) {
+                self.restrict_walk(file, walk, part);
+            }
+            if file.protected && self.mode != Mode::BypassPermissions {
+                self.note(Verdict::Ask, Reason::ProtectedPath, part);
+            }
+            let is_everything = file.path.parent().is_none() || Some(&file.path) == self.policy.spec.home.as_ref();
+            if is_everything && file.access == Access::Delete && file.origin == Origin::Tool {
+                self.note(Verdict::Ask, Reason::Destructive, part);
+            }
+        }
+        for (index, file) in action.unknown_files.iter().enumerate() {
+            self.restrict_unknown(file, Part::UnknownFile(index));
+        }
+    }
+
+    /// `path`, and what it is called by way of the linked folders that rules start from.
+    fn names<'p>(&self, path: &'p Path) -> Vec<Cow<'p, Path>> {
+        let session = self.links.get_or_init(|| {
+            let extra = self.context.extra_directories.iter().map(PathBuf::as_path);
+            let folders = self.context.workspace.into_iter().chain(extra);
+            folders.map(|folder| (folder, self.disk.resolve(folder))).filter(|(link, real)| link != real).collect()
+        });
+        let fixed = self.policy.spec.links.iter().map(|(link, real)| (link.as_path(), real));
+        let links = session.iter().map(|(link, real)| (*link, real)).chain(fixed);
+        let others = links.filter_map(|(link, real)| Some(link.iter().chain(path.strip_prefix(real).ok()?).collect()));
+        std::iter::once(path.into()).chain(others.map(Cow::Owned)).collect()
+    }
+
+    /// The names of both the link and its target.
+    fn all_names<'p>(&self, file: &'p FileUse) -> Vec<Cow<'p, Path>> {
+        let mut names = self.names(&file.path);
+        if file.resolved != file.path {
+            names.extend(self.names(&file.resolved));
+        }
+        names
+    }
+
+    /// Whether the use touches Countersign's state, or writes its policy.
+    fn is_own(&self, file: &FileUse) -> bool {
+        let is_policy = |path: &Path| {
+            self.policy.spec.files.iter().any(|own| own.as_os_str().eq_ignore_ascii_case(path))
+                || self.in_workspace(path).iter().any(|name| name.eq_ignore_ascii_case(PROJECT_FOLDER))
+        };
+        self.all_names(file).iter().any(|path| self.is_state(path) || file.access.is_edit() && is_policy(path))
+    }
+
+    fn is_state(&self, path: &Path) -> bool {
+        // A workspace that was put inside the state folder is still a workspace.
+        let is_exempt = |state: &Path| {
+            self.context.workspace.is_some_and(|own| own != state && own.starts_with(state) && path.starts_with(own))
+        };
+        let lies_in = |state: &Path| {
+            let mut names = path.iter();
+            state.iter().all(|own| names.next().is_some_and(|name| name.eq_ignore_ascii_case(own)))
+        };
+        self.policy.spec.state.iter().any(|state| lies_in(state) && !is_exempt(state))
+    }
+
+    fn in_workspace<'p>(&self, path: &'p Path) -> &'p Path {
+        self.context.workspace.and_then(|workspace| path.strip_prefix(workspace).ok()).unwrap_or(path)
+    }
+
+    /// Whether the deny or ask `pattern` of `rule` is about this kind of use.
+    fn concerns(&self, rule: usize, pattern: &FilePattern, access: Access, origin: Origin) -> bool {
+        if !self.is_for_this_tool(pattern) {
+            return false;
+        }
+        if pattern.is_blanket {
+            return pattern.edits == access.is_edit() && !matches!(origin, Origin::Argument | Origin::Mention(_));
+        }
+        // An edit tool shows what a file holds, so what may not be read may not be edited with one.
+        let reveals = matches!(origin, Origin::Tool | Origin::Argument) && self.policy.rule(rule).verdict() == Verdict::Deny;
+        if pattern.edits { access.is_edit() } else { !access.is_edit() || reveals }
+    }
+
+    fn is_for_this_tool(&self, pattern: &FilePattern) -> bool {
+        pattern.only_for.is_none() || pattern.only_for == self.call.alias
+    }
+
+    fn file_rule(&self, file: &FileUse) -> Option<usize> {
+        let (table, workspace) = (&self.policy.rules.restricting.files, self.context.workspace);
+        if table.is_empty() {
+            return None;
+        }
+        // `test -f .env` shows nothing of the file, but `ls secrets` shows what the folder holds.
+        let shows_something = |pattern: &FilePattern, path: &Path| {
+            !file.names_only
+                || !pattern.is_blanket
+                    && (pattern.path.names_folder
+                        || path.parent().is_some_and(|folder| pattern.path.matches(folder, workspace))
+                        || self.disk.kind(&file.path) == Kind::Folder)
+        };
+        let names = self.all_names(file);
+        let found = names.iter().flat_map(|path| {
+            table.candidates(&path.to_string_lossy()).filter(|(rule, pattern)| {
+                self.concerns(*rule, pattern, file.access, file.origin)
+                    && pattern.path.matches(path, workspace)
+                    && shows_something(pattern, path)
+            })
+        });
+        self.strictest(found.map(|(rule, _)| rule))
+    }
+
+    /// Asks when a recursive use would reach an existing file that is guarded.
+    fn restrict_walk(&mut self, file: &FileUse, walk: &Walk, part: Part) {
+        let (policy, workspace) = (self.policy, self.context.workspace);
+        let roots = self.all_names(file);
+        let table = &policy.rules.restricting.files;
+        let applies = |rule: usize, pattern: &FilePattern| {
+            !pattern.is_blanket && self.concerns(rule, pattern, file.access, file.origin) && self.is_in_force(rule)
+        };
+        let near = table.entries().iter().filter(|(rule, pattern)| {
+            applies(*rule, pattern)
+                && (walk.follows_links || roots.iter().any(|root| pattern.path.may_match_below(root, workspace)))
+        });
+        let near: Vec<String> = near.map(|(rule, _)| policy.rule(*rule).pattern.to_string()).collect();
+        let mut own = self.own_places(file.access);
+        own.retain(|place| roots.iter().any(|root| place.starts_with(root)) && self.disk.kind(place) != Kind::Missing);
+        if near.is_empty() && own.is_empty() || self.disk.kind(&file.path) != Kind::Folder {
+            return;
+        }
+        let names = |path: &Path| -> Vec<PathBuf> {
+            match path.strip_prefix(&file.path) {
+                Ok(rest) => roots.iter().map(|root| root.join(rest)).collect(),
+                Err(_) => self.names(path).into_iter().map(Cow::into_owned).collect(),
+            }
+        };
+        let guarding = |path: &Path| {
+            let mut candidates = table.candidates(&path.to_string_lossy());
+            let found = candidates.find(|(rule, pattern)| applies(*rule, pattern) && pattern.path.matches(path, workspace));
+            found.map(|(rule, _)| rule)
+        };
+        let is_guarded = |path: &PathBuf| own.iter().any(|place| path.starts_with(place)) || guarding(path).is_some();
+        let question = hex::encode(Sha256::digest(format!("{near:?}{own:?}")));
+        let wanted = |path: &Path, is_folder: bool| !is_folder && names(path).iter().any(is_guarded);
+        match self.disk.reach(&file.path, walk, question.get(..16).unwrap_or_default(), &wanted) {
+            Reach::Nothing => {}
+            Reach::Found(path) => {
+                let rule = names(&path).iter().find_map(|path| guarding(path));
+                self.note_reach(part, rule, Some(&path));
+            }
+            Reach::TooLarge => self.note_reach(part, None, None),
+        }
+    }
+
+    /// The places that are guarded against `access` without any rule.
+    fn own_places(&self, access: Access) -> Vec<PathBuf> {
+        let (spec, workspace) = (&self.policy.spec, self.context.workspace);
+        let mut places = spec.state.clone();
+        if access.is_edit() {
+            places.extend(spec.files.iter().cloned());
+        }
+        if access == Access::Delete && self.mode != Mode::BypassPermissions {
+            places.extend(workspace.map(|workspace| workspace.join(".git")));
+        }
+        places
+    }
+
+    fn note_reach(&mut self, part: Part, rule: Option<usize>, found: Option<&Path>) {
+        let detail = found.map(|path| path.display().to_string());
+        self.notes.push(Note { verdict: Verdict::Ask, reason: Reason::ReachesGuarded, part, rule, detail });
+    }
+
+    fn restrict_unknown(&mut self, file: &UnknownFile, part: Part) {
+        if file.names_only || matches!(file.origin, Origin::Mention(_)) {
+            return;
+        }
+        let table = &self.policy.rules.restricting.files;
+        let applies = |rule: usize, pattern: &FilePattern| self.concerns(rule, pattern, file.access, file.origin);
+        let blankets = table.candidates("").filter(|(rule, pattern)| pattern.is_blanket && applies(*rule, pattern));
+        let sure = self.strictest(blankets.map(|(rule, _)| rule));
+        let possible = table.entries().iter().find(|(rule, pattern)| {
+            !pattern.is_blanket
+                && applies(*rule, pattern)
+                && pattern.path.may_match_ending(file.word.known_suffix())
+                && self.is_in_force(*rule)
+        });
+        sure.into_iter().for_each(|rule| self.note_rule(rule, part));
+        possible.into_iter().for_each(|(rule, _)| self.note_doubt(*rule, part));
+    }
+
+    /// The allow rule that matches `path`. Leave to edit a path is leave to read it.
+    fn allow_rule_for(&self, path: &Path, access: Access) -> Option<usize> {
+        let (table, workspace) = (&self.policy.rules.allowing.files, self.context.workspace);
+        self.names(path).iter().find_map(|path| {
+            let mut candidates = table.candidates(&path.to_string_lossy());
+            let found = candidates.find(|(rule, pattern)| {
+                (pattern.edits == access.is_edit() || pattern.edits && !pattern.is_blanket)
+                    && self.is_for_this_tool(pattern)
+                    && pattern.path.matches(path, workspace)
+                    && self.is_in_force(*rule)
+            });
+            found.map(|(rule, _)| rule)
+        })
+    }
+
+    /// The allow rule that matches whatever an unknown name turns out to be.
+    pub(super) fn blanket_allow(&self, access: Access) -> Option<usize> {
+        let blankets = self.policy.rules.allowing.files.candidates("");
+        self.strictest(blankets.filter(|(_, own)| own.is_blanket && own.edits == access.is_edit()).map(|(rule, _)| rule))
+    }
+
+    /// What lets both the link and its target pass, if anything does.
+    pub(super) fn leave_for(&self, file: &FileUse) -> Option<Leave> {
+        let accepts_edits = matches!(self.mode, Mode::AcceptEdits | Mode::Auto);
+        let leave = |path: &Path| match file.access.is_edit() {
+            false if self.is_inside(path) => Some(Leave::Reading),
+            is_edit => self.allow_rule_for(path, file.access).map(Leave::Rule).or_else(|| {
+                (is_edit && accepts_edits && self.is_inside(path) && !self.deletes_folder(file)).then_some(Leave::Mode)
+            }),
+        };
+        let written = leave(&file.path)?;
+        let target = if file.resolved == file.path { written } else { leave(&file.resolved)? };
+        Some(written.max(target)).filter(|leave| *leave != Leave::Reading || !self.walks_out(file))
+    }
+
+    pub(super) fn deletes_folder(&self, file: &FileUse) -> bool {
+        file.access == Access::Delete && file.origin == Origin::Tool && self.disk.kind(&file.path) == Kind::Folder
+    }
+
+    /// Whether a walk follows a link out of the workspace.
+    fn walks_out(&self, file: &FileUse) -> bool {
+        file.walk.as_ref().filter(|walk| walk.follows_links).is_some_and(|walk| {
+            matches!(self.disk.reach(&file.path, walk, "outside", &|path, _| !self.is_inside(path)), Reach::Found(_))
+        })
+    }
+
+    /// Whether `path` lies in the workspace or one of its additional directories.
+    pub(super) fn is_inside(&self, path: &Path) -> bool {
+        let additional = self.policy.settings().additional_directories.iter().chain(self.context.extra_directories);
+        let folders = self.context.workspace.into_iter().chain(additional.map(PathBuf::as_path));
+        let lies_inside = |path: &Path| folders.clone().any(|folder| path.starts_with(folder));
+        lies_inside(path) || self.names(path).iter().skip(1).any(|name| lies_inside(name))
+    }
+
+    /// Whether the file with this index is written by a redirection to `target`.
+    pub(super) fn is_redirected_to(&self, index: usize, target: &Wildcard) -> bool {
+        self.action.files.get(index).is_some_and(|file| {
+            let target = target.map(|piece| piece.trim_start_matches("./").to_owned());
+            let mut names = [file.path.as_path(), self.in_workspace(&file.path)].into_iter();
+            file.origin == Origin::Redirect
+                && file.access.is_edit()
+                && names.any(|name| target.matches(&name.to_string_lossy()))
+        })
+    }
+}
+
+/// Why a part may pass.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Leave {
+    /// It only reads, inside the workspace.
+    Reading,
+    Rule(usize),
+    /// The mode accepts edits.
+    Mode,
+}

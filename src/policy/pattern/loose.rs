@@ -1,0 +1,239 @@
+//! Matches a deny or ask pattern by meaning: flags in any order and spelling, and unknown words.
+
+use super::command::{CommandPattern, is_assignment};
+use super::flags::{Flag, Flags};
+use super::wildcard::Wildcard;
+use crate::action::Word;
+
+/// How sure a match is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Fit {
+    No,
+    /// It depends on an unknown word, or on whether a flag takes a value.
+    Maybe,
+    Yes,
+}
+
+impl Fit {
+    fn when(self, condition: bool) -> Self {
+        if condition { self } else { Self::No }
+    }
+}
+
+/// A word that is not a flag.
+struct Operand<'a> {
+    word: &'a Word,
+    /// The flag just before it, as an index in `Arguments::flags`.
+    after: Option<usize>,
+    /// Whether it is that flag's value, and so no operand at all.
+    is_value: Fit,
+}
+
+/// A command's words, sorted into flags and operands.
+struct Arguments<'a> {
+    dialect: Flags,
+    written: Vec<&'a str>,
+    flags: Vec<Flag<'a>>,
+    operands: Vec<Operand<'a>>,
+    /// An unknown word stands where it could be a flag.
+    hides_flags: bool,
+}
+
+fn is_flag(word: &str) -> bool {
+    word.len() > 1 && word.starts_with('-')
+}
+
+/// The name that a program is known by, whichever folder holds it.
+pub(crate) fn program_name(word: &str) -> String {
+    word.rsplit('/').next().unwrap_or(word).to_lowercase()
+}
+
+impl<'a> Arguments<'a> {
+    fn new(program: &str, words: &'a [Word]) -> Self {
+        let dialect = Flags::of(program, words.first().map(Word::text));
+        let mut sorted =
+            Self { dialect, written: Vec::new(), flags: Vec::new(), operands: Vec::new(), hides_flags: false };
+        let (mut after, mut ended) = (None, false);
+        for word in words {
+            let text = word.text();
+            let flag: Option<&Flag> = after.and_then(|index| sorted.flags.get(index));
+            let is_value = match flag {
+                Some(flag) if dialect.takes_value(&flag.name) => Fit::Yes,
+                // Git's own options are gone from one of the spellings, so nothing is guessed for it.
+                Some(_) => Fit::Maybe.when(program != "git"),
+                None => Fit::No,
+            };
+            let is_free = !ended && is_value != Fit::Yes;
+            let may_start_flag = word.known_prefix().is_empty() || word.known_prefix().starts_with('-');
+            sorted.hides_flags |= !ended
+                && word.is_unknown()
+                && (word.may_split() || is_free && may_start_flag && !word.known_prefix().contains('='));
+            if is_free && (is_flag(text) || program == "cargo" && text.starts_with('+')) {
+                ended = text == "--";
+                sorted.written.push(text);
+                dialect.split(text, &mut sorted.flags);
+                let waits = is_flag(text) && !ended && sorted.flags.last().is_some_and(|flag| flag.value.is_none());
+                after = sorted.flags.len().checked_sub(1).filter(|_| waits);
+            } else {
+                if dialect.is_forcing(text) {
+                    dialect.split("--force", &mut sorted.flags);
+                }
+                sorted.operands.push(Operand { word, after: after.take(), is_value });
+            }
+        }
+        sorted
+    }
+
+    /// Whether the flags in the pattern's `word` are all there.
+    fn has(&self, word: &Wildcard) -> bool {
+        if self.written.iter().any(|written| word.matches(written)) {
+            return true;
+        }
+        let stars = word.pieces().count() - 1;
+        if stars > 1 || stars == 1 && !word.ends_with_star() || !is_flag(word.prefix()) || word.prefix() == "--" {
+            return false;
+        }
+        let mut wanted = Vec::new();
+        self.dialect.split(word.prefix(), &mut wanted);
+        wanted.iter().all(|wanted| {
+            self.values(&wanted.name).any(|(value, _)| match wanted.value {
+                Some(start) if stars == 1 => value.is_some_and(|value| value.starts_with(start)),
+                Some(_) => value == wanted.value,
+                None => true,
+            })
+        })
+    }
+
+    /// For each use of the flag `name`, what follows it, and the index of that operand if it is one.
+    fn values(&self, name: &str) -> impl Iterator<Item = (Option<&'a str>, Option<usize>)> {
+        let mut following = self.operands.iter().enumerate().filter(|(_, operand)| operand.after.is_some()).peekable();
+        self.flags.iter().enumerate().filter(move |(_, flag)| flag.name == name).map(move |(index, flag)| {
+            while following.next_if(|(_, operand)| operand.after < Some(index)).is_some() {}
+            match following.next_if(|(_, operand)| operand.after == Some(index)) {
+                Some((position, operand)) => (Some(operand.word.text()), Some(position)),
+                None => (flag.value, None),
+            }
+        })
+    }
+
+    /// Takes `value` out of the operands, if it follows the pattern's `flag` here as it does there.
+    fn take_value(&mut self, flag: &Wildcard, value: &Wildcard) -> bool {
+        let mut wanted = Vec::new();
+        self.dialect.split(flag.prefix(), &mut wanted);
+        let Some(name) = wanted.last().map(|flag| &flag.name).filter(|name| self.dialect.takes_value(name)) else {
+            return false;
+        };
+        let found = self.values(name).find(|(text, _)| text.is_some_and(|text| value.matches(text)));
+        if let Some((_, Some(position))) = found {
+            self.operands.remove(position);
+        }
+        found.is_some()
+    }
+}
+
+impl CommandPattern {
+    /// The program that this pattern is for, when it names one.
+    pub(crate) fn program(&self) -> Option<String> {
+        self.words.first()?.literal().filter(|word| !is_assignment(word)).map(program_name)
+    }
+
+    /// The pieces that a command must contain to match by meaning.
+    pub(crate) fn essentials(&self) -> Vec<String> {
+        let Some(program) = self.program() else {
+            return self.words.iter().flat_map(Wildcard::pieces).map(str::to_owned).collect();
+        };
+        let dialect = Flags::of(&program, self.words.get(1).and_then(Wildcard::literal));
+        let pieces = self.words.iter().skip(1).flat_map(|word| {
+            let flag = word.prefix().split('=').next().filter(|name| dialect.has_one_spelling(name));
+            let operand = (!word.prefix().starts_with('-')).then(|| word.pieces());
+            flag.map(|name| name.trim_start_matches('-')).into_iter().chain(operand.into_iter().flatten())
+        });
+        pieces.map(|piece| piece.trim_end_matches('/').to_owned()).chain([program]).collect()
+    }
+
+    /// Whether `words` mean what this pattern names.
+    pub(crate) fn fit(&self, words: &[Word]) -> Fit {
+        let (Some(program), Some((first, words))) = (self.program(), words.split_first()) else { return Fit::No };
+        if program != program_name(first.text()) || !self.is_same_file(first.text()) {
+            return Fit::No;
+        }
+        let mut arguments = Arguments::new(&program, words);
+        let mut operands = Vec::new();
+        let (mut flags, mut names_flags) = (Fit::Yes, false);
+        let mut own = self.words.iter().skip(1).peekable();
+        while let Some(word) = own.next() {
+            if !word.prefix().starts_with('-') || word.literal() == Some("-") {
+                operands.push(word);
+                continue;
+            }
+            names_flags = true;
+            if !arguments.has(word) {
+                flags = flags.min(Fit::Maybe.when(arguments.hides_flags));
+            }
+            own.next_if(|value| !value.prefix().starts_with('-') && arguments.take_value(word, value));
+        }
+        let open = self.open || self.piped || self.words.last().is_some_and(Wildcard::ends_with_star);
+        let is_unordered = arguments.dialect.unordered && !operands.is_empty();
+        // A rule for exactly `git push` is not one for `git push --dry-run`.
+        if flags == Fit::No || !open && !names_flags && !is_unordered && !arguments.written.is_empty() {
+            return Fit::No;
+        }
+        flags.min(if is_unordered {
+            let best = |own: &&Wildcard| arguments.operands.iter().map(|operand| fit_word(own, operand.word)).max();
+            let named = operands.iter().filter(|own| !own.is_lone_star());
+            named.map(|own| best(own).unwrap_or(Fit::No)).min().unwrap_or(Fit::Yes)
+        } else {
+            fit_in_order(&operands, open, &arguments.operands)
+        })
+    }
+
+    /// `/bin/rm` is `rm` wherever it lies, but `./deploy.sh` is not every `deploy.sh`.
+    fn is_same_file(&self, written: &str) -> bool {
+        let own = self.words.first().map_or("", Wildcard::prefix);
+        let folder = own.rsplit_once('/').map_or("bin", |(folder, _)| folder);
+        own.starts_with('/') && folder.ends_with("bin")
+            || !own.contains('/')
+            || written.ends_with(own.trim_start_matches("./"))
+    }
+}
+
+fn fit_word(own: &Wildcard, word: &Word) -> Fit {
+    let plain = |text: &'_ str| text.strip_suffix('/').filter(|rest| !rest.is_empty()).unwrap_or(text).to_owned();
+    if own.matches(word.text()) || own.literal().is_some_and(|literal| plain(literal) == plain(word.text())) {
+        return Fit::Yes;
+    }
+    let is_possible = word.may_split() || own.may_match(word.known_prefix(), word.known_suffix());
+    Fit::Maybe.when(word.is_unknown() && is_possible)
+}
+
+/// Matches operands from the first on. `reached[n]` tells how surely the operands so far match `own[..n]`.
+fn fit_in_order(own: &[&Wildcard], open: bool, operands: &[Operand]) -> Fit {
+    let pass_stars = |reached: &mut [Fit]| {
+        for (position, word) in own.iter().enumerate() {
+            reached[position + 1] = reached[position + 1].max(reached[position].when(word.is_lone_star()));
+        }
+    };
+    let mut reached = vec![Fit::No; own.len() + 1];
+    reached[0] = Fit::Yes;
+    pass_stars(&mut reached);
+    let mut next = reached.clone();
+    for Operand { word, is_value, .. } in operands {
+        let may_vanish = word.may_split() || word.is_unknown() && word.known_prefix().is_empty();
+        let skipped = (*is_value).max(Fit::Maybe.when(may_vanish));
+        let mut earlier = Fit::No;
+        for position in 0..reached.len() {
+            let absorbs = own.get(position).map_or(open, |word| word.is_lone_star());
+            let stays = reached[position].min(if absorbs { Fit::Yes } else { skipped });
+            let advances = match position.checked_sub(1) {
+                Some(before) if *is_value != Fit::Yes => reached[before].min(fit_word(own[before], word)),
+                _ => Fit::No,
+            };
+            let spans = earlier.min(Fit::Maybe.when(word.may_split()));
+            next[position] = stays.max(advances).max(spans);
+            earlier = earlier.max(reached[position]);
+        }
+        pass_stars(&mut next);
+        std::mem::swap(&mut reached, &mut next);
+    }
+    reached.last().copied().unwrap_or(Fit::No)
+}

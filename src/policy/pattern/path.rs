@@ -1,0 +1,203 @@
+//! The gitignore patterns inside `Read(...)` and `Edit(...)`.
+
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use globset::{Glob, GlobBuilder, GlobMatcher};
+
+use super::{Malformed, Scope};
+use crate::action::normalize;
+
+const WILDCARDS: [char; 5] = ['*', '?', '[', '{', '\\'];
+
+/// The folder that a pattern starts in.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Base {
+    Folder(PathBuf),
+    /// This many levels above the workspace.
+    Workspace(usize),
+    /// The workspace for paths inside it, and the root for all others.
+    Anywhere,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct PathPattern {
+    pub(crate) base: Base,
+    /// The names below the base, which may start at any depth if `floats`.
+    pub(crate) glob: String,
+    pub(crate) floats: bool,
+    /// It was written as a folder's content.
+    pub(crate) names_folder: bool,
+    /// The part before any wildcard as it was written, unless that depends on the workspace.
+    pub(crate) fixed_folder: Option<PathBuf>,
+    /// It ignores letter case, and what lies below a match always matches.
+    restricts: bool,
+    /// Compiled when a path first comes close, since most patterns are never tried.
+    matcher: OnceLock<Option<GlobMatcher>>,
+}
+
+impl PathPattern {
+    pub(super) fn everything(restricts: bool) -> Self {
+        let (base, glob) = (Base::Folder("/".into()), String::new());
+        Self { base, glob, floats: false, names_folder: true, fixed_folder: None, restricts, matcher: OnceLock::new() }
+    }
+
+    pub(super) fn parse(text: &str, restricts: bool, scope: &Scope) -> Result<Self, Malformed> {
+        if text.starts_with('!') {
+            return Err(Malformed::new("a pattern cannot be negated, since the order of rules never matters")
+                .help("write narrower patterns that leave this path out"));
+        }
+        let at_home = ["~", "$HOME", "${HOME}"]
+            .iter()
+            .find_map(|home| text.strip_prefix(home).filter(|rest| rest.is_empty() || rest.starts_with('/')));
+        let (mut base, rest) = if let Some(rest) = at_home {
+            let unknown = || Malformed::new("the home directory is not known").help("set HOME, or write `//path`");
+            (Base::Folder(scope.home.ok_or_else(unknown)?.to_owned()), rest)
+        } else if let Some(rest) = text.strip_prefix("//") {
+            (Base::Folder("/".into()), rest)
+        } else if let (Some(rest), Some(anchor)) = (text.strip_prefix('/'), scope.anchor) {
+            (Base::Folder(anchor.to_owned()), rest)
+        } else {
+            (Base::Workspace(0), text)
+        };
+        let mut names: Vec<&str> = Vec::new();
+        for name in rest.split('/').filter(|name| !matches!(*name, "" | ".")) {
+            match (name, &mut base) {
+                ("..", _) if names.pop().is_some() => {}
+                ("..", Base::Folder(folder)) => drop(folder.pop()),
+                ("..", Base::Workspace(levels)) => *levels += 1,
+                _ => names.push(name),
+            }
+        }
+        let mut names_folder = text.ends_with('/');
+        while names.pop_if(|name| *name == "**").is_some() {
+            names_folder = true;
+        }
+        let is_bare = at_home.is_none() && !text.trim_end_matches('/').contains('/') && !matches!(text, "." | "..");
+        let floats = is_bare || names.first() == Some(&"**");
+        if restricts && (is_bare || text.starts_with("**/")) {
+            base = Base::Anywhere;
+        }
+        let fixed_folder = match &base {
+            // What lies in a project is the project's to link, so only the user's own links are followed.
+            Base::Folder(folder) if at_home.is_some() || text.starts_with("//") => {
+                Some(folder.join(names.iter().take_while(|name| !name.contains(WILDCARDS)).collect::<PathBuf>()))
+            }
+            _ => None,
+        };
+        let glob = names.into_iter().skip_while(|name| *name == "**").collect::<Vec<_>>().join("/");
+        let glob = if restricts { glob.to_lowercase() } else { glob };
+        let pattern = Self { base, glob, floats, names_folder, fixed_folder, restricts, matcher: OnceLock::new() };
+        if pattern.glob.contains(['[', '{', '}', '\\']) {
+            pattern.compile().map_err(|error| {
+                Malformed::new(format!("this is not a path pattern: {}", error.kind()))
+                    .help("put a backslash before a bracket or brace that is part of a name")
+            })?;
+        }
+        Ok(pattern)
+    }
+
+    fn compile(&self) -> Result<Glob, globset::Error> {
+        let glob = if self.floats { format!("**/{}", self.glob) } else { self.glob.clone() };
+        GlobBuilder::new(&glob).literal_separator(true).backslash_escape(true).empty_alternates(true).build()
+    }
+
+    /// The names that come before any wildcard.
+    pub(crate) fn fixed_names(&self) -> impl Iterator<Item = &str> {
+        self.glob.split('/').take_while(|name| !self.floats && !name.is_empty() && !name.contains(WILDCARDS))
+    }
+
+    /// The pieces that a path must contain to match.
+    pub(crate) fn essentials(&self) -> Vec<String> {
+        let before_choices = self.glob.split(['[', '{']).next().unwrap_or_default();
+        before_choices.split(['/', '*', '?', '\\']).map(str::to_owned).collect()
+    }
+
+    /// The folder that the glob starts in. Without a workspace, a deny holds anywhere and an allow nowhere.
+    fn folder<'a>(&'a self, path: &Path, workspace: Option<&'a Path>) -> Option<&'a Path> {
+        let root = Path::new("/");
+        match &self.base {
+            Base::Folder(folder) => Some(folder),
+            Base::Workspace(levels) => workspace.map(|folder| folder.ancestors().nth(*levels).unwrap_or(root)),
+            Base::Anywhere => Some(workspace.filter(|folder| path.starts_with(folder)).unwrap_or(root)),
+        }
+    }
+
+    pub(crate) fn matches(&self, path: &Path, workspace: Option<&Path>) -> bool {
+        let text = self.folded(path);
+        let Some(folder) = self.folder(path, workspace) else {
+            let mut tails = text.match_indices('/').filter_map(|(slash, _)| text.get(slash + 1..));
+            return self.restricts && tails.any(|tail| self.matches_below(tail));
+        };
+        below(&text, &self.folded(folder)).is_some_and(|rest| self.matches_below(rest))
+    }
+
+    fn folded<'a>(&self, path: &'a Path) -> std::borrow::Cow<'a, str> {
+        let text = path.to_string_lossy();
+        if self.restricts && text.bytes().any(|byte| byte.is_ascii_uppercase() || !byte.is_ascii()) {
+            text.to_lowercase().into()
+        } else {
+            text
+        }
+    }
+
+    fn matches_below(&self, rest: &str) -> bool {
+        // Tried as written too, for folders such as `app/[id]`.
+        if self.glob.is_empty() || below(rest, &self.glob).is_some() {
+            return true;
+        }
+        if !self.glob.contains(WILDCARDS) {
+            let mut tails = rest.match_indices('/').filter_map(|(slash, _)| rest.get(slash + 1..));
+            return self.floats && tails.any(|tail| below(tail, &self.glob).is_some());
+        }
+        let matcher = self.matcher.get_or_init(|| self.compile().ok().map(|glob| glob.compile_matcher()));
+        let Some(matcher) = matcher else { return self.restricts };
+        // An allow for `docs/*` stops at that folder's own entries.
+        let reaches_down = self.restricts || self.names_folder || !self.last_name().contains('*');
+        let mut folders = rest.match_indices('/').filter_map(|(slash, _)| rest.get(..slash));
+        !rest.is_empty() && matcher.is_match(rest) || reaches_down && folders.any(|folder| matcher.is_match(folder))
+    }
+
+    fn last_name(&self) -> &str {
+        self.glob.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// Whether anything below `root` could match.
+    pub(crate) fn may_match_below(&self, root: &Path, workspace: Option<&Path>) -> bool {
+        let Some(folder) = self.folder(root, workspace).filter(|_| self.base != Base::Anywhere) else { return true };
+        let fixed: PathBuf = folder.iter().map(Path::new).chain(self.fixed_names().map(Path::new)).collect();
+        let (fixed, root) = (self.folded(&fixed), self.folded(root));
+        below(&fixed, &root).is_some() || below(&root, &fixed).is_some()
+    }
+
+    /// Whether a path of which only the `end` is known could match.
+    pub(crate) fn may_match_ending(&self, end: &str) -> bool {
+        let own = self.last_name();
+        if self.names_folder || own.contains(['?', '[', '{', '\\']) {
+            return true;
+        }
+        let (own, end) = (super::Wildcard::new(own), end.to_lowercase());
+        end.rsplit_once('/').map_or_else(
+            || own.may_match("", &end),
+            |(folders, name)| own.matches(name) || folders.split('/').skip(1).any(|name| own.matches(name)),
+        )
+    }
+
+    /// Paths that match, and that only a pattern at least as wide matches too.
+    pub(crate) fn samples(&self, workspace: &Path) -> Vec<PathBuf> {
+        let anything = super::ANYTHING;
+        let name = self.glob.replace("**", &format!("{anything}/{anything}")).replace(['*', '?'], anything);
+        let leaf = if self.names_folder { anything } else { "" };
+        let folder = self.folder(workspace, Some(workspace)).unwrap_or(workspace);
+        let mut folders = vec![folder.to_owned()];
+        folders.extend(self.floats.then(|| folder.join(anything)));
+        folders.extend((self.base == Base::Anywhere).then(|| Path::new("/").join(anything)));
+        folders.iter().map(|folder| normalize(&folder.join(&name).join(leaf))).collect()
+    }
+}
+
+/// What follows `folder` in `path`, if `path` is that folder or lies in it.
+fn below<'a>(path: &'a str, folder: &str) -> Option<&'a str> {
+    let rest = path.strip_prefix(folder.trim_end_matches('/'))?;
+    if rest.is_empty() { Some(rest) } else { rest.strip_prefix('/') }
+}

@@ -1,0 +1,133 @@
+//! Patterns for a tool's name and arguments, and for hosts.
+
+use serde_json::{Map, Value};
+
+use super::Malformed;
+use super::wildcard::Wildcard;
+use crate::action::{Call, Subject};
+use crate::policy::ArgumentTest;
+
+pub(crate) const MCP: &str = "mcp__";
+
+/// The name that rules use for `name`.
+pub(crate) fn family(name: &str) -> &str {
+    match name {
+        "Write" | "MultiEdit" => "Edit",
+        "Task" => "Agent",
+        _ => name,
+    }
+}
+
+/// The tools that `name` stands for: `mcp__srv` is all of that server's.
+pub(crate) fn tool_names(name: &str) -> Wildcard {
+    let is_server = name.strip_prefix(MCP).is_some_and(|rest| !rest.contains("__") && !rest.ends_with('*'));
+    if is_server { Wildcard::new(&format!("{name}__*")) } else { Wildcard::new(family(name)) }
+}
+
+/// A tool, and perhaps what it is called with.
+#[derive(Debug, Clone)]
+pub(crate) struct ToolPattern {
+    pub(crate) name: Wildcard,
+    /// The name of the subagent or skill, or the one main argument.
+    pub(crate) content: Option<Wildcard>,
+    /// `Tool(param:value)`. With `content` too, either will do, since `plugin:name` reads both ways.
+    pub(crate) parameter: Option<ArgumentTest>,
+}
+
+impl ToolPattern {
+    pub(crate) fn is_bare(&self) -> bool {
+        self.content.is_none() && self.parameter.is_none()
+    }
+
+    pub(crate) fn matches(&self, call: &Call, restricts: bool) -> bool {
+        let is_named = self.name.matches(&call.tool) || call.alias.as_ref().is_some_and(|alias| self.name.matches(alias));
+        is_named
+            && (self.is_bare()
+                || self.parameter.as_ref().is_some_and(|test| test.passes(&call.input, restricts))
+                || self.content.as_ref().is_some_and(|content| content_matches(content, call, restricts)))
+    }
+}
+
+fn content_matches(pattern: &Wildcard, call: &Call, restricts: bool) -> bool {
+    let text = match &call.subject {
+        Subject::Subagent(name) => Some(name.as_str()),
+        _ => ["skill", "command", "name", "query"].iter().find_map(|key| call.input.get(*key)?.as_str()),
+    };
+    let Some(text) = text else { return false };
+    let matches = |pattern: &Wildcard, text: &str| pattern.matches(text) || pattern.matches(&format!("{text} "));
+    if restricts {
+        return matches(&pattern.map(str::to_lowercase), &text.to_lowercase());
+    }
+    // The tool may be a shell whose language is not known here, so a star never covers a second command.
+    let may_chain = text.contains([';', '|', '&', '`', '(', '>', '\n']);
+    matches(pattern, text) && (pattern.literal().is_some() || !may_chain)
+}
+
+impl ArgumentTest {
+    /// A deny or ask needs one value to match, in any letter case. An allow needs them all to, and at least one.
+    pub(crate) fn passes(&self, input: &Map<String, Value>, restricts: bool) -> bool {
+        let mut found = Vec::new();
+        collect_members(input, &self.field, restricts, &mut found);
+        let passes = |value: &Option<String>| {
+            let Some(value) = value else { return false };
+            self.values.iter().any(|wanted| match restricts {
+                true => Wildcard::new(&wanted.to_lowercase()).matches(&value.to_lowercase()),
+                false => wanted == value || Wildcard::new(wanted).matches(value) && !super::climbs(value),
+            })
+        };
+        if restricts { found.iter().any(passes) } else { !found.is_empty() && found.iter().all(passes) }
+    }
+}
+
+/// Adds each scalar at `field` as text, and `None` wherever there is none.
+fn collect_members(object: &Map<String, Value>, field: &[String], any_case: bool, found: &mut Vec<Option<String>>) {
+    let Some((name, rest)) = field.split_first() else { return found.push(None) };
+    let before = found.len();
+    for (_, value) in object.iter().filter(|(key, _)| *key == name || any_case && key.eq_ignore_ascii_case(name)) {
+        collect(value, rest, any_case, found);
+    }
+    if found.len() == before {
+        found.push(None);
+    }
+}
+
+fn collect(value: &Value, field: &[String], any_case: bool, found: &mut Vec<Option<String>>) {
+    match value {
+        Value::Object(object) => collect_members(object, field, any_case, found),
+        Value::Array(items) => items.iter().for_each(|item| collect(item, field, any_case, found)),
+        _ if !field.is_empty() => found.push(None),
+        Value::String(text) => found.push(Some(text.clone())),
+        // `7.0` is `7` to the server.
+        Value::Number(number) if number.is_f64() => found.push(number.as_f64().map(|number| number.to_string())),
+        _ => found.push(Some(value.to_string())),
+    }
+}
+
+/// A host, its subdomains, or all hosts.
+#[derive(Debug, Clone)]
+pub(crate) struct HostPattern {
+    pub(crate) name: Wildcard,
+}
+
+impl HostPattern {
+    pub(super) fn parse(text: &str) -> Result<Self, Malformed> {
+        const STAR: &str = "wildcard-0-star";
+        let text = text.trim().trim_end_matches('.');
+        let bracketed = text.parse::<std::net::Ipv6Addr>().map(|address| format!("[{address}]"));
+        if text.contains('*') && text.chars().all(|next| next.is_ascii_alphanumeric() || "*.-_".contains(next)) {
+            return Ok(Self { name: Wildcard::new(&text.to_ascii_lowercase()) });
+        }
+        match url::Host::parse(&bracketed.unwrap_or_else(|_| text.replace('*', STAR))) {
+            Ok(host) if !text.starts_with('.') => Ok(Self { name: Wildcard::new(&host.to_string().replace(STAR, "*")) }),
+            _ => Err(Malformed::new(format!("`{text}` is not a host name"))),
+        }
+    }
+
+    /// A leading star spans any labels. For an allow, any other stays in its own: `example.*` is not `example.a.b`.
+    pub(crate) fn matches(&self, host: &str, restricts: bool) -> bool {
+        let dots = |text: &str| text.matches('.').count();
+        let spans = self.name.is_lone_star()
+            || self.name.prefix().is_empty() && self.name.pieces().count() == 2 && self.name.suffix().starts_with('.');
+        self.name.matches(host) && (restricts || spans || dots(host) == self.name.pieces().map(dots).sum::<usize>())
+    }
+}

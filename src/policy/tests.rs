@@ -1,0 +1,7 @@
+//! Properties that hold for every policy.
+
+use proptest::test_runner::{Config, RngSeed};
+
+pub(super) fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
+}
