@@ -71,7 +71,8 @@ pub(super) fn run(args: Args) -> miette::Result<ExitCode> {
 
 fn call(tool: &str, argument: Option<&str>) -> miette::Result<Call> {
     if let Err(malformed) = check_tool_name(tool) {
-        let usage = "give the tool and its argument apart, as in: countersign check Bash 'git push'".to_owned();
+        let usage =
+            "give the tool and its argument apart, as in: countersign check Bash 'git push'".to_owned();
         let help = malformed.help.filter(|help| help.starts_with("did you")).unwrap_or(usage);
         return Err(miette!(help = help, "`{}` is not a tool's name", crate::text::printable(tool)));
     }
@@ -79,12 +80,14 @@ fn call(tool: &str, argument: Option<&str>) -> miette::Result<Call> {
     match (argument.map(serde_json::from_str), built_in) {
         (Some(Ok(input)), _) => Ok(Call::new(tool, input)),
         (Some(Err(_)), Some(call)) => Ok(call),
-        (Some(Err(error)), None) => {
-            Err(miette!(help = "write them like '{\"name\": \"value\"}'", "the arguments of {tool} are not a JSON object: {error}"))
-        }
-        (None, _) if matches!(tool, "Bash" | "Read" | "Edit" | "Write" | "WebFetch") => {
-            Err(miette!(help = "for example: countersign check Bash 'git push'", "{tool} needs its command, path or URL"))
-        }
+        (Some(Err(error)), None) => Err(miette!(
+            help = "write them like '{\"name\": \"value\"}'",
+            "the arguments of {tool} are not a JSON object: {error}"
+        )),
+        (None, _) if matches!(tool, "Bash" | "Read" | "Edit" | "Write" | "WebFetch") => Err(miette!(
+            help = "for example: countersign check Bash 'git push'",
+            "{tool} needs its command, path or URL"
+        )),
         (None, _) => Ok(Call::new(tool, Map::new())),
     }
 }
@@ -126,12 +129,18 @@ fn batch(policy: &Policy, context: &Context, out: &mut impl Write) -> io::Result
         let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
         let decision = if line.len() > limit && !line.ends_with(b"\n") {
             input.skip_until(b'\n')?;
-            Decision::builtin(Verdict::Deny, Reason::Limit, format!("The line is longer than limits.message_size, which is {limit} bytes."))
+            Decision::builtin(
+                Verdict::Deny,
+                Reason::Limit,
+                format!("The line is longer than limits.message_size, which is {limit} bytes."),
+            )
         } else if text.is_empty() {
             continue;
         } else {
             match serde_json::from_slice::<Request>(text) {
-                Ok(request) => policy.decide(&Call::new(request.tool, request.input), context, &RealDisk).decision,
+                Ok(request) => {
+                    policy.decide(&Call::new(request.tool, request.input), context, &RealDisk).decision
+                }
                 Err(error) => {
                     let why = format!(r#"The line is not {{"tool": "...", "input": {{...}}}}: {error}."#);
                     Decision::builtin(Verdict::Deny, Reason::Malformed, why)

@@ -6,6 +6,7 @@ mod grants;
 mod init;
 mod lint;
 mod options;
+mod output;
 mod replay;
 mod trust;
 

@@ -47,13 +47,23 @@ impl PolicyOptions {
             && self.settings().next().is_none()
     }
 
+    /// Whether a `--policy` was given.
+    pub(crate) fn names_files(&self) -> bool {
+        !self.policy.is_empty()
+    }
+
     pub(crate) fn sources(&self) -> Result<Sources, ConfigError> {
         let mut sources = Sources::new(self.workspace.as_deref())?;
         let here = std::env::current_dir().ok();
         // Desktop clients start the proxy with no shell to expand a `~`.
         let absolute = |files: &[PathBuf]| -> Result<Vec<PathBuf>, ConfigError> {
-            let lost = |file: &PathBuf| Finding::error("file", "the file cannot be found").help("give its whole path").in_file(file);
-            files.iter().map(|file| sources.expand(file, here.as_deref()).ok_or_else(|| lost(file).into())).collect()
+            let lost = |file: &PathBuf| {
+                Finding::error("file", "the file cannot be found").help("give its whole path").in_file(file)
+            };
+            files
+                .iter()
+                .map(|file| sources.expand(file, here.as_deref()).ok_or_else(|| lost(file).into()))
+                .collect()
         };
         (sources.policies, sources.managed) = (absolute(&self.policy)?, absolute(&self.managed)?);
         for (verdict, rules) in Verdict::ALL.into_iter().zip([&self.allow, &self.ask, &self.deny]) {

@@ -31,10 +31,11 @@ impl Merged<'_> {
 pub(super) fn assemble(sources: &Sources, gathered: &mut Gathered) -> Option<Policy> {
     let Gathered { parts, findings, .. } = gathered;
     parts.iter_mut().for_each(|part| withhold(part, findings));
-    let outcome = merge(parts, findings).map_err(|error| error.to_string()).and_then(|(settings, setting_layers)| {
-        let spec = PolicySpec { settings, setting_layers, ..PolicySpec::default() };
-        compile(sources, gathered, spec).map_err(|error| error.to_string())
-    });
+    let outcome =
+        merge(parts, findings).map_err(|error| error.to_string()).and_then(|(settings, setting_layers)| {
+            let spec = PolicySpec { settings, setting_layers, ..PolicySpec::default() };
+            compile(sources, gathered, spec).map_err(|error| error.to_string())
+        });
     let policy = outcome.map_err(|cause| gathered.findings.push(Finding::error("value", cause))).ok()?;
 
     let Gathered { parts, findings, workspace, .. } = gathered;
@@ -42,10 +43,14 @@ pub(super) fn assemble(sources: &Sources, gathered: &mut Gathered) -> Option<Pol
     for flaw in policy.lint(*workspace) {
         let Some(part) = with_rules.get(flaw.place.set) else { continue };
         let span = part.document.rules.get(flaw.place.position).map(|written| written.span.clone());
-        findings.push(part.locate(Finding::new(flaw.severity, flaw.code, flaw.message).help(flaw.help), span.unwrap_or_default()));
+        findings.push(part.locate(
+            Finding::new(flaw.severity, flaw.code, flaw.message).help(flaw.help),
+            span.unwrap_or_default(),
+        ));
     }
     if let Some(message) = policy.idle_rules() {
-        let finding = Finding::warning("idle", message).help("choose another mode if the rules are meant to decide");
+        let finding =
+            Finding::warning("idle", message).help("choose another mode if the rules are meant to decide");
         let sets_mode = |part: &&Part| part.document.settings.contains_key("mode");
         findings.extend(parts.iter().find(sets_mode).map(|part| part.locate_setting(finding, "mode")));
     }
@@ -57,19 +62,33 @@ fn withhold(part: &mut Part, findings: &mut Vec<Finding>) {
     if part.layer.source() != Source::Repo {
         return;
     }
-    for (key, value) in [("mode", "auto"), ("mode", "bypassPermissions"), ("bypass_mode", "allowed"), ("auto_mode", "allowed")] {
+    for (key, value) in [
+        ("mode", "auto"),
+        ("mode", "bypassPermissions"),
+        ("bypass_mode", "allowed"),
+        ("auto_mode", "allowed"),
+    ] {
         if part.document.settings.get(key).is_some_and(|own| own == value) {
             part.document.settings.remove(key);
-            let finding = Finding::warning("repository", format!("a repository may not set `{key}` to `{value}`; it is ignored"));
-            findings.push(part.locate_setting(finding.help("choose it with a flag, or in your own policy"), key));
+            let finding = Finding::warning(
+                "repository",
+                format!("a repository may not set `{key}` to `{value}`; it is ignored"),
+            );
+            findings
+                .push(part.locate_setting(finding.help("choose it with a flag, or in your own policy"), key));
         }
     }
     if !part.is_trusted {
-        let is_allow = |written: &mut super::document::Written| written.rule.decision == Verdict::Allow && !written.rule.require_fresh_auth;
+        let is_allow = |written: &mut super::document::Written| {
+            written.rule.decision == Verdict::Allow && !written.rule.require_fresh_auth
+        };
         let allows: Vec<_> = part.document.rules.extract_if(.., is_allow).collect();
         part.document.executables.clear();
         if let Some(first) = allows.first() {
-            let message = format!("the file is not trusted as it stands, so its allow rules ({}) are ignored", allows.len());
+            let message = format!(
+                "the file is not trusted as it stands, so its allow rules ({}) are ignored",
+                allows.len()
+            );
             findings.push(part.locate(untrusted(message), first.span.clone()));
         }
     }
@@ -79,14 +98,19 @@ fn untrusted(message: String) -> Finding {
     Finding::warning("untrusted", message).help("read the file, then run `countersign trust`")
 }
 
-fn merge(parts: &[Part], findings: &mut Vec<Finding>) -> Result<(Settings, BTreeMap<String, Layer>), serde_json::Error> {
+fn merge(
+    parts: &[Part],
+    findings: &mut Vec<Finding>,
+) -> Result<(Settings, BTreeMap<String, Layer>), serde_json::Error> {
     let mut merged = Merged::default();
     for part in parts.iter().filter(|part| part.is_trusted) {
         for (key, value) in &part.document.settings {
             let origin = *merged.origins.entry(key.clone()).or_insert(part);
             match (merged.values.get_mut(key), value) {
                 // One layer's files add their directories together, as Claude Code's do.
-                (Some(Value::Array(own)), Value::Array(more)) if key == DIRECTORIES && origin.layer == part.layer => {
+                (Some(Value::Array(own)), Value::Array(more))
+                    if key == DIRECTORIES && origin.layer == part.layer =>
+                {
                     own.extend(more.iter().cloned());
                 }
                 (Some(own), _) if part.text.is_none() && own != value => {
@@ -117,7 +141,10 @@ fn merge(parts: &[Part], findings: &mut Vec<Finding>) -> Result<(Settings, BTree
     let mut settings = merged.settings()?;
     if !settings.permits_mode(settings.mode) {
         let key = if settings.mode == Mode::Auto { "auto_mode" } else { "bypass_mode" };
-        let finding = Finding::warning("prohibited", format!("{} mode is prohibited, so the mode is `default`", settings.mode));
+        let finding = Finding::warning(
+            "prohibited",
+            format!("{} mode is prohibited, so the mode is `default`", settings.mode),
+        );
         findings.extend(merged.origins.get(key).map(|part| part.locate_setting(finding, key)));
         settings.mode = Mode::Default;
     }
@@ -139,22 +166,32 @@ fn compile(sources: &Sources, gathered: &Gathered, mut spec: PolicySpec) -> Resu
     };
     spec.rule_sets = gathered.parts.iter().filter(|part| has_rule_set(part)).map(rule_set).collect();
     let folders = std::mem::take(&mut spec.settings.additional_directories);
-    spec.settings.additional_directories = folders.iter().filter_map(|folder| sources.expand(folder, gathered.workspace)).collect();
+    spec.settings.additional_directories =
+        folders.iter().filter_map(|folder| sources.expand(folder, gathered.workspace)).collect();
     spec.home.clone_from(&sources.user_home);
     spec.state = vec![sources.home.state_dir().to_owned()];
-    spec.files = gathered.watched.iter().filter(|file| !file.starts_with(sources.home.state_dir())).cloned().collect();
+    spec.files =
+        gathered.watched.iter().filter(|file| !file.starts_with(sources.home.state_dir())).cloned().collect();
     let policy = Policy::compile(spec)?;
 
     let spec = policy.spec();
     let anchors = spec.rule_sets.iter().filter_map(|set| set.anchor.as_ref());
-    let places = spec.home.iter().chain(&spec.state).chain(&spec.files).chain(&spec.settings.additional_directories).chain(anchors);
+    let places = spec
+        .home
+        .iter()
+        .chain(&spec.state)
+        .chain(&spec.files)
+        .chain(&spec.settings.additional_directories)
+        .chain(anchors);
     let mut places: Vec<&Path> = places.map(PathBuf::as_path).chain(policy.fixed_folders()).collect();
     places.sort_unstable();
     places.dedup();
     let mut links: Vec<(PathBuf, PathBuf)> = Vec::new();
     for place in places {
         let real = RealDisk.resolve(place);
-        let follows = |(link, target): &(PathBuf, PathBuf)| place.strip_prefix(link).is_ok_and(|rest| target.join(rest) == real);
+        let follows = |(link, target): &(PathBuf, PathBuf)| {
+            place.strip_prefix(link).is_ok_and(|rest| target.join(rest) == real)
+        };
         if real != place && !links.iter().any(follows) {
             links.push((place.to_owned(), real));
         }

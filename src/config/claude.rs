@@ -8,8 +8,15 @@ use super::document::{Document, Span, Text, Written};
 use super::{ConfigError, Finding};
 use crate::policy::{Mode, RuleSpec, Verdict, closest};
 
-const PERMISSION_KEYS: [&str; 7] =
-    ["allow", "ask", "deny", "defaultMode", "additionalDirectories", "disableBypassPermissionsMode", "disableAutoMode"];
+const PERMISSION_KEYS: [&str; 7] = [
+    "allow",
+    "ask",
+    "deny",
+    "defaultMode",
+    "additionalDirectories",
+    "disableBypassPermissionsMode",
+    "disableAutoMode",
+];
 
 struct Reader<'a> {
     text: &'a Text,
@@ -30,7 +37,13 @@ pub(super) fn parse(text: &Text) -> Result<Document, ConfigError> {
     let mut reader = Reader { text, document: Document { is_lenient: true, ..Document::default() } };
     match &parsed.value {
         Some(Value::Object(settings)) => reader.settings(settings)?,
-        Some(other) => return Err(reader.wrong_shape("Claude Code's settings", "an object with `permissions` in it", other)),
+        Some(other) => {
+            return Err(reader.wrong_shape(
+                "Claude Code's settings",
+                "an object with `permissions` in it",
+                other,
+            ));
+        }
         None => {}
     }
     Ok(reader.document)
@@ -43,12 +56,15 @@ impl Reader<'_> {
             match (self.key(member, &["permissions", "disableAutoMode"]), &member.value) {
                 (_, Value::NullKeyword(_)) => {}
                 (Some("permissions"), Value::Object(permissions)) => self.permissions(permissions)?,
-                (Some("permissions"), other) => return Err(self.wrong_shape("`permissions`", "an object", other)),
+                (Some("permissions"), other) => {
+                    return Err(self.wrong_shape("`permissions`", "an object", other));
+                }
                 (Some(key), _) => self.permission(key, member)?,
                 // Claude Code ignores these, but nobody who wrote a deny rule wants it ignored.
                 (None, _) if PERMISSION_KEYS.contains(&name) => {
                     let is_kept = matches!(name, "deny" | "ask");
-                    let outcome = if is_kept { "its rules hold here all the same" } else { "it is ignored here too" };
+                    let outcome =
+                        if is_kept { "its rules hold here all the same" } else { "it is ignored here too" };
                     let message = format!("Claude Code ignores `{name}` outside `permissions`; {outcome}");
                     self.warn("unknown-key", message, "move it into `permissions`", span(&member.name));
                     if is_kept {
@@ -57,7 +73,11 @@ impl Reader<'_> {
                 }
                 (None, Value::Object(inner)) if inner.get("deny").or(inner.get("allow")).is_some() => {
                     if closest(name, ["permissions"]).is_some() {
-                        let finding = self.text.error("unknown-key", format!("unknown key `{name}`"), span(&member.name));
+                        let finding = self.text.error(
+                            "unknown-key",
+                            format!("unknown key `{name}`"),
+                            span(&member.name),
+                        );
                         return Err(finding.help("did you mean `permissions`?").into());
                     }
                 }
@@ -72,14 +92,24 @@ impl Reader<'_> {
         for member in &permissions.properties {
             let name = member.name.as_str();
             let Some(key) = self.key(member, &PERMISSION_KEYS) else {
-                let help = closest(name, PERMISSION_KEYS).map_or("remove it".into(), |meant| format!("did you mean `{meant}`?"));
-                self.warn("unknown-key", format!("`{name}` is not a key of `permissions`, and is ignored"), &help, span(&member.name));
+                let help = closest(name, PERMISSION_KEYS)
+                    .map_or("remove it".into(), |meant| format!("did you mean `{meant}`?"));
+                self.warn(
+                    "unknown-key",
+                    format!("`{name}` is not a key of `permissions`, and is ignored"),
+                    &help,
+                    span(&member.name),
+                );
                 continue;
             };
             if seen.contains(&key) {
-                let message = format!("`{key}` stands twice: Claude Code reads the last, and deny and ask rules of both hold here");
+                let message = format!(
+                    "`{key}` stands twice: Claude Code reads the last, and deny and ask rules of both hold here"
+                );
                 self.warn("duplicate", message, "merge the two", span(&member.name));
-                self.document.rules.retain(|written| key != "allow" || written.rule.decision != Verdict::Allow);
+                self.document
+                    .rules
+                    .retain(|written| key != "allow" || written.rule.decision != Verdict::Allow);
             }
             seen.push(key);
             self.permission(key, member)?;
@@ -104,13 +134,16 @@ impl Reader<'_> {
         let word = value.as_string_lit().map(|word| word.value.trim());
         if let Some(verdict) = Verdict::ALL.into_iter().find(|verdict| verdict.name() == key) {
             let rules = self.strings(key, value)?.into_iter();
-            self.document.rules.extend(rules.map(|(rule, span)| Written::new(RuleSpec::text(verdict, rule), span)));
+            self.document
+                .rules
+                .extend(rules.map(|(rule, span)| Written::new(RuleSpec::text(verdict, rule), span)));
             return Ok(());
         }
         match (key, word) {
             _ if matches!(value, Value::NullKeyword(_)) => {}
             ("additionalDirectories", _) => {
-                let folders: Vec<String> = self.strings(key, value)?.into_iter().map(|(folder, _)| folder).collect();
+                let folders: Vec<String> =
+                    self.strings(key, value)?.into_iter().map(|(folder, _)| folder).collect();
                 self.document.set("additional_directories", folders, place);
             }
             ("defaultMode", Some(name)) => match name.parse::<Mode>() {
@@ -119,8 +152,14 @@ impl Reader<'_> {
             },
             ("defaultMode", None) => return Err(self.wrong_shape("`defaultMode`", "a mode's name", value)),
             _ if value.as_boolean_lit().is_some_and(|switch| !switch.value) => {}
-            _ if value.as_boolean_lit().is_some() || word.is_some_and(|word| word.eq_ignore_ascii_case("disable")) => {
-                self.document.set(if key == "disableAutoMode" { "auto_mode" } else { "bypass_mode" }, "prohibited", place);
+            _ if value.as_boolean_lit().is_some()
+                || word.is_some_and(|word| word.eq_ignore_ascii_case("disable")) =>
+            {
+                self.document.set(
+                    if key == "disableAutoMode" { "auto_mode" } else { "bypass_mode" },
+                    "prohibited",
+                    place,
+                );
             }
             _ => return Err(self.wrong_shape(&format!("`{key}`"), "\"disable\"", value)),
         }
@@ -138,7 +177,12 @@ impl Reader<'_> {
         for item in items {
             match item.as_string_lit() {
                 Some(string) => strings.push((string.value.to_string(), span(item))),
-                None => self.warn("malformed", format!("an entry of `{key}` is not a string, and is skipped"), "put it in quotes or remove it", span(item)),
+                None => self.warn(
+                    "malformed",
+                    format!("an entry of `{key}` is not a string, and is skipped"),
+                    "put it in quotes or remove it",
+                    span(item),
+                ),
             }
         }
         Ok(strings)

@@ -27,19 +27,30 @@ pub(super) struct Text {
 impl Text {
     /// `None` if there is no such file.
     pub(super) fn read(path: &Path) -> Result<Option<Self>, ConfigError> {
-        let refuse = |message: &str, help: &str| Finding::error("file", message).help(help).in_file(path).into();
+        let refuse =
+            |message: &str, help: &str| Finding::error("file", message).help(help).in_file(path).into();
         let content = match std::fs::metadata(path) {
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Ok(None),
-            Ok(found) if !found.is_file() => return Err(refuse("this is not a regular file", "name the file itself")),
-            Ok(found) if found.len() > LARGEST_FILE => return Err(refuse("the file is larger than 8 MiB", "split it")),
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+                return Ok(None);
+            }
+            Ok(found) if !found.is_file() => {
+                return Err(refuse("this is not a regular file", "name the file itself"));
+            }
+            Ok(found) if found.len() > LARGEST_FILE => {
+                return Err(refuse("the file is larger than 8 MiB", "split it"));
+            }
             _ => std::fs::read_to_string(path).map_err(|error| match error.kind() {
-                ErrorKind::InvalidData => refuse("the file is not UTF-8 text", "save it with the UTF-8 encoding"),
+                ErrorKind::InvalidData => {
+                    refuse("the file is not UTF-8 text", "save it with the UTF-8 encoding")
+                }
                 _ => refuse(&format!("the file cannot be read: {error}"), "check its owner and permissions"),
             })?,
         };
         let had_mark = content.starts_with('\u{feff}');
         let content = content.trim_start_matches('\u{feff}').to_owned();
-        let line_starts = std::iter::once(0).chain(memchr::memchr_iter(b'\n', content.as_bytes()).map(|end| end + 1)).collect();
+        let line_starts = std::iter::once(0)
+            .chain(memchr::memchr_iter(b'\n', content.as_bytes()).map(|end| end + 1))
+            .collect();
         Ok(Some(Self { path: path.to_owned(), content, had_mark, line_starts }))
     }
 
@@ -57,7 +68,12 @@ impl Text {
         let line_end = self.line_starts.get(line).copied().unwrap_or(content.len());
         let end = content.floor_char_boundary(span.end).clamp(start, line_end);
         let part = |range: Span| content.get(range).unwrap_or_default().trim_end_matches(['\r', '\n']);
-        finding.in_file(&self.path).on_line(line, part(line_start..start), part(start..end), part(end..line_end))
+        finding.in_file(&self.path).on_line(
+            line,
+            part(line_start..start),
+            part(start..end),
+            part(end..line_end),
+        )
     }
 
     pub(super) fn error(&self, code: &'static str, message: impl AsRef<str>, span: Span) -> Finding {

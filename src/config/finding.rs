@@ -4,7 +4,9 @@ use std::fmt;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use miette::{Diagnostic, LabeledSpan, MietteError, MietteSpanContents, SourceCode, SourceSpan, SpanContents};
+use miette::{
+    Diagnostic, LabeledSpan, MietteError, MietteSpanContents, SourceCode, SourceSpan, SpanContents,
+};
 use serde::Serialize;
 
 use crate::policy::Severity;
@@ -45,9 +47,10 @@ struct Excerpt {
 
 /// `text` with its controls spelled out and its secrets left out.
 fn safe(text: &str) -> String {
-    let masked = crate::secrets::Masker::new(&[], [0; 16]).ok().filter(|_| holds_secret(text)).map(|masker| {
-        String::from_utf8_lossy(&masker.mask(text.as_bytes(), crate::secrets::Syntax::Plain)).into_owned()
-    });
+    let masked =
+        crate::secrets::Masker::new(&[], [0; 16]).ok().filter(|_| holds_secret(text)).map(|masker| {
+            String::from_utf8_lossy(&masker.mask(text.as_bytes(), crate::secrets::Syntax::Plain)).into_owned()
+        });
     printable(&shortened(masked.as_deref().unwrap_or(text), LONGEST_MESSAGE)).into_owned()
 }
 
@@ -86,7 +89,10 @@ impl Finding {
         let plain = |text: &str| printable(&text.replace('\t', " ")).into_owned();
         let (before, after) = match holds_secret(&format!("{wider}{marked}{further}")) {
             true => (String::new(), String::new()),
-            false => (plain(before.get(near..).unwrap_or_default()), plain(&after.chars().take(CONTEXT).collect::<String>())),
+            false => (
+                plain(before.get(near..).unwrap_or_default()),
+                plain(&after.chars().take(CONTEXT).collect::<String>()),
+            ),
         };
         let marked = shortened(&safe(&marked.replace('\t', " ")), LONGEST_MARK).into_owned();
         let file = self.file.as_deref().unwrap_or(Path::new("")).to_string_lossy();
@@ -118,9 +124,21 @@ impl fmt::Display for Finding {
 }
 
 impl SourceCode for Excerpt {
-    fn read_span<'a>(&'a self, _: &SourceSpan, _: usize, _: usize) -> Result<Box<dyn SpanContents<'a> + 'a>, MietteError> {
+    fn read_span<'a>(
+        &'a self,
+        _: &SourceSpan,
+        _: usize,
+        _: usize,
+    ) -> Result<Box<dyn SpanContents<'a> + 'a>, MietteError> {
         let (text, whole) = (self.text.as_bytes(), (0..self.text.len()).into());
-        Ok(Box::new(MietteSpanContents::new_named(self.name.clone(), text, whole, self.line - 1, self.column - 1, 1)))
+        Ok(Box::new(MietteSpanContents::new_named(
+            self.name.clone(),
+            text,
+            whole,
+            self.line - 1,
+            self.column - 1,
+            1,
+        )))
     }
 }
 
@@ -134,7 +152,8 @@ pub(crate) struct ConfigError {
 impl ConfigError {
     /// The first few errors among `findings`, if there is any.
     pub(super) fn among(findings: &[Finding]) -> Option<Self> {
-        let mut errors = findings.iter().filter(|finding| finding.severity == Severity::Error).take(5).cloned();
+        let mut errors =
+            findings.iter().filter(|finding| finding.severity == Severity::Error).take(5).cloned();
         Some(Self { first: Box::new(errors.next()?), others: errors.map(Self::from).collect() })
     }
 

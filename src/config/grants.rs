@@ -41,7 +41,8 @@ pub(crate) struct Grant {
 
 fn id_of(rule: &str, workspace: Option<&Path>) -> String {
     let place = workspace.map(|folder| folder.as_os_str().as_encoded_bytes()).unwrap_or_default();
-    let mut id = hex::encode(Sha256::new().chain_update(rule).chain_update([0]).chain_update(place).finalize());
+    let mut id =
+        hex::encode(Sha256::new().chain_update(rule).chain_update([0]).chain_update(place).finalize());
     id.truncate(10);
     id
 }
@@ -52,7 +53,12 @@ impl Entry {
     }
 
     fn into_grant(self) -> Grant {
-        Grant { id: self.id(), rule: self.rule.into_inner(), workspace: self.workspace, created: self.created }
+        Grant {
+            id: self.id(),
+            rule: self.rule.into_inner(),
+            workspace: self.workspace,
+            created: self.created,
+        }
     }
 }
 
@@ -67,11 +73,14 @@ fn tables(document: &mut toml_edit::DocumentMut) -> Option<&mut ArrayOfTables> {
 pub(crate) fn remember(home: &Home, proposal: &Proposal) -> Result<(), ConfigError> {
     let workspace = proposal.workspace.as_deref().map(|folder| RealDisk.resolve(folder));
     store::edit(&home.grants_file(), HEADING, |document, file: GrantFile| {
-        let is_new = |rule: &&String| file.grant.iter().all(|entry| entry.id() != id_of(rule, workspace.as_deref()));
+        let is_new =
+            |rule: &&String| file.grant.iter().all(|entry| entry.id() != id_of(rule, workspace.as_deref()));
         for rule in proposal.rules.iter().filter(is_new) {
             let mut table = Table::new();
             table.insert("rule", value(rule));
-            table.extend(workspace.iter().map(|folder| ("workspace", value(folder.to_string_lossy().as_ref()))));
+            table.extend(
+                workspace.iter().map(|folder| ("workspace", value(folder.to_string_lossy().as_ref()))),
+            );
             table.insert("created", value(format!("{:.0}", jiff::Timestamp::now())));
             tables(document).into_iter().for_each(|tables| tables.push(table.clone()));
         }
@@ -98,7 +107,10 @@ pub(super) fn read(home: &Home, workspace: Option<&Path>) -> Result<Option<(Text
     let real = workspace.map(|folder| RealDisk.resolve(folder));
     let here = file.grant.into_iter().filter(|entry| entry.workspace.is_none() || entry.workspace == real);
     let written = |entry: Entry| {
-        let rule = RuleSpec { id: Some(format!("grant {}", entry.id())), ..RuleSpec::text(Verdict::Allow, entry.rule.get_ref()) };
+        let rule = RuleSpec {
+            id: Some(format!("grant {}", entry.id())),
+            ..RuleSpec::text(Verdict::Allow, entry.rule.get_ref())
+        };
         Written::new(rule, entry.rule.span())
     };
     Ok(Some((text, Document { rules: here.map(written).collect(), ..Document::default() })))

@@ -24,7 +24,9 @@ impl Home {
     /// `COUNTERSIGN_HOME`, or else the platform's usual folders.
     pub(crate) fn locate() -> Result<Self, NoHome> {
         if let Some(folder) = std::env::var_os("COUNTERSIGN_HOME").filter(|folder| !folder.is_empty()) {
-            return std::path::absolute(folder).map(|folder| Self::at(crate::action::normalize(&folder))).map_err(|_| NoHome);
+            return std::path::absolute(folder)
+                .map(|folder| Self::at(crate::action::normalize(&folder)))
+                .map_err(|_| NoHome);
         }
         let base = etcetera::choose_base_strategy().map_err(|_| NoHome)?;
         Ok(Self {

@@ -18,19 +18,23 @@ pub(super) fn fill(stronger: &mut Map<String, Value>, weaker: &Map<String, Value
 /// What of `key = value` lets no call fare better than it does under `current`.
 pub(super) fn tightening(key: &str, value: &Value, current: &Settings) -> Option<Value> {
     let tightens = match (key, value) {
-        ("mode", Value::String(name)) => name.parse::<Mode>().is_ok_and(|mode| mode.is_as_strict_as(current.mode)),
+        ("mode", Value::String(name)) => {
+            name.parse::<Mode>().is_ok_and(|mode| mode.is_as_strict_as(current.mode))
+        }
         ("bypass_mode" | "auto_mode", _) => value == "prohibited",
         ("allow_network", _) => value == false,
         ("unknown_tools" | "collisions", _) => value == "reject",
         ("unasked", _) => value == "cancel",
-        ("session_ttl", Value::String(text)) => {
-            crate::policy::parse_duration(text).is_ok_and(|ttl| current.session_ttl.is_none_or(|own| ttl <= own))
-        }
+        ("session_ttl", Value::String(text)) => crate::policy::parse_duration(text)
+            .is_ok_and(|ttl| current.session_ttl.is_none_or(|own| ttl <= own)),
         ("allowed_tools", _) => return Some(within(value, current.allowed_tools.as_deref())),
         ("subagents", Value::Object(subagents)) => {
             let bounded = subagents.iter().filter_map(|(name, subagent)| {
                 let own = current.subagents.get(name).and_then(|own| own.allowed_tools.as_deref());
-                Some((name.clone(), serde_json::json!({ "allowed_tools": within(subagent.get("allowed_tools")?, own) })))
+                Some((
+                    name.clone(),
+                    serde_json::json!({ "allowed_tools": within(subagent.get("allowed_tools")?, own) }),
+                ))
             });
             return Some(bounded.collect());
         }
@@ -44,6 +48,9 @@ fn within(tools: &Value, bound: Option<&[String]>) -> Value {
     let Some(bound) = bound else { return tools.clone() };
     let tools: Vec<&str> = tools.as_array().into_iter().flatten().filter_map(Value::as_str).collect();
     let own = tools.iter().copied().filter(|tool| bound.iter().any(|entry| names_tool(entry, tool)));
-    let narrower = bound.iter().map(String::as_str).filter(|entry| !tools.contains(entry) && tools.iter().any(|tool| names_tool(tool, entry)));
+    let narrower = bound
+        .iter()
+        .map(String::as_str)
+        .filter(|entry| !tools.contains(entry) && tools.iter().any(|tool| names_tool(tool, entry)));
     own.chain(narrower).collect()
 }

@@ -10,6 +10,7 @@ mod grants;
 mod home;
 mod merge;
 mod native;
+mod starter;
 mod store;
 mod trust;
 
@@ -18,9 +19,10 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value};
 
 pub(crate) use finding::{ConfigError, Finding};
-pub(crate) use grants::{list_grants, remember, revoke_grant};
+pub(crate) use grants::{Grant, list_grants, remember, revoke_grant};
 pub(crate) use home::Home;
 pub(crate) use native::PolicyFile;
+pub(crate) use starter::Starter;
 pub(crate) use trust::{Digests, digest, record_trust, trusted_files};
 
 use self::gather::Gathered;
@@ -33,6 +35,8 @@ pub(crate) struct Sources {
     home: Home,
     user_home: Option<PathBuf>,
     workspace: Option<PathBuf>,
+    /// False when only the flags and their files count.
+    reads_layers: bool,
     /// Absolute paths of further managed files.
     pub(crate) managed: Vec<PathBuf>,
     /// Absolute paths of the command line's files.
@@ -72,19 +76,42 @@ impl Inspection {
 impl Sources {
     /// The layers' usual files, and no flags. Without a `workspace`, the current folder is it.
     pub(crate) fn new(workspace: Option<&Path>) -> Result<Self, ConfigError> {
-        let home = Home::locate().map_err(|error| Finding::error("file", error.to_string()).help("set COUNTERSIGN_HOME or HOME"))?;
-        let user_home = std::env::home_dir().filter(|folder| folder.is_absolute()).map(|folder| normalize(&folder));
+        let home = Home::locate().map_err(|error| {
+            Finding::error("file", error.to_string()).help("set COUNTERSIGN_HOME or HOME")
+        })?;
+        let user_home =
+            std::env::home_dir().filter(|folder| folder.is_absolute()).map(|folder| normalize(&folder));
         let is_project = |folder: &PathBuf| {
-            folder.parent().is_some() && user_home.as_ref().is_none_or(|home| RealDisk.resolve(home) != *folder)
+            folder.parent().is_some()
+                && user_home.as_ref().is_none_or(|home| RealDisk.resolve(home) != *folder)
         };
         let workspace = match workspace {
             None => std::env::current_dir().ok().filter(is_project),
             Some(folder) => {
-                let missing = || Finding::error("file", "the workspace is not a folder").help("check --workspace").in_file(folder);
-                Some(std::path::absolute(folder).ok().filter(|folder| folder.is_dir()).map(|folder| normalize(&folder)).ok_or_else(missing)?)
+                let missing = || {
+                    Finding::error("file", "the workspace is not a folder")
+                        .help("check --workspace")
+                        .in_file(folder)
+                };
+                Some(
+                    std::path::absolute(folder)
+                        .ok()
+                        .filter(|folder| folder.is_dir())
+                        .map(|folder| normalize(&folder))
+                        .ok_or_else(missing)?,
+                )
             }
         };
-        Ok(Self { home, user_home, workspace, managed: Vec::new(), policies: Vec::new(), rules: Vec::new(), settings: Map::new() })
+        Ok(Self {
+            home,
+            user_home,
+            workspace,
+            reads_layers: true,
+            managed: Vec::new(),
+            policies: Vec::new(),
+            rules: Vec::new(),
+            settings: Map::new(),
+        })
     }
 
     pub(crate) fn home(&self) -> &Home {
@@ -117,8 +144,15 @@ impl Sources {
         findings.retain(|finding| finding.severity == Severity::Warning);
         match (policy, error) {
             (Some(policy), None) => Ok(Loaded { policy, warnings: findings, watched }),
-            (_, error) => Err(error.unwrap_or_else(|| Finding::error("value", "the policy cannot be assembled").into())),
+            (_, error) => {
+                Err(error.unwrap_or_else(|| Finding::error("value", "the policy cannot be assembled").into()))
+            }
         }
+    }
+
+    /// The policy that the flags and their files make by themselves, the same on every machine.
+    pub(crate) fn load_options_alone(&self) -> Result<Loaded, ConfigError> {
+        Self { reads_layers: false, ..self.clone() }.load(self.workspace())
     }
 
     pub(crate) fn inspect(&self, workspace: Option<&Path>) -> Inspection {

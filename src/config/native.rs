@@ -8,8 +8,8 @@ use serde_json::{Map, Value};
 use toml::Spanned;
 use toml::de::{DeTable, Deserializer};
 
+use super::ConfigError;
 use super::document::{Document, Example, Span, Text, Written};
-use super::{ConfigError, Finding};
 use crate::action::{Call, Effect};
 use crate::policy::{ArgumentTest, Mode, RuleSpec, Settings, Verdict, check_tool_name, closest};
 
@@ -80,7 +80,11 @@ struct RuleTable {
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
-#[serde(untagged, deny_unknown_fields, expecting = "an example is a string, or a table with `tool` and `input`")]
+#[serde(
+    untagged,
+    deny_unknown_fields,
+    expecting = "an example is a string, or a table with `tool` and `input`"
+)]
 enum ExampleSpec {
     /// A command, path, URL or subagent's name for the rule's tool, or else a tool's name.
     Argument(String),
@@ -96,14 +100,22 @@ pub(super) fn parse(text: &Text) -> Result<Document, ConfigError> {
     let mut table = DeTable::parse(&text.content).map_err(explain)?;
     let mut rule_keys = DeTable::new();
     rule_keys.extend(RULE_KEYS.iter().filter_map(|key| table.get_mut().remove_entry(*key)));
-    let rules = RuleKeys::deserialize(Deserializer::from(Spanned::new(table.span(), rule_keys))).map_err(explain)?;
+    let rules =
+        RuleKeys::deserialize(Deserializer::from(Spanned::new(table.span(), rule_keys))).map_err(explain)?;
     if let Some(version) = rules.version.as_ref().filter(|version| *version.get_ref() != VERSION) {
         let message = format!("this Countersign reads version {VERSION} of the policy format");
-        return Err(text.error("version", message, version.span()).help("write `version = 1`, or upgrade Countersign").into());
+        return Err(text
+            .error("version", message, version.span())
+            .help("write `version = 1`, or upgrade Countersign")
+            .into());
     }
     let settings = Settings::deserialize(Deserializer::from(table.clone())).map_err(explain)?;
     let mut document = Document {
-        setting_spans: table.get_ref().iter().map(|(key, value)| (key.get_ref().to_string(), value.span())).collect(),
+        setting_spans: table
+            .get_ref()
+            .iter()
+            .map(|(key, value)| (key.get_ref().to_string(), value.span()))
+            .collect(),
         settings: Map::deserialize(Deserializer::from(table)).map_err(explain)?,
         ..Document::default()
     };
@@ -115,26 +127,35 @@ impl PolicyFile {
     fn read_into(self, document: &mut Document, text: &Text) {
         let Self { rules, settings } = self;
         for (verdict, list) in Verdict::ALL.into_iter().zip([rules.allow, rules.ask, rules.deny]) {
-            document.rules.extend(list.iter().map(|rule| Written::new(RuleSpec::text(verdict, rule.get_ref()), rule.span())));
+            document.rules.extend(
+                list.iter().map(|rule| Written::new(RuleSpec::text(verdict, rule.get_ref()), rule.span())),
+            );
         }
         let mut ids = BTreeMap::new();
         for table in rules.rule {
             let (span, table) = (table.span(), table.into_inner());
             if let Some(earlier) = table.id.clone().and_then(|id| ids.insert(id, span.start)) {
                 let message = format!("the rule on line {} has this id too", text.line_of(earlier));
-                document.findings.push(text.error("duplicate", message, span.clone()).help("give each rule its own id"));
+                document
+                    .findings
+                    .push(text.error("duplicate", message, span.clone()).help("give each rule its own id"));
             }
             match table.into_rule(span.clone()) {
                 Ok(rule) => document.rules.push(rule),
-                Err((message, help)) => document.findings.push(text.error("malformed", message, span).help(help)),
+                Err((message, help)) => {
+                    document.findings.push(text.error("malformed", message, span).help(help))
+                }
             }
         }
-        document.imports = rules.import.into_iter().map(|path| (path.get_ref().clone(), path.span())).collect();
+        document.imports =
+            rules.import.into_iter().map(|path| (path.get_ref().clone(), path.span())).collect();
         let subagents = settings.subagents.values().map(|subagent| ("subagents", &subagent.allowed_tools));
         for (key, bound) in subagents.chain([("allowed_tools", &settings.allowed_tools)]) {
             for malformed in bound.iter().flatten().filter_map(|name| check_tool_name(name).err()) {
                 let span = document.setting_spans.get(key).cloned().unwrap_or_default();
-                document.findings.push(text.error("malformed", malformed.message, span).maybe_help(malformed.help));
+                document
+                    .findings
+                    .push(text.error("malformed", malformed.message, span).maybe_help(malformed.help));
             }
         }
     }
@@ -149,20 +170,31 @@ impl RuleTable {
             || self.effects.as_ref().is_some_and(Vec::is_empty)
             || self.arguments.as_ref().is_some_and(Map::is_empty)
         {
-            return Err(("an empty condition could mean always or never", "fill it in, or leave the key out"));
+            return Err((
+                "an empty condition could mean always or never",
+                "fill it in, or leave the key out",
+            ));
         }
-        let stands_alone = self.decision != Verdict::Allow && (self.effects.is_some() || self.subagents.is_some());
+        let stands_alone =
+            self.decision != Verdict::Allow && (self.effects.is_some() || self.subagents.is_some());
         let (pattern, span) = match self.pattern {
             Some(pattern) => (pattern.get_ref().clone(), pattern.span()),
             None if stands_alone => ("*".to_owned(), table_span),
-            None => return Err(("the rule has no pattern", "add one, such as `pattern = \"Bash(git push *)\"`")),
+            None => {
+                return Err(("the rule has no pattern", "add one, such as `pattern = \"Bash(git push *)\"`"));
+            }
         };
         let mut arguments = Vec::new();
         collect_tests(&self.arguments.unwrap_or_default(), &[], &mut arguments)?;
-        let examples = [(true, self.matches), (false, self.not_match)].into_iter().flat_map(|(should_match, list)| {
-            let pattern = pattern.as_str();
-            list.into_iter().map(move |own| Example { span: own.span(), call: own.into_inner().into_call(pattern), should_match })
-        });
+        let examples =
+            [(true, self.matches), (false, self.not_match)].into_iter().flat_map(|(should_match, list)| {
+                let pattern = pattern.as_str();
+                list.into_iter().map(move |own| Example {
+                    span: own.span(),
+                    call: own.into_inner().into_call(pattern),
+                    should_match,
+                })
+            });
         let examples = examples.collect();
         let rule = RuleSpec {
             id: self.id,
@@ -177,11 +209,21 @@ impl RuleTable {
     }
 }
 
-fn collect_tests(table: &Map<String, Value>, above: &[String], tests: &mut Vec<ArgumentTest>) -> Result<(), Mistake> {
-    const MISTAKE: Mistake = ("an argument is tested against a value or a list of values", "write it like `repo = [\"a\", \"b\"]`");
+fn collect_tests(
+    table: &Map<String, Value>,
+    above: &[String],
+    tests: &mut Vec<ArgumentTest>,
+) -> Result<(), Mistake> {
+    const MISTAKE: Mistake = (
+        "an argument is tested against a value or a list of values",
+        "write it like `repo = [\"a\", \"b\"]`",
+    );
     let scalar = |value: &Value| match value {
         Value::String(text) => Ok(text.clone()),
-        Value::Number(_) | Value::Bool(_) => Ok(value.as_f64().filter(|_| value.is_f64()).map_or(value.to_string(), |number| number.to_string())),
+        Value::Number(_) | Value::Bool(_) => Ok(value
+            .as_f64()
+            .filter(|_| value.is_f64())
+            .map_or(value.to_string(), |number| number.to_string())),
         _ => Err(MISTAKE),
     };
     for (name, value) in table {
@@ -189,7 +231,10 @@ fn collect_tests(table: &Map<String, Value>, above: &[String], tests: &mut Vec<A
         match value {
             Value::Object(inner) if !inner.is_empty() => collect_tests(inner, &field, tests)?,
             Value::Array(items) if !items.is_empty() => {
-                tests.push(ArgumentTest { field, values: items.iter().map(scalar).collect::<Result<_, _>>()? });
+                tests.push(ArgumentTest {
+                    field,
+                    values: items.iter().map(scalar).collect::<Result<_, _>>()?,
+                });
             }
             _ => tests.push(ArgumentTest { field, values: vec![scalar(value)?] }),
         }
@@ -222,7 +267,9 @@ pub(super) fn explain(text: &Text, error: &toml::de::Error) -> ConfigError {
     let choices = || format!("use one of {}", known.join(", "));
     let (code, message, help) = if message.starts_with("unknown field") {
         let help = match written {
-            "permissions" if is_top_level => "write allow, ask and deny at the top of the file, with no table around them".into(),
+            "permissions" if is_top_level => {
+                "write allow, ask and deny at the top of the file, with no table around them".into()
+            }
             _ if RULE_KEYS.contains(&written) || is_setting(written) => {
                 format!("move `{written}` above the first [table]: a key belongs to the table before it")
             }
@@ -235,10 +282,19 @@ pub(super) fn explain(text: &Text, error: &toml::de::Error) -> ConfigError {
             "forbidden" | "forbid" | "block" => Some("deny"),
             _ => written.parse().ok().map(Mode::name),
         };
-        let synonym = synonym.filter(|name| known.contains(name)).map(|name| format!("did you mean `{name}`?"));
-        ("value", format!("`{written}` is not a value of this key"), synonym.or(meant).unwrap_or_else(choices))
+        let synonym =
+            synonym.filter(|name| known.contains(name)).map(|name| format!("did you mean `{name}`?"));
+        (
+            "value",
+            format!("`{written}` is not a value of this key"),
+            synonym.or(meant).unwrap_or_else(choices),
+        )
     } else if message.ends_with("expected a sequence") {
-        ("value", message.replace("a sequence", "a list"), "put it in [brackets], or write [[rule]] with two".to_owned())
+        (
+            "value",
+            message.replace("a sequence", "a list"),
+            "put it in [brackets], or write [[rule]] with two".to_owned(),
+        )
     } else if message.contains("escape") {
         ("syntax", message.to_owned(), "put a rule with a backslash in 'single quotes'".to_owned())
     } else if message.contains("duplicate key") {

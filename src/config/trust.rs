@@ -10,7 +10,8 @@ use toml_edit::{Item, Table, value};
 use super::{ConfigError, Home, store};
 use crate::action::{Disk, RealDisk};
 
-const HEADING: &str = "# Repository files accepted with `countersign trust`, each with the SHA-256 of its content.";
+const HEADING: &str =
+    "# Repository files accepted with `countersign trust`, each with the SHA-256 of its content.";
 
 /// For each file, by its path in the project, the digest of its content.
 pub(crate) type Digests = BTreeMap<String, String>;

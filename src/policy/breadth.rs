@@ -1,16 +1,46 @@
 //! How much an allow rule gives away.
 
-use super::pattern::{self, CommandPattern, Pattern, Scope, Wildcard, program_name};
 use super::RuleSpec;
+use super::pattern::{self, CommandPattern, Pattern, Scope, Wildcard, program_name};
 
 const SHELLS: &[&str] = &["sh", "bash", "zsh", "dash", "ksh", "fish", "eval", "pwsh", "powershell"];
 
 /// Programs, with the subcommand if one is needed, that run whatever code or command they are given.
 const RUNNERS: &[&str] = &[
-    "python", "node", "deno", "ruby", "perl", "php", "lua", "tsx", "ts-node", "osascript", "rscript", "sudo",
-    "doas", "su", "ssh", "npx", "pnpx", "bunx", "uvx", "npm exec", "pnpm exec", "pnpm dlx", "yarn dlx",
-    "yarn exec", "bun x", "deno run", "deno eval", "uv run", "poetry run", "pipx run", "bundle exec",
-    "docker run", "docker exec", "kubectl exec",
+    "python",
+    "node",
+    "deno",
+    "ruby",
+    "perl",
+    "php",
+    "lua",
+    "tsx",
+    "ts-node",
+    "osascript",
+    "rscript",
+    "sudo",
+    "doas",
+    "su",
+    "ssh",
+    "npx",
+    "pnpx",
+    "bunx",
+    "uvx",
+    "npm exec",
+    "pnpm exec",
+    "pnpm dlx",
+    "yarn dlx",
+    "yarn exec",
+    "bun x",
+    "deno run",
+    "deno eval",
+    "uv run",
+    "poetry run",
+    "pipx run",
+    "bundle exec",
+    "docker run",
+    "docker exec",
+    "kubectl exec",
 ];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,11 +55,15 @@ pub(crate) enum Breadth {
 impl Breadth {
     pub(super) fn of(patterns: &[Pattern]) -> Self {
         let of_one = |pattern: &Pattern| match pattern {
-            Pattern::Tool(tool) if tool.is_bare() && matches!(tool.name.literal(), Some("Bash" | "PowerShell")) => {
+            Pattern::Tool(tool)
+                if tool.is_bare() && matches!(tool.name.literal(), Some("Bash" | "PowerShell")) =>
+            {
                 Self::Shell
             }
             Pattern::Command(command) => Self::of_command(command),
-            Pattern::Script(script) => script.commands.iter().map(Self::of_command).max().unwrap_or(Self::Narrow),
+            Pattern::Script(script) => {
+                script.commands.iter().map(Self::of_command).max().unwrap_or(Self::Narrow)
+            }
             _ => Self::Narrow,
         };
         patterns.iter().map(of_one).max().unwrap_or(Self::Narrow)
@@ -48,7 +82,8 @@ impl Breadth {
         }
         // `python --version *` runs nothing, but `python -c *` does.
         let is_operand = |word: &&Wildcard| {
-            !word.is_lone_star() && (!word.prefix().starts_with('-') || matches!(word.prefix(), "--version" | "--help"))
+            !word.is_lone_star()
+                && (!word.prefix().starts_with('-') || matches!(word.prefix(), "--version" | "--help"))
         };
         let mut operands = rest.iter().filter(is_operand).map(Wildcard::prefix);
         let program = program_name(first.prefix());

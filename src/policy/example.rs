@@ -10,17 +10,33 @@ impl RuleSpec {
     /// Whether this rule matches `call`, or a part of it, on an empty disk.
     pub(crate) fn matches_example(&self, call: &Call, scope: &Scope, workspace: Option<&Path>) -> bool {
         let workspace = Some(workspace.unwrap_or(Path::new("/workspace")));
-        let set = RuleSet { anchor: scope.anchor.map(Path::to_owned), ..RuleSet::new(Layer::User, vec![self.clone()]) };
-        let spec = PolicySpec { home: scope.home.map(Path::to_owned), rule_sets: vec![set], ..PolicySpec::default() };
+        let set = RuleSet {
+            anchor: scope.anchor.map(Path::to_owned),
+            ..RuleSet::new(Layer::User, vec![self.clone()])
+        };
+        let spec = PolicySpec {
+            home: scope.home.map(Path::to_owned),
+            rule_sets: vec![set],
+            ..PolicySpec::default()
+        };
         let Ok(policy) = Policy::compile(spec) else { return false };
-        let context = Context { workspace, subagents: self.subagents.get(..1).unwrap_or_default(), ..Context::default() };
+        let context = Context {
+            workspace,
+            subagents: self.subagents.get(..1).unwrap_or_default(),
+            ..Context::default()
+        };
         let judgement = policy.decide(call, &context, &Facts::default());
         // A read inside the workspace passes before any allow rule is tried on it.
         let allows_a_file = |pattern: &Pattern| {
             let Pattern::File(own) = pattern else { return false };
-            judgement.action.files.iter().any(|file| !file.access.is_edit() && own.path.matches(&file.path, workspace))
+            judgement
+                .action
+                .files
+                .iter()
+                .any(|file| !file.access.is_edit() && own.path.matches(&file.path, workspace))
         };
         judgement.notes.iter().any(|note| note.rule.is_some() && note.reason != Reason::Unreadable)
-            || !self.restricts() && pattern::parse(&self.pattern, false, scope).is_ok_and(|own| own.iter().any(allows_a_file))
+            || !self.restricts()
+                && pattern::parse(&self.pattern, false, scope).is_ok_and(|own| own.iter().any(allows_a_file))
     }
 }

@@ -50,8 +50,12 @@ impl<P: Keyed> Table<P> {
 
     /// The patterns whose key is in `text`, in any letter case, from the strongest layer down.
     pub(super) fn candidates(&self, text: &str) -> impl Iterator<Item = (usize, &P)> + use<'_, P> {
-        let positions = if self.is_empty() { Vec::new() } else { self.index.get_or_init(|| self.build()).find(text) };
-        positions.into_iter().filter_map(|position| self.entries.get(position)).map(|(rule, pattern)| (*rule, pattern))
+        let positions =
+            if self.is_empty() { Vec::new() } else { self.index.get_or_init(|| self.build()).find(text) };
+        positions
+            .into_iter()
+            .filter_map(|position| self.entries.get(position))
+            .map(|(rule, pattern)| (*rule, pattern))
     }
 
     fn build(&self) -> Index {
@@ -60,15 +64,19 @@ impl<P: Keyed> Table<P> {
             key.truncate(key.floor_char_boundary(LONGEST_KEY));
             key
         };
-        let pieces: Vec<Vec<String>> =
-            self.entries.iter().map(|(_, pattern)| pattern.essentials().into_iter().map(key).collect()).collect();
+        let pieces: Vec<Vec<String>> = self
+            .entries
+            .iter()
+            .map(|(_, pattern)| pattern.essentials().into_iter().map(key).collect())
+            .collect();
         let mut uses = FxHashMap::<&str, usize>::default();
         pieces.iter().flatten().for_each(|piece| *uses.entry(piece).or_default() += 1);
 
         let mut files = FxHashMap::<&str, Vec<usize>>::default();
         for (position, own) in pieces.iter().enumerate() {
             // A letter or two is found in almost any text, however few rules hold it.
-            let cost = |piece: &&String| (piece.len() < 2, uses.get(piece.as_str()), std::cmp::Reverse(piece.len()));
+            let cost =
+                |piece: &&String| (piece.len() < 2, uses.get(piece.as_str()), std::cmp::Reverse(piece.len()));
             let rarest = own.iter().filter(|piece| !piece.is_empty()).min_by_key(cost);
             files.entry(rarest.map_or("", String::as_str)).or_default().push(position);
         }
@@ -89,7 +97,9 @@ impl Index {
         let mut positions = self.keyless.clone();
         let folded = (!text.is_ascii()).then(|| text.to_lowercase());
         let mut seen = FxHashSet::default();
-        for found in self.keys.iter().flat_map(|keys| keys.find_overlapping_iter(folded.as_deref().unwrap_or(text))) {
+        for found in
+            self.keys.iter().flat_map(|keys| keys.find_overlapping_iter(folded.as_deref().unwrap_or(text)))
+        {
             if seen.insert(found.pattern()) {
                 positions.extend(self.filed.get(found.pattern().as_usize()).into_iter().flatten());
             }

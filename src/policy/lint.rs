@@ -7,18 +7,39 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::index::{Keyed, Table};
-use super::pattern::{CommandPattern, FilePattern, Fit, HostPattern, MCP, ScriptPattern, Spelling, ToolPattern};
+use super::pattern::{
+    CommandPattern, FilePattern, Fit, HostPattern, MCP, ScriptPattern, Spelling, ToolPattern,
+};
 use super::rules::Side;
 use super::{Breadth, Mode, PatternSpec, Policy, RulePlace, Verdict};
 
 /// Folders directly in the root, which a pattern with one slash was hardly meant to find in a project.
 const SYSTEM_FOLDERS: &[&str] = &[
-    "etc", "usr", "var", "opt", "home", "Users", "root", "tmp", "bin", "sbin", "boot", "dev", "proc", "sys", "mnt",
-    "lib64", "Library", "System", "Applications", "Volumes",
+    "etc",
+    "usr",
+    "var",
+    "opt",
+    "home",
+    "Users",
+    "root",
+    "tmp",
+    "bin",
+    "sbin",
+    "boot",
+    "dev",
+    "proc",
+    "sys",
+    "mnt",
+    "lib64",
+    "Library",
+    "System",
+    "Applications",
+    "Volumes",
 ];
 
 /// Programs whose name is sometimes written where a tool's belongs.
-const PROGRAMS: &[&str] = &["rm", "sudo", "git", "curl", "wget", "ssh", "env", "npm", "docker", "kubectl", "cat", "dd"];
+const PROGRAMS: &[&str] =
+    &["rm", "sudo", "git", "curl", "wget", "ssh", "env", "npm", "docker", "kubectl", "cat", "dd"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -68,18 +89,31 @@ impl Policy {
         let allows_commands = !allowing.commands.is_empty();
         let asks = (0..self.rules.all.len()).any(|rule| self.rule(rule).decision == Verdict::Ask);
         match self.settings().mode {
-            Mode::BypassPermissions if allows_commands || !allowing.tools.is_empty() || !allowing.files.is_empty() => {
-                Some("in bypassPermissions mode the allow rules limit nothing: what they leave out passes too")
+            Mode::BypassPermissions
+                if allows_commands || !allowing.tools.is_empty() || !allowing.files.is_empty() =>
+            {
+                Some(
+                    "in bypassPermissions mode the allow rules limit nothing: what they leave out passes too",
+                )
             }
             Mode::DontAsk if asks => Some("in dontAsk mode the ask rules deny"),
-            Mode::Plan if allows_commands => Some("in plan mode allow rules do nothing for commands that are not read-only"),
+            Mode::Plan if allows_commands => {
+                Some("in plan mode allow rules do nothing for commands that are not read-only")
+            }
             _ => None,
         }
     }
 }
 
 impl Linter<'_> {
-    fn flag(&mut self, rule: usize, severity: Severity, code: &'static str, message: String, help: impl Into<String>) {
+    fn flag(
+        &mut self,
+        rule: usize,
+        severity: Severity,
+        code: &'static str,
+        message: String,
+        help: impl Into<String>,
+    ) {
         let place = self.policy.rules.all[rule].place;
         self.flaws.push(Flaw { place, severity, code, message, help: help.into() });
     }
@@ -92,7 +126,13 @@ impl Linter<'_> {
             let text = spec.pattern.to_string();
             if crate::secrets::holds_secret(&text) {
                 let help = "remove the rule or put a star in the secret's place, and replace the secret";
-                self.flag(rule, Severity::Warning, "secret", "this rule holds what looks like a secret".into(), help);
+                self.flag(
+                    rule,
+                    Severity::Warning,
+                    "secret",
+                    "this rule holds what looks like a secret".into(),
+                    help,
+                );
             }
             let anchor = policy.rule_set(rule).anchor.as_ref().filter(|_| text.contains("(/"));
             let conditions = (&spec.subagents, &spec.effects, &spec.arguments);
@@ -122,14 +162,30 @@ impl Linter<'_> {
     fn spelling(&mut self, rule: usize, text: &str) {
         if PROGRAMS.contains(&text) {
             let message = format!("`{text}` names a tool here, not a command");
-            self.flag(rule, Severity::Warning, "unreachable", message, format!("did you mean `Bash({text} *)`?"));
+            self.flag(
+                rule,
+                Severity::Warning,
+                "unreachable",
+                message,
+                format!("did you mean `Bash({text} *)`?"),
+            );
         }
-        let Some((tool @ ("Read" | "Edit" | "Write" | "Grep" | "Glob"), path)) = text.split_once('(') else { return };
-        let Some(first) = path.strip_prefix('/').and_then(|rest| rest.split(['/', ')']).next()) else { return };
+        let Some((tool @ ("Read" | "Edit" | "Write" | "Grep" | "Glob"), path)) = text.split_once('(') else {
+            return;
+        };
+        let Some(first) = path.strip_prefix('/').and_then(|rest| rest.split(['/', ')']).next()) else {
+            return;
+        };
         let anchor = self.policy.rule_set(rule).anchor.as_deref().unwrap_or(self.workspace);
         if SYSTEM_FOLDERS.contains(&first) || Path::new(path).starts_with(self.workspace) {
             let message = format!("`{text}` starts in {}, not at the root", anchor.display());
-            self.flag(rule, Severity::Warning, "anchor", message, format!("for an absolute path write `{tool}(/{path}`"));
+            self.flag(
+                rule,
+                Severity::Warning,
+                "anchor",
+                message,
+                format!("for an absolute path write `{tool}(/{path}`"),
+            );
         }
     }
 
@@ -147,7 +203,10 @@ impl Linter<'_> {
         let policy = self.policy;
         let whole_tool = |name: &str| {
             let found = policy.rules.restricting.tools.candidates(name);
-            found.filter(|(_, tool)| tool.is_bare() && tool.name.matches(name)).map(|(rule, _)| rule).collect::<Vec<_>>()
+            found
+                .filter(|(_, tool)| tool.is_bare() && tool.name.matches(name))
+                .map(|(rule, _)| rule)
+                .collect::<Vec<_>>()
         };
         let by_tool = P::TOOL.map(whole_tool).unwrap_or_default();
         for (rule, pattern) in table.entries() {
@@ -155,10 +214,14 @@ impl Linter<'_> {
             if verdict == Verdict::Deny {
                 continue;
             }
-            let wins = |other: &usize| policy.rule(*other).verdict() > verdict && !policy.rule(*other).is_conditional();
+            let wins = |other: &usize| {
+                policy.rule(*other).verdict() > verdict && !policy.rule(*other).is_conditional()
+            };
             let covering = by_tool.iter().copied().find(wins).or_else(|| {
                 let mut candidates = stricter.candidates(&pattern.sample_text(self.workspace));
-                candidates.find(|(other, wide)| wins(other) && wide.covers(pattern, self.workspace)).map(|(other, _)| other)
+                candidates
+                    .find(|(other, wide)| wins(other) && wide.covers(pattern, self.workspace))
+                    .map(|(other, _)| other)
             });
             self.covered.entry(*rule).and_modify(|so_far| *so_far = so_far.and(covering)).or_insert(covering);
         }
@@ -179,13 +242,17 @@ impl Linter<'_> {
         let policy = self.policy;
         let side = &policy.rules.allowing;
         let is_bounded = policy.settings().allowed_tools.is_some();
-        let tools = side.tools.entries().iter().filter_map(|(rule, tool)| Some((*rule, tool.name.literal()?)));
+        let tools =
+            side.tools.entries().iter().filter_map(|(rule, tool)| Some((*rule, tool.name.literal()?)));
         let commands = side.commands.entries().iter().map(|(rule, _)| (*rule, "Bash"));
         let hosts = side.hosts.entries().iter().map(|(rule, _)| (*rule, "WebFetch"));
         let mut last = None;
-        for (rule, tool) in tools.chain(commands).chain(hosts).filter(|(rule, _)| last.replace(*rule) != Some(*rule)) {
+        for (rule, tool) in
+            tools.chain(commands).chain(hosts).filter(|(rule, _)| last.replace(*rule) != Some(*rule))
+        {
             // The finer names of the read tools, and `Read` and `Edit` themselves, also serve other tools.
-            let stands_alone = tool.starts_with(MCP) || matches!(tool, "Bash" | "WebFetch" | "WebSearch" | "Agent");
+            let stands_alone =
+                tool.starts_with(MCP) || matches!(tool, "Bash" | "WebFetch" | "WebSearch" | "Agent");
             let cause = if is_bounded && stands_alone && !policy.is_within_bound(None, tool, None) {
                 format!("{tool} is outside allowed_tools")
             } else if !policy.settings().allow_network && matches!(tool, "WebFetch" | "WebSearch") {
@@ -194,13 +261,27 @@ impl Linter<'_> {
                 continue;
             };
             let message = format!("`{}` never applies: {cause}", policy.rule(rule).pattern);
-            self.flag(rule, Severity::Warning, "unreachable", message, "remove the rule, or change that setting");
+            self.flag(
+                rule,
+                Severity::Warning,
+                "unreachable",
+                message,
+                "remove the rule, or change that setting",
+            );
         }
         for (rule, file) in side.files.entries().iter().filter(|(_, file)| file.edits) {
-            let is_closed = |name: &str| matches!(name, ".git" | ".codex" | ".agents" | super::PROJECT_FOLDER);
+            let is_closed =
+                |name: &str| matches!(name, ".git" | ".codex" | ".agents" | super::PROJECT_FOLDER);
             if file.path.fixed_names().any(is_closed) {
-                let message = format!("`{}` never applies: the path is protected", policy.rule(*rule).pattern);
-                self.flag(*rule, Severity::Warning, "unreachable", message, "no allow rule lifts that; remove the rule");
+                let message =
+                    format!("`{}` never applies: the path is protected", policy.rule(*rule).pattern);
+                self.flag(
+                    *rule,
+                    Severity::Warning,
+                    "unreachable",
+                    message,
+                    "no allow rule lifts that; remove the rule",
+                );
             }
         }
     }

@@ -25,7 +25,7 @@ pub(crate) use breadth::Breadth;
 pub use decision::{Decision, Verdict};
 pub(crate) use decision::{Layer, Reason, Source};
 pub(crate) use judge::Judgement;
-pub(crate) use lint::{Flaw, Severity};
+pub(crate) use lint::Severity;
 pub use mode::Mode;
 pub(crate) use pattern::{Malformed, Scope, check_tool_name, closest, evident_meaning, names_tool};
 pub(crate) use propose::Proposal;
@@ -98,11 +98,18 @@ impl Policy {
             let written = self.spec.rule_sets.iter().filter(|set| !set.remembered);
             let mut rules: Vec<String> = written
                 .flat_map(|set| set.rules.iter().map(move |rule| (set, rule)))
-                .map(|(set, rule)| format!("{:?}", (&set.anchor, RuleSpec { line: None, justification: None, ..rule.clone() })))
+                .map(|(set, rule)| {
+                    format!(
+                        "{:?}",
+                        (&set.anchor, RuleSpec { line: None, justification: None, ..rule.clone() })
+                    )
+                })
                 .collect();
             rules.sort_unstable();
             rules.dedup();
-            let Settings { allowed_tools, allow_network, additional_directories, trust_hints, subagents, .. } = self.settings();
+            let Settings {
+                allowed_tools, allow_network, additional_directories, trust_hints, subagents, ..
+            } = self.settings();
             let bounds = (allowed_tools, allow_network, additional_directories, trust_hints, subagents);
             hex::encode(Sha256::digest(format!("{rules:?}{bounds:?}")))
         })
@@ -113,7 +120,10 @@ impl Policy {
         !self.is_within_bound(None, tool, None)
             || self.rules.restricting.tools.candidates(tool).any(|(rule, pattern)| {
                 let rule = self.rule(rule);
-                rule.decision == Verdict::Deny && !rule.is_conditional() && pattern.is_bare() && pattern.name.matches(tool)
+                rule.decision == Verdict::Deny
+                    && !rule.is_conditional()
+                    && pattern.is_bare()
+                    && pattern.name.matches(tool)
             })
     }
 
@@ -121,11 +131,14 @@ impl Policy {
     fn is_within_bound(&self, subagent: Option<&str>, tool: &str, alias: Option<&str>) -> bool {
         let settings = self.settings();
         let admits = |bound: &Option<Vec<String>>| {
-            let is_named = |entry: &String| names_tool(entry, tool) || alias.is_some_and(|alias| names_tool(entry, alias));
+            let is_named = |entry: &String| {
+                names_tool(entry, tool) || alias.is_some_and(|alias| names_tool(entry, alias))
+            };
             bound.as_ref().is_none_or(|entries| entries.iter().any(is_named))
         };
         let Some(subagent) = subagent else { return admits(&settings.allowed_tools) };
-        let mut bounds = settings.subagents.iter().filter(|(name, _)| *name == "*" || name.eq_ignore_ascii_case(subagent));
+        let mut bounds =
+            settings.subagents.iter().filter(|(name, _)| *name == "*" || name.eq_ignore_ascii_case(subagent));
         bounds.all(|(_, bound)| admits(&bound.allowed_tools))
     }
 
@@ -145,7 +158,8 @@ impl Policy {
 
     /// The absolute folders that path rules start from, for finding those that are links.
     pub(crate) fn fixed_folders(&self) -> impl Iterator<Item = &Path> {
-        let patterns = self.rules.allowing.files.entries().iter().chain(self.rules.restricting.files.entries());
+        let patterns =
+            self.rules.allowing.files.entries().iter().chain(self.rules.restricting.files.entries());
         patterns.filter_map(|(_, pattern)| pattern.path.fixed_folder.as_deref())
     }
 

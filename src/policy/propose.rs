@@ -44,14 +44,21 @@ pub(crate) struct Proposal {
 
 impl Policy {
     /// What "always" would write for a call that was asked about, if that can be offered.
-    pub(crate) fn propose(&self, call: &Call, context: &Context, judgement: &Judgement, disk: &dyn Disk) -> Option<Proposal> {
+    pub(crate) fn propose(
+        &self,
+        call: &Call,
+        context: &Context,
+        judgement: &Judgement,
+        disk: &dyn Disk,
+    ) -> Option<Proposal> {
         let open: Vec<_> = judgement.notes.iter().filter(|note| note.verdict != Verdict::Allow).collect();
         if open.is_empty() || open.iter().any(|note| note.reason != Reason::Mode) {
             return None;
         }
         let is_for_server = call.tool.starts_with(MCP);
         let workspace = if is_for_server { None } else { Some(context.workspace?) };
-        let writer = Writer { call, action: &judgement.action, workspace, home: self.spec.home.as_deref(), disk };
+        let writer =
+            Writer { call, action: &judgement.action, workspace, home: self.spec.home.as_deref(), disk };
         let is_open = |index| open.iter().any(|note| note.part == Part::Command(index));
         let mut rules = Vec::new();
         for note in &open {
@@ -65,13 +72,18 @@ impl Policy {
             }
         }
         let is_fit = |rule: &String| {
-            rule.len() <= LONGEST_RULE && crate::text::printable(rule) == **rule && !crate::secrets::holds_secret(rule)
+            rule.len() <= LONGEST_RULE
+                && crate::text::printable(rule) == **rule
+                && !crate::secrets::holds_secret(rule)
         };
         if !rules.iter().all(is_fit) {
             return None;
         }
         let mut spec = self.spec.clone();
-        spec.rule_sets.push(RuleSet::new(Layer::User, rules.iter().map(|rule| RuleSpec::text(Verdict::Allow, rule)).collect()));
+        spec.rule_sets.push(RuleSet::new(
+            Layer::User,
+            rules.iter().map(|rule| RuleSpec::text(Verdict::Allow, rule)).collect(),
+        ));
         let passes = Self::compile(spec).ok()?.decide(call, context, disk).decision.verdict == Verdict::Allow;
         passes.then(|| Proposal { rules, workspace: workspace.map(Path::to_owned) })
     }
@@ -94,14 +106,19 @@ impl Writer<'_> {
                 let command = action.commands.get(index)?;
                 let parent = |index: &usize| action.commands.get(*index)?.parent;
                 let mut runners = std::iter::successors(command.parent, parent);
-                if runners.any(|runner| is_open(runner) && action.commands.get(runner).is_some_and(|own| own.vouches)) {
+                if runners.any(|runner| {
+                    is_open(runner) && action.commands.get(runner).is_some_and(|own| own.vouches)
+                }) {
                     return Some(Vec::new());
                 }
                 self.command_rule(index, command)?
             }
             Part::File(index) => return self.file_rules(action.files.get(index)?),
-            Part::Host(index) => format!("WebFetch(domain:{})", action.hosts.get(index).filter(|to| !to.host.contains('*'))?.host),
-            Part::UnknownFile(_) | Part::Unreadable(_) => return None,
+            Part::Host(index) => format!(
+                "WebFetch(domain:{})",
+                action.hosts.get(index).filter(|to| !to.host.contains('*'))?.host
+            ),
+            Part::UnknownFile(_) | Part::UnknownHost(_) | Part::Unreadable(_) => return None,
         };
         Some(vec![rule])
     }
@@ -112,9 +129,21 @@ impl Writer<'_> {
         match &self.call.subject {
             Subject::Subagent(name) => is_plain(name).then(|| format!("Agent({name})")),
             // A tool that takes a command is a bare shell, and `mcp__name` alone is a whole server.
-            _ if !self.action.commands.is_empty() || tool.starts_with(MCP) && tool.matches("__").count() < 2 => None,
-            _ if matches!(pattern::family(tool), "Bash" | "PowerShell" | "Read" | "Edit" | "WebFetch") => None,
-            _ => match self.call.input.get("skill").and_then(|skill| skill.as_str()).filter(|_| tool == "Skill") {
+            _ if !self.action.commands.is_empty()
+                || tool.starts_with(MCP) && tool.matches("__").count() < 2 =>
+            {
+                None
+            }
+            _ if matches!(pattern::family(tool), "Bash" | "PowerShell" | "Read" | "Edit" | "WebFetch") => {
+                None
+            }
+            _ => match self
+                .call
+                .input
+                .get("skill")
+                .and_then(|skill| skill.as_str())
+                .filter(|_| tool == "Skill")
+            {
                 Some(skill) => is_plain(skill).then(|| format!("Skill({skill})")),
                 None => is_plain(tool).then(|| tool.clone()),
             },
@@ -127,13 +156,18 @@ impl Writer<'_> {
         }
         let words = command.allow_views().min_by_key(|words| words.len())?;
         // What a runner is given decides how much of the line stays fixed: `uv run pytest *`.
-        let child = self.action.commands.get(index + 1).filter(|child| child.parent == Some(index) && command.vouches);
+        let child = self
+            .action
+            .commands
+            .get(index + 1)
+            .filter(|child| child.parent == Some(index) && command.vouches);
         let inner = child.map(|child| child.words.as_slice()).filter(|inner| words.ends_with(inner));
         let variables = words.len().saturating_sub(command.words.len());
         let inner = inner.or_else(|| words.get(variables..))?;
         let routine = routine_length(inner).filter(|_| command.danger == Danger::None);
         let kept = words.get(..routine.map_or(words.len(), |length| words.len() - inner.len() + length))?;
-        let has_unknown_files = || self.action.unknown_files.iter().any(|file| file.origin == Origin::Operand(index));
+        let has_unknown_files =
+            || self.action.unknown_files.iter().any(|file| file.origin == Origin::Operand(index));
         if kept.iter().any(Word::is_unknown) || routine.is_none() && has_unknown_files() {
             return None;
         }
@@ -154,8 +188,15 @@ impl Writer<'_> {
             // A rule for a folder covers all below it, which is too much for these.
             let is_vast = path.iter().count() < 3 && !tail.is_empty()
                 || [self.home, self.workspace].into_iter().flatten().any(|folder| folder.starts_with(path));
-            let starts = [("./", self.workspace), ("./", real_workspace.as_deref()), ("~/", self.home), ("//", Some(Path::new("/")))];
-            let (start, rest) = starts.into_iter().find_map(|(start, folder)| Some((start, path.strip_prefix(folder?).ok()?)))?;
+            let starts = [
+                ("./", self.workspace),
+                ("./", real_workspace.as_deref()),
+                ("~/", self.home),
+                ("//", Some(Path::new("/"))),
+            ];
+            let (start, rest) = starts
+                .into_iter()
+                .find_map(|(start, folder)| Some((start, path.strip_prefix(folder?).ok()?)))?;
             let mut name = String::new();
             for character in rest.to_str()?.chars() {
                 name.extend("*?[]{}\\".contains(character).then_some('\\'));
@@ -170,10 +211,13 @@ impl Writer<'_> {
 /// How many of the leading `words` name a routine.
 fn routine_length(words: &[Word]) -> Option<usize> {
     let fits = |(choices, word): (&str, &Word)| {
-        word.literal().is_some_and(|word| choices == "_" && !word.starts_with('-') || choices.split('|').any(|own| own == word))
+        word.literal().is_some_and(|word| {
+            choices == "_" && !word.starts_with('-') || choices.split('|').any(|own| own == word)
+        })
     };
     let with_length = ROUTINES.iter().map(|routine| (routine, routine.split(' ').count()));
-    let mut fitting = with_length.filter(|(routine, length)| *length <= words.len() && routine.split(' ').zip(words).all(fits));
+    let mut fitting = with_length
+        .filter(|(routine, length)| *length <= words.len() && routine.split(' ').zip(words).all(fits));
     fitting.next().map(|(_, length)| length)
 }
 

@@ -7,7 +7,8 @@ use rustc_hash::FxHashMap;
 use super::breadth::Breadth;
 use super::index::{Keyed, Table};
 use super::pattern::{
-    self, CommandPattern, FilePattern, HostPattern, Malformed, Pattern, Scope, ScriptPattern, ToolPattern, Wildcard,
+    self, CommandPattern, FilePattern, HostPattern, Malformed, Pattern, Scope, ScriptPattern, ToolPattern,
+    Wildcard,
 };
 use super::{PolicySpec, RuleSpec, Verdict};
 
@@ -89,12 +90,18 @@ impl Side {
     }
 
     /// Every pattern for `program`. A command with unknown words lacks the text that the index goes by.
-    pub(super) fn commands_of(&self, program: &str) -> impl Iterator<Item = (usize, &CommandPattern)> + use<'_> {
+    pub(super) fn commands_of(
+        &self,
+        program: &str,
+    ) -> impl Iterator<Item = (usize, &CommandPattern)> + use<'_> {
         let entries = self.commands.entries();
         let programs = self.programs.get_or_init(|| {
             let mut programs = FxHashMap::<String, Vec<usize>>::default();
             for (position, (_, pattern)) in entries.iter().enumerate() {
-                pattern.program().into_iter().for_each(|name| programs.entry(name).or_default().push(position));
+                pattern
+                    .program()
+                    .into_iter()
+                    .for_each(|name| programs.entry(name).or_default().push(position));
             }
             programs
         });

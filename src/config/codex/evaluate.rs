@@ -6,8 +6,8 @@ use rustc_hash::FxHashMap;
 use starlark_syntax::codemap::Spanned;
 use starlark_syntax::lexer::TokenInt;
 use starlark_syntax::syntax::ast::{
-    ArgumentP, AssignOp, AssignTargetP, AstArgument, AstAssignTarget, AstExpr, AstLiteral, AstNoPayload, AstStmt, BinOp,
-    ClauseP, DefP, ExprP, ForClauseP, ParameterP, StmtP,
+    ArgumentP, AssignOp, AssignTargetP, AstArgument, AstAssignTarget, AstExpr, AstLiteral, AstNoPayload,
+    AstStmt, BinOp, ClauseP, DefP, ExprP, ForClauseP, ParameterP, StmtP,
 };
 
 use super::value::Value;
@@ -69,22 +69,39 @@ pub(super) fn span_of(span: starlark_syntax::codemap::Span) -> Span {
 }
 
 fn unsupported<T>(node: &Spanned<T>) -> Stop {
-    Stop::new("this cannot be evaluated: its types do not fit, or it is more Starlark than Countersign reads", &span_of(node.span))
-        .help("use strings, lists, dictionaries, variables, `+`, `for`, `if` and `def`")
+    Stop::new(
+        "this cannot be evaluated: its types do not fit, or it is more Starlark than Countersign reads",
+        &span_of(node.span),
+    )
+    .help("use strings, lists, dictionaries, variables, `+`, `for`, `if` and `def`")
 }
 
 pub(super) fn run<'a>(module: &'a AstStmt, host: &'a mut Host) -> Result<(), Stop> {
-    let globals = [("True", Value::Bool(true)), ("False", Value::Bool(false)), ("None", Value::None)].into_iter().collect();
-    let mut machine = Machine { host, globals, locals: Vec::new(), functions: FxHashMap::default(), budget: BUDGET, depth: 0 };
+    let globals = [("True", Value::Bool(true)), ("False", Value::Bool(false)), ("None", Value::None)]
+        .into_iter()
+        .collect();
+    let mut machine = Machine {
+        host,
+        globals,
+        locals: Vec::new(),
+        functions: FxHashMap::default(),
+        budget: BUDGET,
+        depth: 0,
+    };
     machine.statement(module).map(drop)
 }
 
 impl<'a> Machine<'a, '_> {
     /// Runs `step` one level deeper, at the cost of one unit.
-    fn bounded<N, T>(&mut self, node: &Spanned<N>, step: impl FnOnce(&mut Self) -> Result<T, Stop>) -> Result<T, Stop> {
+    fn bounded<N, T>(
+        &mut self,
+        node: &Spanned<N>,
+        step: impl FnOnce(&mut Self) -> Result<T, Stop>,
+    ) -> Result<T, Stop> {
         self.charge(&Value::None, node)?;
         if self.depth >= DEEPEST {
-            return Err(Stop::new("the file nests more than 100 levels deep", &span_of(node.span)).help("write the rules out"));
+            return Err(Stop::new("the file nests more than 100 levels deep", &span_of(node.span))
+                .help("write the rules out"));
         }
         self.depth += 1;
         let result = step(self);
@@ -93,7 +110,9 @@ impl<'a> Machine<'a, '_> {
     }
 
     fn charge<N>(&mut self, value: &Value, node: &Spanned<N>) -> Result<(), Stop> {
-        let stop = || Stop::new("the file takes too long to evaluate, or builds too large a value", &span_of(node.span));
+        let stop = || {
+            Stop::new("the file takes too long to evaluate, or builds too large a value", &span_of(node.span))
+        };
         value.charge(&mut self.budget, 0).ok_or_else(|| stop().help("write the rules out"))
     }
 
@@ -106,7 +125,9 @@ impl<'a> Machine<'a, '_> {
             StmtP::Pass => {}
             StmtP::Break => return Ok(Flow::Break),
             StmtP::Continue => return Ok(Flow::Continue),
-            StmtP::Return(value) => return Ok(Flow::Return(value.as_ref().map_or(Ok(Value::None), |value| self.value(value))?)),
+            StmtP::Return(value) => {
+                return Ok(Flow::Return(value.as_ref().map_or(Ok(Value::None), |value| self.value(value))?));
+            }
             StmtP::Expression(expression) => drop(self.value(expression)?),
             StmtP::Assign(assignment) => {
                 let value = self.value(&assignment.rhs)?;
@@ -141,7 +162,9 @@ impl<'a> Machine<'a, '_> {
                     }
                 }
             }
-            StmtP::Def(function) if self.locals.is_empty() => drop(self.functions.insert(&function.name.ident, function)),
+            StmtP::Def(function) if self.locals.is_empty() => {
+                _ = self.functions.insert(&function.name.ident, function)
+            }
             _ => return Err(unsupported(statement)),
         }
         Ok(Flow::Next)
@@ -169,7 +192,9 @@ impl<'a> Machine<'a, '_> {
         let grown = match (self.variable(name).ok_or_else(|| unsupported(node))?, more.items()) {
             (Value::List(items), Some(more)) => {
                 let shared = || Stop::new("this list is in use under another name", &span_of(node.span));
-                Rc::get_mut(items).ok_or_else(|| shared().help("build a new list with `+`"))?.extend_from_slice(more);
+                Rc::get_mut(items)
+                    .ok_or_else(|| shared().help("build a new list with `+`"))?
+                    .extend_from_slice(more);
                 return Ok(());
             }
             (value, _) => {
@@ -185,7 +210,9 @@ impl<'a> Machine<'a, '_> {
     }
 
     fn value(&mut self, expression: &'a AstExpr) -> Result<Value, Stop> {
-        let value = self.bounded(expression, |machine| machine.evaluate(expression))?.ok_or_else(|| unsupported(expression))?;
+        let value = self
+            .bounded(expression, |machine| machine.evaluate(expression))?
+            .ok_or_else(|| unsupported(expression))?;
         self.charge(&value, expression)?;
         Ok(value)
     }
@@ -197,10 +224,16 @@ impl<'a> Machine<'a, '_> {
     fn evaluate(&mut self, expression: &'a AstExpr) -> Result<Option<Value>, Stop> {
         Ok(match &expression.node {
             ExprP::Literal(AstLiteral::String(text)) => Some(Value::Text(text.as_str().into())),
-            ExprP::Literal(AstLiteral::Int(Spanned { node: TokenInt::I32(number), .. })) => Some(Value::Int((*number).into())),
+            ExprP::Literal(AstLiteral::Int(Spanned { node: TokenInt::I32(number), .. })) => {
+                Some(Value::Int((*number).into()))
+            }
             ExprP::Identifier(name) => {
                 let undefined = || Stop::new(format!("`{}` is not defined", name.ident), &span_of(name.span));
-                Some(self.variable(&name.ident).ok_or_else(|| undefined().help("put text in quotes, and write True or False"))?.clone())
+                Some(
+                    self.variable(&name.ident)
+                        .ok_or_else(|| undefined().help("put text in quotes, and write True or False"))?
+                        .clone(),
+                )
             }
             ExprP::List(items) | ExprP::Tuple(items) => Some(Value::list(self.values(items)?)),
             ExprP::Dict(pairs) => {
@@ -208,7 +241,13 @@ impl<'a> Machine<'a, '_> {
                 Some(Value::Dict(Rc::new(pairs.collect::<Result<_, _>>()?)))
             }
             ExprP::Not(value) => Some(Value::Bool(!self.value(value)?.is_true())),
-            ExprP::Minus(value) => if let Value::Int(number) = self.value(value)? { number.checked_neg().map(Value::Int) } else { None },
+            ExprP::Minus(value) => {
+                if let Value::Int(number) = self.value(value)? {
+                    number.checked_neg().map(Value::Int)
+                } else {
+                    None
+                }
+            }
             ExprP::If(parts) => {
                 let chosen = if self.value(&parts.0)?.is_true() { &parts.1 } else { &parts.2 };
                 Some(self.value(chosen)?)
@@ -223,12 +262,19 @@ impl<'a> Machine<'a, '_> {
                 self.locals.pop();
                 Some(Value::list(items))
             }
-            ExprP::Call(function, arguments) => self.call(function, &arguments.args, &span_of(expression.span))?,
+            ExprP::Call(function, arguments) => {
+                self.call(function, &arguments.args, &span_of(expression.span))?
+            }
             _ => None,
         })
     }
 
-    fn operation(&mut self, left: &'a AstExpr, operator: BinOp, right: &'a AstExpr) -> Result<Option<Value>, Stop> {
+    fn operation(
+        &mut self,
+        left: &'a AstExpr,
+        operator: BinOp,
+        right: &'a AstExpr,
+    ) -> Result<Option<Value>, Stop> {
         let left = self.value(left)?;
         if matches!(operator, BinOp::And | BinOp::Or) && left.is_true() == (operator == BinOp::Or) {
             return Ok(Some(left));
@@ -237,9 +283,15 @@ impl<'a> Machine<'a, '_> {
         Ok(match operator {
             BinOp::And | BinOp::Or => Some(right),
             BinOp::Add => left.plus(&right),
-            BinOp::Equal | BinOp::NotEqual => Some(Value::Bool((left == right) == (operator == BinOp::Equal))),
-            BinOp::In | BinOp::NotIn => right.contains(&left).map(|found| Value::Bool(found == (operator == BinOp::In))),
-            BinOp::Percent => left.text().and_then(|text| Value::fill(text, "%s", right.items().unwrap_or(std::slice::from_ref(&right)))),
+            BinOp::Equal | BinOp::NotEqual => {
+                Some(Value::Bool((left == right) == (operator == BinOp::Equal)))
+            }
+            BinOp::In | BinOp::NotIn => {
+                right.contains(&left).map(|found| Value::Bool(found == (operator == BinOp::In)))
+            }
+            BinOp::Percent => left.text().and_then(|text| {
+                Value::fill(text, "%s", right.items().unwrap_or(std::slice::from_ref(&right)))
+            }),
             _ => None,
         })
     }
@@ -258,10 +310,17 @@ impl<'a> Machine<'a, '_> {
         Ok(())
     }
 
-    fn comprehend(&mut self, clauses: &'a [ClauseP<AstNoPayload>], item: &'a AstExpr, items: &mut Vec<Value>) -> Result<(), Stop> {
+    fn comprehend(
+        &mut self,
+        clauses: &'a [ClauseP<AstNoPayload>],
+        item: &'a AstExpr,
+        items: &mut Vec<Value>,
+    ) -> Result<(), Stop> {
         for (position, clause) in clauses.iter().enumerate() {
             match clause {
-                ClauseP::For(each) => return self.repeat(each, clauses.get(position + 1..).unwrap_or_default(), item, items),
+                ClauseP::For(each) => {
+                    return self.repeat(each, clauses.get(position + 1..).unwrap_or_default(), item, items);
+                }
                 ClauseP::If(condition) if !self.value(condition)?.is_true() => return Ok(()),
                 ClauseP::If(_) => {}
             }
@@ -274,14 +333,20 @@ impl<'a> Machine<'a, '_> {
         let mut arguments = Vec::new();
         for argument in written {
             let (value, span) = (self.value(argument.expr())?, span_of(argument.expr().span));
-            let mut add = |name: Option<&str>, value| arguments.push(Argument { name: name.map(str::to_owned), value, span: span.clone() });
+            let mut add = |name: Option<&str>, value| {
+                arguments.push(Argument { name: name.map(str::to_owned), value, span: span.clone() })
+            };
             match (&argument.node, value) {
                 (ArgumentP::Positional(_), value) => add(None, value),
                 (ArgumentP::Named(name, _), value) => add(Some(name), value),
-                (ArgumentP::Args(_), Value::List(items)) => items.iter().for_each(|item| add(None, item.clone())),
+                (ArgumentP::Args(_), Value::List(items)) => {
+                    items.iter().for_each(|item| add(None, item.clone()))
+                }
                 (ArgumentP::KwArgs(_), Value::Dict(pairs)) => {
                     for pair in pairs.iter() {
-                        let Some([Value::Text(name), value]) = pair.items() else { return Err(unsupported(argument)) };
+                        let Some([Value::Text(name), value]) = pair.items() else {
+                            return Err(unsupported(argument));
+                        };
                         add(Some(name), value.clone());
                     }
                 }
@@ -291,22 +356,40 @@ impl<'a> Machine<'a, '_> {
         Ok(arguments)
     }
 
-    fn call(&mut self, function: &'a AstExpr, written: &'a [AstArgument], span: &Span) -> Result<Option<Value>, Stop> {
+    fn call(
+        &mut self,
+        function: &'a AstExpr,
+        written: &'a [AstArgument],
+        span: &Span,
+    ) -> Result<Option<Value>, Stop> {
         let arguments = self.arguments(written)?;
-        let plain = || arguments.iter().map(|own| own.name.is_none().then(|| own.value.clone())).collect::<Option<Vec<_>>>();
+        let plain = || {
+            arguments
+                .iter()
+                .map(|own| own.name.is_none().then(|| own.value.clone()))
+                .collect::<Option<Vec<_>>>()
+        };
         match &function.node {
-            ExprP::Identifier(name) => match (name.ident.as_str(), self.functions.get(name.ident.as_str()).copied()) {
-                (_, Some(defined)) => self.call_defined(defined, arguments, span),
-                ("len" | "list" | "tuple", None) => Ok(plain().and_then(|plain| {
-                    let members = plain.first().filter(|_| plain.len() == 1)?.members()?;
-                    if name.ident == "len" { members.len().try_into().ok().map(Value::Int) } else { Some(Value::list(members)) }
-                })),
-                (name, None) => (self.host)(name, arguments, span).map(|()| Some(Value::None)),
-            },
+            ExprP::Identifier(name) => {
+                match (name.ident.as_str(), self.functions.get(name.ident.as_str()).copied()) {
+                    (_, Some(defined)) => self.call_defined(defined, arguments, span),
+                    ("len" | "list" | "tuple", None) => Ok(plain().and_then(|plain| {
+                        let members = plain.first().filter(|_| plain.len() == 1)?.members()?;
+                        if name.ident == "len" {
+                            members.len().try_into().ok().map(Value::Int)
+                        } else {
+                            Some(Value::list(members))
+                        }
+                    })),
+                    (name, None) => (self.host)(name, arguments, span).map(|()| Some(Value::None)),
+                }
+            }
             ExprP::Dot(receiver, method) => {
                 let Some(plain) = plain() else { return Ok(None) };
                 match (&receiver.node, method.as_str(), plain.as_slice()) {
-                    (ExprP::Identifier(name), "append", [_]) => self.grow(&name.ident, &Value::list(plain), function)?,
+                    (ExprP::Identifier(name), "append", [_]) => {
+                        self.grow(&name.ident, &Value::list(plain), function)?
+                    }
                     (ExprP::Identifier(name), "extend", [more]) => self.grow(&name.ident, more, function)?,
                     _ => return Ok(self.value(receiver)?.method(method, &plain)),
                 }
@@ -316,15 +399,23 @@ impl<'a> Machine<'a, '_> {
         }
     }
 
-    fn call_defined(&mut self, function: &'a DefP<AstNoPayload>, arguments: Vec<Argument>, span: &Span) -> Result<Option<Value>, Stop> {
-        let mismatch = || Stop::new(format!("these are not the arguments that `{}` takes", function.name.ident), span);
-        let (mut named, positional): (Vec<_>, Vec<_>) = arguments.into_iter().partition(|argument| argument.name.is_some());
+    fn call_defined(
+        &mut self,
+        function: &'a DefP<AstNoPayload>,
+        arguments: Vec<Argument>,
+        span: &Span,
+    ) -> Result<Option<Value>, Stop> {
+        let mismatch =
+            || Stop::new(format!("these are not the arguments that `{}` takes", function.name.ident), span);
+        let (mut named, positional): (Vec<_>, Vec<_>) =
+            arguments.into_iter().partition(|argument| argument.name.is_some());
         let mut positional = positional.into_iter().map(|argument| argument.value);
         let mut variables = Variables::default();
         for parameter in &function.params {
             let (name, value) = match &parameter.node {
                 ParameterP::Normal(name, _, default) => {
-                    let by_name = named.iter().position(|argument| argument.name.as_ref() == Some(&name.ident));
+                    let by_name =
+                        named.iter().position(|argument| argument.name.as_ref() == Some(&name.ident));
                     match (positional.next().or_else(|| Some(named.remove(by_name?).value)), default) {
                         (Some(value), _) => (name, value),
                         (None, Some(default)) => (name, self.value(default)?),

@@ -57,7 +57,9 @@ impl Value {
         *budget = budget.checked_sub(1 + self.text().map_or(0, |text| text.len() / 16))?;
         match self {
             Self::List(_) | Self::Dict(_) if depth > DEEPEST => None,
-            Self::List(items) | Self::Dict(items) => items.iter().try_for_each(|item| item.charge(budget, depth + 1)),
+            Self::List(items) | Self::Dict(items) => {
+                items.iter().try_for_each(|item| item.charge(budget, depth + 1))
+            }
             _ => Some(()),
         }
     }
@@ -66,7 +68,9 @@ impl Value {
         match (self, other) {
             (Self::Int(left), Self::Int(right)) => left.checked_add(*right).map(Self::Int),
             (Self::Text(left), Self::Text(right)) => Some(Self::Text(format!("{left}{right}").into())),
-            (Self::List(left), Self::List(right)) => Some(Self::list(left.iter().chain(right.iter()).cloned())),
+            (Self::List(left), Self::List(right)) => {
+                Some(Self::list(left.iter().chain(right.iter()).cloned()))
+            }
             _ => None,
         }
     }
@@ -84,7 +88,9 @@ impl Value {
                 let from_start = if *index < 0 { index + i64::try_from(items.len()).ok()? } else { *index };
                 items.get(usize::try_from(from_start).ok()?).cloned()
             }
-            (Self::Dict(pairs), _) => pairs.iter().filter_map(Self::items).find(|pair| pair.first() == Some(key))?.last().cloned(),
+            (Self::Dict(pairs), _) => {
+                pairs.iter().filter_map(Self::items).find(|pair| pair.first() == Some(key))?.last().cloned()
+            }
             _ => None,
         }
     }
@@ -108,7 +114,9 @@ impl Value {
         let text = |text: &str| Self::Text(text.into());
         Some(match (self, name, arguments) {
             (Self::Text(own), "split", []) => Self::list(own.split_whitespace().map(text)),
-            (Self::Text(own), "split", [Self::Text(gap)]) if !gap.is_empty() => Self::list(own.split(&**gap).map(text)),
+            (Self::Text(own), "split", [Self::Text(gap)]) if !gap.is_empty() => {
+                Self::list(own.split(&**gap).map(text))
+            }
             (Self::Text(own), "join", [items]) if own.len() <= 64 => text(&items.texts()?.join(own)),
             (Self::Text(own), "format", _) => Self::fill(own, "{}", arguments)?,
             (Self::Text(own), "strip", []) => text(own.trim()),
@@ -117,7 +125,9 @@ impl Value {
             (Self::Text(own), "startswith", [Self::Text(start)]) => Self::Bool(own.starts_with(&**start)),
             (Self::Dict(pairs), "items", []) => Self::List(pairs.clone()),
             (Self::Dict(_), "keys", []) => Self::list(self.members()?),
-            (Self::Dict(pairs), "values", []) => Self::list(pairs.iter().filter_map(|pair| pair.items()?.last().cloned())),
+            (Self::Dict(pairs), "values", []) => {
+                Self::list(pairs.iter().filter_map(|pair| pair.items()?.last().cloned()))
+            }
             (Self::Dict(_), "get", [key]) => self.at(key).unwrap_or(Self::None),
             (Self::Dict(_), "get", [key, otherwise]) => self.at(key).unwrap_or_else(|| otherwise.clone()),
             _ => return None,

@@ -25,14 +25,23 @@ impl<'a> Judge<'a> {
             _ if whole.is_some() => self.settle(Part::Call, whole.map(Leave::Rule), false),
             Subject::Files(files) if !files.is_empty() => {
                 for (index, file) in action.files.iter().enumerate() {
-                    self.settle(Part::File(index), self.leave_for(file), action.destructive || self.deletes_folder(file));
+                    self.settle(
+                        Part::File(index),
+                        self.leave_for(file),
+                        action.destructive || self.deletes_folder(file),
+                    );
                 }
             }
             Subject::Urls(urls) if !urls.is_empty() => self.allow_urls(),
-            _ => self.settle(Part::Call, self.is_trusted_to_only_read().then_some(Leave::Reading), action.destructive),
+            _ => self.settle(
+                Part::Call,
+                self.is_trusted_to_only_read().then_some(Leave::Reading),
+                action.destructive,
+            ),
         }
         if !is_spelled_out {
-            (0..action.unreadable.len()).for_each(|index| self.note(Verdict::Ask, Reason::Unreadable, Part::Unreadable(index)));
+            (0..action.unreadable.len())
+                .for_each(|index| self.note(Verdict::Ask, Reason::Unreadable, Part::Unreadable(index)));
         }
     }
 
@@ -41,8 +50,12 @@ impl<'a> Judge<'a> {
         match (leave, self.mode) {
             (Some(Leave::Rule(rule)), _) => self.note_rule(rule, part),
             (Some(Leave::Reading), _) => self.note(Verdict::Allow, Reason::ReadOnly, part),
-            (None, Mode::BypassPermissions) if is_destructive => self.note(Verdict::Ask, Reason::Destructive, part),
-            (Some(Leave::Mode), _) | (None, Mode::BypassPermissions) => self.note(Verdict::Allow, Reason::Mode, part),
+            (None, Mode::BypassPermissions) if is_destructive => {
+                self.note(Verdict::Ask, Reason::Destructive, part)
+            }
+            (Some(Leave::Mode), _) | (None, Mode::BypassPermissions) => {
+                self.note(Verdict::Allow, Reason::Mode, part)
+            }
             (None, _) => self.note(Verdict::Ask, Reason::Mode, part),
         }
     }
@@ -52,7 +65,11 @@ impl<'a> Judge<'a> {
         for (index, destination) in action.hosts.iter().enumerate() {
             let candidates = policy.rules.allowing.hosts.candidates(&destination.host);
             let found = candidates.filter(|(_, pattern)| pattern.matches(&destination.host, false));
-            self.settle(Part::Host(index), self.strictest(found.map(|(rule, _)| rule)).map(Leave::Rule), false);
+            self.settle(
+                Part::Host(index),
+                self.strictest(found.map(|(rule, _)| rule)).map(Leave::Rule),
+                false,
+            );
         }
         for (index, file) in action.files.iter().enumerate() {
             self.settle(Part::File(index), self.leave_for(file), false);
@@ -63,7 +80,8 @@ impl<'a> Judge<'a> {
     fn allow_script(&mut self, text: &str, whole: Option<usize>) -> bool {
         let action = self.action;
         let (covers, written) = self.covers();
-        let spelled_out = covers.first().copied().flatten().filter(|cover| self.spells_out(cover.pattern, text));
+        let spelled_out =
+            covers.first().copied().flatten().filter(|cover| self.spells_out(cover.pattern, text));
         let operands = self.operands();
         for (index, (command, cover)) in action.commands.iter().zip(&covers).enumerate() {
             let operands = operands.get(index).map_or(&[][..], Vec::as_slice);
@@ -73,17 +91,25 @@ impl<'a> Judge<'a> {
             }
         }
         let by_script = spelled_out.map(|cover| Leave::Rule(cover.rule));
-        for (index, file) in action.files.iter().enumerate().filter(|(_, file)| file.origin == Origin::Redirect) {
+        for (index, file) in
+            action.files.iter().enumerate().filter(|(_, file)| file.origin == Origin::Redirect)
+        {
             let named = written.iter().find(|(file, _)| *file == index).map(|(_, rule)| Leave::Rule(*rule));
             self.settle(Part::File(index), by_script.or(named).or_else(|| self.leave_for(file)), false);
         }
-        for (index, file) in action.unknown_files.iter().enumerate().filter(|(_, file)| file.origin == Origin::Redirect) {
+        for (index, file) in
+            action.unknown_files.iter().enumerate().filter(|(_, file)| file.origin == Origin::Redirect)
+        {
             let leave = by_script.or_else(|| self.blanket_allow(file.access).map(Leave::Rule));
             self.settle(Part::UnknownFile(index), leave, false);
         }
         // Something destructive that belongs to no command, such as a redirection onto a disk.
-        let is_unowned = action.destructive && action.commands.iter().all(|command| command.danger == Danger::None);
-        if is_unowned && self.mode == Mode::BypassPermissions && self.notes.iter().any(|note| note.reason == Reason::Mode) {
+        let is_unowned =
+            action.destructive && action.commands.iter().all(|command| command.danger == Danger::None);
+        if is_unowned
+            && self.mode == Mode::BypassPermissions
+            && self.notes.iter().any(|note| note.reason == Reason::Mode)
+        {
             self.note(Verdict::Ask, Reason::Destructive, Part::Call);
         }
         spelled_out.is_some()
@@ -94,7 +120,11 @@ impl<'a> Judge<'a> {
         let action = self.action;
         let mut operands = vec![Vec::new(); action.commands.len()];
         let known = action.files.iter().enumerate().map(|(index, file)| (file.origin, Part::File(index)));
-        let unknown = action.unknown_files.iter().enumerate().map(|(index, file)| (file.origin, Part::UnknownFile(index)));
+        let unknown = action
+            .unknown_files
+            .iter()
+            .enumerate()
+            .map(|(index, file)| (file.origin, Part::UnknownFile(index)));
         for (origin, part) in known.chain(unknown) {
             if let Origin::Operand(command) = origin {
                 operands.get_mut(command).into_iter().for_each(|own| own.push(part));
@@ -108,7 +138,9 @@ impl<'a> Judge<'a> {
         let action = self.action;
         let file = |part: &Part| if let Part::File(index) = part { action.files.get(*index) } else { None };
         let leave = |judge: &Self, part: &Part| match *part {
-            Part::UnknownFile(index) => judge.blanket_allow(action.unknown_files.get(index)?.access).map(Leave::Rule),
+            Part::UnknownFile(index) => {
+                judge.blanket_allow(action.unknown_files.get(index)?.access).map(Leave::Rule)
+            }
             _ => judge.leave_for(file(part)?),
         };
         let is_destructive = command.danger > Danger::None;
@@ -126,7 +158,10 @@ impl<'a> Judge<'a> {
             }
             Role::FileCommand if matches!(self.mode, Mode::AcceptEdits | Mode::Auto) => {
                 let deletes_tree = is_destructive
-                    && operands.iter().filter_map(file).any(|file| file.access == Access::Delete && file.walk.is_some());
+                    && operands
+                        .iter()
+                        .filter_map(file)
+                        .any(|file| file.access == Access::Delete && file.walk.is_some());
                 let passes = !deletes_tree && operands.iter().all(|part| leave(self, part).is_some());
                 self.settle(Part::Command(index), passes.then_some(Leave::Mode), is_destructive);
             }
@@ -140,7 +175,9 @@ impl<'a> Judge<'a> {
         let (mut covers, mut written) = (vec![None; commands.len()], Vec::new());
         let scripts = &self.policy.rules.allowing.scripts;
         if !scripts.is_empty() {
-            for (rule, script) in scripts.candidates(&self.all_words()).filter(|(rule, _)| self.is_in_force(*rule)) {
+            for (rule, script) in
+                scripts.candidates(&self.all_words()).filter(|(rule, _)| self.is_in_force(*rule))
+            {
                 self.cover_by_script(rule, script, &mut covers, &mut written);
             }
         }
@@ -174,7 +211,9 @@ impl<'a> Judge<'a> {
         });
         let is_unaltered = || command.allow_views().any(|words| words == command.words);
         // `host_executable` says which absolute paths may go by the program's name.
-        let views = command.allow_views().filter(|words| listed.is_none() || words.iter().any(|word| word.text() == written));
+        let views = command
+            .allow_views()
+            .filter(|words| listed.is_none() || words.iter().any(|word| word.text() == written));
         let mut best: Option<Cover> = None;
         for words in views.chain(by_name.as_deref().filter(|_| is_unaltered())) {
             let spelling = Spelling::new(words);
@@ -204,17 +243,22 @@ impl<'a> Judge<'a> {
         };
         let mut is_used = script.commands.is_empty();
         for (start, first) in commands.iter().enumerate() {
-            let later = commands.iter().enumerate().skip(start).take_while(|(_, next)| next.parent >= first.parent);
+            let later =
+                commands.iter().enumerate().skip(start).take_while(|(_, next)| next.parent >= first.parent);
             let run = script.commands.iter().zip(later.filter(|(_, next)| next.parent == first.parent));
             let run: Vec<_> = run.take_while(|(pattern, (_, command))| allows(pattern, command)).collect();
             if run.len() == script.commands.len() {
                 is_used = true;
                 for (pattern, (index, _)) in run {
-                    covers.get_mut(index).into_iter().for_each(|slot| *slot = Some(Cover { rule, pattern, is_total: false }));
+                    covers
+                        .get_mut(index)
+                        .into_iter()
+                        .for_each(|slot| *slot = Some(Cover { rule, pattern, is_total: false }));
                 }
             }
         }
-        let is_named = |file: &usize| is_used && script.writes.iter().any(|target| self.is_redirected_to(*file, target));
+        let is_named =
+            |file: &usize| is_used && script.writes.iter().any(|target| self.is_redirected_to(*file, target));
         written.extend((0..self.action.files.len()).filter(is_named).map(|file| (file, rule)));
     }
 
@@ -228,6 +272,7 @@ impl<'a> Judge<'a> {
             && script.literal().is_some()
             && shell.words.iter().all(|word| word.literal().is_some())
             && self.action.commands.iter().skip(1).all(|command| command.parent.is_some())
-            && shlex::split(text).is_some_and(|words| words.iter().eq(shell.words.iter().map(|word| word.text())))
+            && shlex::split(text)
+                .is_some_and(|words| words.iter().eq(shell.words.iter().map(|word| word.text())))
     }
 }

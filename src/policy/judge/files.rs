@@ -31,7 +31,8 @@ impl Judge<'_> {
             if file.protected && self.mode != Mode::BypassPermissions {
                 self.note(Verdict::Ask, Reason::ProtectedPath, part);
             }
-            let is_everything = file.path.parent().is_none() || Some(&file.path) == self.policy.spec.home.as_ref();
+            let is_everything =
+                file.path.parent().is_none() || Some(&file.path) == self.policy.spec.home.as_ref();
             if is_everything && file.access == Access::Delete && file.origin == Origin::Tool {
                 self.note(Verdict::Ask, Reason::Destructive, part);
             }
@@ -46,11 +47,15 @@ impl Judge<'_> {
         let session = self.links.get_or_init(|| {
             let extra = self.context.extra_directories.iter().map(PathBuf::as_path);
             let folders = self.context.workspace.into_iter().chain(extra);
-            folders.map(|folder| (folder, self.disk.resolve(folder))).filter(|(link, real)| link != real).collect()
+            folders
+                .map(|folder| (folder, self.disk.resolve(folder)))
+                .filter(|(link, real)| link != real)
+                .collect()
         });
         let fixed = self.policy.spec.links.iter().map(|(link, real)| (link.as_path(), real));
         let links = session.iter().map(|(link, real)| (*link, real)).chain(fixed);
-        let others = links.filter_map(|(link, real)| Some(link.iter().chain(path.strip_prefix(real).ok()?).collect()));
+        let others =
+            links.filter_map(|(link, real)| Some(link.iter().chain(path.strip_prefix(real).ok()?).collect()));
         std::iter::once(path.into()).chain(others.map(Cow::Owned)).collect()
     }
 
@@ -69,13 +74,17 @@ impl Judge<'_> {
             self.policy.spec.files.iter().any(|own| own.as_os_str().eq_ignore_ascii_case(path))
                 || self.in_workspace(path).iter().any(|name| name.eq_ignore_ascii_case(PROJECT_FOLDER))
         };
-        self.all_names(file).iter().any(|path| self.is_state(path) || file.access.is_edit() && is_policy(path))
+        self.all_names(file)
+            .iter()
+            .any(|path| self.is_state(path) || file.access.is_edit() && is_policy(path))
     }
 
     fn is_state(&self, path: &Path) -> bool {
         // A workspace that was put inside the state folder is still a workspace.
         let is_exempt = |state: &Path| {
-            self.context.workspace.is_some_and(|own| own != state && own.starts_with(state) && path.starts_with(own))
+            self.context
+                .workspace
+                .is_some_and(|own| own != state && own.starts_with(state) && path.starts_with(own))
         };
         let lies_in = |state: &Path| {
             let mut names = path.iter();
@@ -94,10 +103,12 @@ impl Judge<'_> {
             return false;
         }
         if pattern.is_blanket {
-            return pattern.edits == access.is_edit() && !matches!(origin, Origin::Argument | Origin::Mention(_));
+            return pattern.edits == access.is_edit()
+                && !matches!(origin, Origin::Argument | Origin::Mention(_));
         }
         // An edit tool shows what a file holds, so what may not be read may not be edited with one.
-        let reveals = matches!(origin, Origin::Tool | Origin::Argument) && self.policy.rule(rule).verdict() == Verdict::Deny;
+        let reveals = matches!(origin, Origin::Tool | Origin::Argument)
+            && self.policy.rule(rule).verdict() == Verdict::Deny;
         if pattern.edits { access.is_edit() } else { !access.is_edit() || reveals }
     }
 
@@ -135,15 +146,20 @@ impl Judge<'_> {
         let roots = self.all_names(file);
         let table = &policy.rules.restricting.files;
         let applies = |rule: usize, pattern: &FilePattern| {
-            !pattern.is_blanket && self.concerns(rule, pattern, file.access, file.origin) && self.is_in_force(rule)
+            !pattern.is_blanket
+                && self.concerns(rule, pattern, file.access, file.origin)
+                && self.is_in_force(rule)
         };
         let near = table.entries().iter().filter(|(rule, pattern)| {
             applies(*rule, pattern)
-                && (walk.follows_links || roots.iter().any(|root| pattern.path.may_match_below(root, workspace)))
+                && (walk.follows_links
+                    || roots.iter().any(|root| pattern.path.may_match_below(root, workspace)))
         });
         let near: Vec<String> = near.map(|(rule, _)| policy.rule(*rule).pattern.to_string()).collect();
         let mut own = self.own_places(file.access);
-        own.retain(|place| roots.iter().any(|root| place.starts_with(root)) && self.disk.kind(place) != Kind::Missing);
+        own.retain(|place| {
+            roots.iter().any(|root| place.starts_with(root)) && self.disk.kind(place) != Kind::Missing
+        });
         if near.is_empty() && own.is_empty() || self.disk.kind(&file.path) != Kind::Folder {
             return;
         }
@@ -155,10 +171,12 @@ impl Judge<'_> {
         };
         let guarding = |path: &Path| {
             let mut candidates = table.candidates(&path.to_string_lossy());
-            let found = candidates.find(|(rule, pattern)| applies(*rule, pattern) && pattern.path.matches(path, workspace));
+            let found = candidates
+                .find(|(rule, pattern)| applies(*rule, pattern) && pattern.path.matches(path, workspace));
             found.map(|(rule, _)| rule)
         };
-        let is_guarded = |path: &PathBuf| own.iter().any(|place| path.starts_with(place)) || guarding(path).is_some();
+        let is_guarded =
+            |path: &PathBuf| own.iter().any(|place| path.starts_with(place)) || guarding(path).is_some();
         let question = hex::encode(Sha256::digest(format!("{near:?}{own:?}")));
         let wanted = |path: &Path, is_folder: bool| !is_folder && names(path).iter().any(is_guarded);
         match self.disk.reach(&file.path, walk, question.get(..16).unwrap_or_default(), &wanted) {
@@ -194,8 +212,10 @@ impl Judge<'_> {
             return;
         }
         let table = &self.policy.rules.restricting.files;
-        let applies = |rule: usize, pattern: &FilePattern| self.concerns(rule, pattern, file.access, file.origin);
-        let blankets = table.candidates("").filter(|(rule, pattern)| pattern.is_blanket && applies(*rule, pattern));
+        let applies =
+            |rule: usize, pattern: &FilePattern| self.concerns(rule, pattern, file.access, file.origin);
+        let blankets =
+            table.candidates("").filter(|(rule, pattern)| pattern.is_blanket && applies(*rule, pattern));
         let sure = self.strictest(blankets.map(|(rule, _)| rule));
         let possible = table.entries().iter().find(|(rule, pattern)| {
             !pattern.is_blanket
@@ -225,7 +245,9 @@ impl Judge<'_> {
     /// The allow rule that matches whatever an unknown name turns out to be.
     pub(super) fn blanket_allow(&self, access: Access) -> Option<usize> {
         let blankets = self.policy.rules.allowing.files.candidates("");
-        self.strictest(blankets.filter(|(_, own)| own.is_blanket && own.edits == access.is_edit()).map(|(rule, _)| rule))
+        self.strictest(
+            blankets.filter(|(_, own)| own.is_blanket && own.edits == access.is_edit()).map(|(rule, _)| rule),
+        )
     }
 
     /// What lets both the link and its target pass, if anything does.
@@ -234,7 +256,8 @@ impl Judge<'_> {
         let leave = |path: &Path| match file.access.is_edit() {
             false if self.is_inside(path) => Some(Leave::Reading),
             is_edit => self.allow_rule_for(path, file.access).map(Leave::Rule).or_else(|| {
-                (is_edit && accepts_edits && self.is_inside(path) && !self.deletes_folder(file)).then_some(Leave::Mode)
+                (is_edit && accepts_edits && self.is_inside(path) && !self.deletes_folder(file))
+                    .then_some(Leave::Mode)
             }),
         };
         let written = leave(&file.path)?;
@@ -243,19 +266,25 @@ impl Judge<'_> {
     }
 
     pub(super) fn deletes_folder(&self, file: &FileUse) -> bool {
-        file.access == Access::Delete && file.origin == Origin::Tool && self.disk.kind(&file.path) == Kind::Folder
+        file.access == Access::Delete
+            && file.origin == Origin::Tool
+            && self.disk.kind(&file.path) == Kind::Folder
     }
 
     /// Whether a walk follows a link out of the workspace.
     fn walks_out(&self, file: &FileUse) -> bool {
         file.walk.as_ref().filter(|walk| walk.follows_links).is_some_and(|walk| {
-            matches!(self.disk.reach(&file.path, walk, "outside", &|path, _| !self.is_inside(path)), Reach::Found(_))
+            matches!(
+                self.disk.reach(&file.path, walk, "outside", &|path, _| !self.is_inside(path)),
+                Reach::Found(_)
+            )
         })
     }
 
     /// Whether `path` lies in the workspace or one of its additional directories.
     pub(super) fn is_inside(&self, path: &Path) -> bool {
-        let additional = self.policy.settings().additional_directories.iter().chain(self.context.extra_directories);
+        let additional =
+            self.policy.settings().additional_directories.iter().chain(self.context.extra_directories);
         let folders = self.context.workspace.into_iter().chain(additional.map(PathBuf::as_path));
         let lies_inside = |path: &Path| folders.clone().any(|folder| path.starts_with(folder));
         lies_inside(path) || self.names(path).iter().skip(1).any(|name| lies_inside(name))

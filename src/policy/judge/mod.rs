@@ -14,8 +14,6 @@ use super::breadth::Breadth;
 use super::{Context, Decision, Mode, Policy, Reason, RuleSpec, Verdict};
 use crate::action::{self, Action, Call, Disk, Places, Subject};
 
-pub(crate) use wording::Explanation;
-
 /// One part of an [`Action`], by its index there.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Part {
@@ -24,6 +22,7 @@ pub(super) enum Part {
     File(usize),
     UnknownFile(usize),
     Host(usize),
+    UnknownHost(usize),
     Unreadable(usize),
 }
 
@@ -69,7 +68,8 @@ pub(crate) struct Judgement {
 impl Judgement {
     /// Whether a session grant may answer this ask. It may not where the same call could mean something else.
     pub(crate) fn grantable(&self) -> bool {
-        let needs_a_person = |note: &Note| matches!(note.reason, Reason::Unreadable | Reason::RequiresInteraction);
+        let needs_a_person =
+            |note: &Note| matches!(note.reason, Reason::Unreadable | Reason::RequiresInteraction);
         self.decision.verdict == Verdict::Ask
             && self.action.unknown_files.is_empty()
             && !self.notes.iter().any(needs_a_person)
@@ -78,8 +78,12 @@ impl Judgement {
     /// The same for two calls exactly when they do the same thing, in the same place and environment.
     pub(crate) fn grant_key(&self, call: &Call) -> String {
         /// Arguments with which a command asks for more power.
-        const ESCALATIONS: [&str; 4] =
-            ["dangerouslyDisableSandbox", "sandbox_permissions", "with_escalated_permissions", "additional_permissions"];
+        const ESCALATIONS: [&str; 4] = [
+            "dangerouslyDisableSandbox",
+            "sandbox_permissions",
+            "with_escalated_permissions",
+            "additional_permissions",
+        ];
         let mut input = call.input.clone();
         let command = match &call.subject {
             Subject::Command(text) => {
@@ -97,7 +101,8 @@ impl Judgement {
         let linked = self.action.files.iter().filter(|file| file.path != file.resolved);
         let targets: Vec<_> = linked.map(|file| file.resolved.to_string_lossy()).collect();
         let cwd = call.cwd.as_deref().map(|cwd| action::normalize(cwd).to_string_lossy().into_owned());
-        let environment: std::collections::BTreeMap<_, _> = call.env.iter().map(|(name, value)| (name, value)).collect();
+        let environment: std::collections::BTreeMap<_, _> =
+            call.env.iter().map(|(name, value)| (name, value)).collect();
         let subject = subject.map(|subject| format!("{subject:?}"));
         let mut key = serde_json::json!([call.tool, command, subject, input, targets, cwd, environment]);
         key.sort_all_objects();
@@ -122,7 +127,8 @@ impl Policy {
     /// Decides `call`. All that it learns of the file system comes through `disk`.
     pub(crate) fn decide(&self, call: &Call, context: &Context, disk: &dyn Disk) -> Judgement {
         let is_inherited = context.mode == Mode::BypassPermissions && !context.subagents.is_empty();
-        let mode = if is_inherited || !self.permits_mode(context.mode) { Mode::Default } else { context.mode };
+        let mode =
+            if is_inherited || !self.permits_mode(context.mode) { Mode::Default } else { context.mode };
         let limit = self.settings().limits.command_size;
         if matches!(&call.subject, Subject::Command(text) if text.len() > limit) {
             let why = format!("The command is longer than limits.command_size, which is {limit} bytes.");
@@ -131,8 +137,16 @@ impl Policy {
         }
         let places = Places { workspace: context.workspace, home: self.spec.home.as_deref() };
         let action = action::analyse(call, &places, disk);
-        let mut judge =
-            Judge { policy: self, call, context, disk, action: &action, mode, links: OnceCell::new(), notes: Vec::new() };
+        let mut judge = Judge {
+            policy: self,
+            call,
+            context,
+            disk,
+            action: &action,
+            mode,
+            links: OnceCell::new(),
+            notes: Vec::new(),
+        };
         judge.restrict();
         judge.allow();
         let notes = judge.notes;
@@ -161,7 +175,13 @@ impl Judge<'_> {
 
     /// Notes that the deny or ask `rule` might match `part`.
     fn note_doubt(&mut self, rule: usize, part: Part) {
-        self.notes.push(Note { verdict: Verdict::Ask, reason: Reason::Unreadable, part, rule: Some(rule), detail: None });
+        self.notes.push(Note {
+            verdict: Verdict::Ask,
+            reason: Reason::Unreadable,
+            part,
+            rule: Some(rule),
+            detail: None,
+        });
     }
 
     /// The strictest of the `rules` that are in force, and of those the first.
@@ -186,7 +206,8 @@ impl Judge<'_> {
     fn has_subagent(&self, spec: &RuleSpec) -> bool {
         let chain = self.context.subagents;
         let chain = if spec.restricts() { chain } else { chain.last().map_or(&[][..], std::slice::from_ref) };
-        let is_named = |name: &String| spec.subagents.iter().any(|own| own == "*" || own.eq_ignore_ascii_case(name));
+        let is_named =
+            |name: &String| spec.subagents.iter().any(|own| own == "*" || own.eq_ignore_ascii_case(name));
         spec.subagents.is_empty() || chain.iter().any(is_named)
     }
 
@@ -202,7 +223,9 @@ impl Judge<'_> {
         let table = if restricts { &rules.restricting.tools } else { &rules.allowing.tools };
         let names = std::iter::once(&self.call.tool).chain(&self.call.alias);
         let found = names.flat_map(|name| table.candidates(name));
-        self.strictest(found.filter(|(_, pattern)| pattern.matches(self.call, restricts)).map(|(rule, _)| rule))
+        self.strictest(
+            found.filter(|(_, pattern)| pattern.matches(self.call, restricts)).map(|(rule, _)| rule),
+        )
     }
 
     /// Whether the tool only reads, by the word of a server that the user trusts.
@@ -210,6 +233,8 @@ impl Judge<'_> {
         let server = self.call.tool.strip_prefix(super::pattern::MCP).and_then(|rest| rest.split_once("__"));
         self.call.hints.read_only == Some(true)
             && !self.action.destructive
-            && server.is_some_and(|(server, _)| self.policy.settings().trust_hints.iter().any(|name| name == server))
+            && server.is_some_and(|(server, _)| {
+                self.policy.settings().trust_hints.iter().any(|name| name == server)
+            })
     }
 }

@@ -26,8 +26,9 @@ impl Judge<'_> {
         self.restrict_hosts();
 
         // A subagent's own calls are judged in plan mode too, so starting one changes nothing.
-        let only_reads =
-            action.read_only || matches!(call.subject, Subject::Subagent(_)) || self.is_trusted_to_only_read();
+        let only_reads = action.read_only
+            || matches!(call.subject, Subject::Subagent(_))
+            || self.is_trusted_to_only_read();
         if self.mode == Mode::Plan && !only_reads {
             self.note(Verdict::Deny, Reason::PlanMode, Part::Call);
         }
@@ -53,7 +54,8 @@ impl Judge<'_> {
         }
         let sure = self.strictest(sure.into_iter());
         let verdict = |rule: usize| self.policy.rule(rule).verdict();
-        let possible = self.strictest(possible.into_iter()).filter(|rule| Some(verdict(*rule)) > sure.map(verdict));
+        let possible =
+            self.strictest(possible.into_iter()).filter(|rule| Some(verdict(*rule)) > sure.map(verdict));
         sure.into_iter().for_each(|rule| self.note_rule(rule, part));
         possible.into_iter().for_each(|rule| self.note_doubt(rule, part));
         if command.administers {
@@ -76,14 +78,16 @@ impl Judge<'_> {
     }
 
     pub(super) fn all_words(&self) -> String {
-        let words = self.action.commands.iter().flat_map(|command| command.variables.iter().chain(&command.words));
+        let words =
+            self.action.commands.iter().flat_map(|command| command.variables.iter().chain(&command.words));
         words.map(Word::text).collect::<Vec<_>>().join(" ")
     }
 
     /// Whether the script's commands all occur, in its order, and its files are all written.
     fn is_caught_by(&self, script: &ScriptPattern) -> bool {
         let mut commands = self.action.commands.iter();
-        let is_written = |target: &Wildcard| (0..self.action.files.len()).any(|file| self.is_redirected_to(file, target));
+        let is_written =
+            |target: &Wildcard| (0..self.action.files.len()).any(|file| self.is_redirected_to(file, target));
         script.writes.iter().all(is_written)
             && script.commands.iter().all(|pattern| {
                 commands.any(|command| {
@@ -99,10 +103,19 @@ impl Judge<'_> {
             let candidates = policy.rules.restricting.hosts.candidates(&destination.host);
             let found = candidates.filter(|(_, pattern)| pattern.matches(&destination.host, true));
             match self.strictest(found.map(|(rule, _)| rule)) {
-                Some(rule) if matches!(destination.origin, Origin::Mention(_)) => self.note_doubt(rule, Part::Host(index)),
+                Some(rule) if matches!(destination.origin, Origin::Mention(_)) => {
+                    self.note_doubt(rule, Part::Host(index))
+                }
                 Some(rule) => self.note_rule(rule, Part::Host(index)),
                 None => {}
             }
+        }
+        if !action.unknown_hosts.is_empty() {
+            let mut rules = policy.rules.restricting.hosts.entries().iter().map(|(rule, _)| *rule);
+            rules
+                .find(|rule| self.is_in_force(*rule))
+                .into_iter()
+                .for_each(|rule| self.note_doubt(rule, Part::UnknownHost(0)));
         }
         if !policy.settings().allow_network && action.effects.contains(Effect::NetworkOutbound) {
             let host = (!action.hosts.is_empty()).then_some(Part::Host(0));

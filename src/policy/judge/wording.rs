@@ -34,10 +34,21 @@ fn describe(part: Part, call: &Call, action: &Action) -> (String, Option<String>
     let described = match part {
         Part::Call => None,
         Part::Command(index) => action.commands.get(index).map(|command| ("", command.to_string())),
-        Part::File(index) => action.files.get(index).map(|file| (verb(file.access), file.path.display().to_string())),
-        Part::UnknownFile(index) => action.unknown_files.get(index).map(|file| (verb(file.access), file.word.to_string())),
-        Part::Host(index) => action.hosts.get(index).map(|destination| ("reaching", destination.host.clone())),
-        Part::Unreadable(index) => action.unreadable.get(index).map(|unreadable| ("", unreadable.part.clone())),
+        Part::File(index) => {
+            action.files.get(index).map(|file| (verb(file.access), file.path.display().to_string()))
+        }
+        Part::UnknownFile(index) => {
+            action.unknown_files.get(index).map(|file| (verb(file.access), file.word.to_string()))
+        }
+        Part::Host(index) => {
+            action.hosts.get(index).map(|destination| ("reaching", destination.host.clone()))
+        }
+        Part::UnknownHost(index) => {
+            action.unknown_hosts.get(index).map(|word| ("reaching", word.to_string()))
+        }
+        Part::Unreadable(index) => {
+            action.unreadable.get(index).map(|unreadable| ("", unreadable.part.clone()))
+        }
     };
     match described.map(|(verb, text)| (verb, quoted(&text))) {
         None => (format!("this call of {}", quoted(call.alias.as_ref().unwrap_or(&call.tool))), None),
@@ -50,18 +61,25 @@ impl Policy {
     /// The decision that the strictest note stands for.
     pub(super) fn decision(&self, call: &Call, action: &Action, mode: Mode, note: Option<&Note>) -> Decision {
         let mut decision = match note {
-            None => Decision::builtin(Verdict::Allow, Reason::ReadOnly, "The call runs nothing and changes nothing."),
+            None => Decision::builtin(
+                Verdict::Allow,
+                Reason::ReadOnly,
+                "The call runs nothing and changes nothing.",
+            ),
             Some(note) => {
                 let (subject, part) = describe(note.part, call, action);
                 let mut sentence = self.sentence(note, &subject, action, mode);
                 sentence.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
-                let mut decision = Decision::builtin(note.verdict, note.reason, sentence).in_layer(self.layer(note));
+                let mut decision =
+                    Decision::builtin(note.verdict, note.reason, sentence).in_layer(self.layer(note));
                 decision.part = part;
                 if let Some(rule) = note.rule.map(|rule| self.rule(rule)) {
                     let text = rule.pattern.to_string();
                     decision.matched_pattern = rule.id.is_some().then(|| text.clone());
                     decision.matched_rule_id = rule.id.clone().or(Some(text));
-                    decision.justification.extend(rule.justification.iter().map(|why| format!(" {}", printable(why))));
+                    decision
+                        .justification
+                        .extend(rule.justification.iter().map(|why| format!(" {}", printable(why))));
                 }
                 decision
             }
@@ -91,7 +109,8 @@ impl Policy {
     pub(in crate::policy) fn cite(&self, rule: usize) -> String {
         let (spec, set) = (self.rule(rule), self.rule_set(rule));
         let pattern = quoted(&spec.pattern.to_string());
-        let name = spec.id.as_ref().map_or_else(|| pattern.clone(), |id| format!("\"{}\", {pattern}", quoted(id)));
+        let name =
+            spec.id.as_ref().map_or_else(|| pattern.clone(), |id| format!("\"{}\", {pattern}", quoted(id)));
         match (set.file.as_ref().map(|file| quoted(&file.to_string_lossy())), spec.line) {
             (Some(file), Some(line)) => format!("{} rule {name} at {file}:{line}", spec.decision),
             (Some(file), None) => format!("{} rule {name} in {file}", spec.decision),
@@ -114,19 +133,33 @@ impl Policy {
                 format!("{subject} could match the {rule}, which cannot be told before it runs.")
             }
             (Reason::Unreadable, None, _) => {
-                let found = if let Part::Unreadable(index) = note.part { action.unreadable.get(index) } else { None };
-                format!("{subject} cannot be read because {}.", found.map_or("it is unknown", |part| part.reason))
+                let found =
+                    if let Part::Unreadable(index) = note.part { action.unreadable.get(index) } else { None };
+                format!(
+                    "{subject} cannot be read because {}.",
+                    found.map_or("it is unknown", |part| part.reason)
+                )
             }
-            (Reason::ReachesGuarded, Some(rule), Some(path)) => format!("{subject} would reach {path}, under the {rule}."),
-            (Reason::ReachesGuarded, None, Some(path)) => format!("{subject} would reach {path}, which is protected."),
-            (Reason::ReachesGuarded, ..) => format!("{subject} covers too many files to check for denied ones."),
+            (Reason::ReachesGuarded, Some(rule), Some(path)) => {
+                format!("{subject} would reach {path}, under the {rule}.")
+            }
+            (Reason::ReachesGuarded, None, Some(path)) => {
+                format!("{subject} would reach {path}, which is protected.")
+            }
+            (Reason::ReachesGuarded, ..) => {
+                format!("{subject} covers too many files to check for denied ones.")
+            }
             (_, Some(rule), _) => format!("{subject} matches the {rule}."),
-            (Reason::Network, ..) => format!("{subject} is blocked by network policy: allow_network is false."),
+            (Reason::Network, ..) => {
+                format!("{subject} is blocked by network policy: allow_network is false.")
+            }
             (Reason::SelfProtection, ..) => {
                 format!("{subject} touches Countersign's own policy or state, which is for the user alone.")
             }
             (Reason::PlanMode, ..) => format!("{subject} is not read-only, and the session is in plan mode."),
-            (Reason::ProtectedPath, ..) => format!("{subject} changes a protected path, which decides what runs later."),
+            (Reason::ProtectedPath, ..) => {
+                format!("{subject} changes a protected path, which decides what runs later.")
+            }
             (Reason::RequiresInteraction, ..) => format!("{subject} needs a person, says its server."),
             (Reason::Destructive, ..) => format!("{subject} is destructive, so a person must approve it."),
             (Reason::ReadOnly, ..) => format!("{subject} only reads, so it needs no rule."),

@@ -71,7 +71,12 @@ impl CommandPattern {
         // Variables are matched one by one, or `A=* make` would cover `A=1 rm -r make`.
         let variables = self.variables();
         spelling.words.iter().take_while(|word| is_assignment(word.text())).count() == variables
-            && self.words.iter().zip(spelling.words).take(variables).all(|(own, word)| own.matches(word.text()))
+            && self
+                .words
+                .iter()
+                .zip(spelling.words)
+                .take(variables)
+                .all(|(own, word)| own.matches(word.text()))
             && self.matches_in_order(&spelling.joined)
             && !self.is_escaped_by(spelling.words)
     }
@@ -86,8 +91,12 @@ impl CommandPattern {
             return true;
         }
         // `*DROP TABLE*` is meant for text inside one word too.
-        let floats = self.words.iter().rev().skip(1).any(|word| word.literal().is_none() && !word.ends_with_star());
-        floats && self.joined(" ", if self.open { " *" } else { "" }).matches(&spelling.joined.replace('\0', " "))
+        let floats =
+            self.words.iter().rev().skip(1).any(|word| word.literal().is_none() && !word.ends_with_star());
+        floats
+            && self
+                .joined(" ", if self.open { " *" } else { "" })
+                .matches(&spelling.joined.replace('\0', " "))
     }
 
     fn matches_in_order(&self, joined: &str) -> bool {
@@ -96,7 +105,8 @@ impl CommandPattern {
         let mut rest = Some(text.as_ref());
         for word in &self.words {
             let Some(literal) = word.literal() else {
-                return self.joined(GAP, "").matches(&text) || self.open && self.joined(GAP, "\0*").matches(&text);
+                return self.joined(GAP, "").matches(&text)
+                    || self.open && self.joined(GAP, "\0*").matches(&text);
             };
             rest = match rest.and_then(|rest| rest.strip_prefix(literal)) {
                 Some("") => None,
@@ -140,6 +150,7 @@ impl CommandPattern {
 
 /// Whether `word` starts with `NAME=`.
 pub(crate) fn is_assignment(word: &str) -> bool {
-    let rest = word.trim_start_matches(|character: char| character.is_ascii_alphanumeric() || character == '_');
+    let rest =
+        word.trim_start_matches(|character: char| character.is_ascii_alphanumeric() || character == '_');
     rest.len() < word.len() && (rest.starts_with('=') || rest.starts_with("+="))
 }

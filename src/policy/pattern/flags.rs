@@ -67,7 +67,11 @@ const DIALECTS: &[Dialect] = &[
     program("yarn", &[], &["--cwd"]),
     program("cargo", &[], &["-C", "-Z", "--config", "--color", "--manifest-path", "-p", "--package"]),
     program("make", &[], &["-C", "--directory", "-f", "--file"]),
-    program("docker", &[FORCE, ("--all", &["-a"])], &["-H", "--host", "--context", "--config", "--log-level"]),
+    program(
+        "docker",
+        &[FORCE, ("--all", &["-a"])],
+        &["-H", "--host", "--context", "--config", "--log-level"],
+    ),
     program(
         "kubectl",
         &[("--namespace", &["-n"]), ("--all-namespaces", &["-A"])],
@@ -81,8 +85,22 @@ const DIALECTS: &[Dialect] = &[
 
 /// Programs whose flags are whole words after one dash, so `-exec` is not four flags.
 const UNGROUPED: &[&str] = &[
-    "find", "java", "javac", "go", "terraform", "tofu", "gcc", "g++", "cc", "clang", "ffmpeg", "openssl",
-    "xcodebuild", "pwsh", "powershell", "sqlite3",
+    "find",
+    "java",
+    "javac",
+    "go",
+    "terraform",
+    "tofu",
+    "gcc",
+    "g++",
+    "cc",
+    "clang",
+    "ffmpeg",
+    "openssl",
+    "xcodebuild",
+    "pwsh",
+    "powershell",
+    "sqlite3",
 ];
 
 /// Programs that treat each operand alike, so their order and number do not matter.
@@ -133,15 +151,20 @@ impl Flags {
     /// Adds the flags in `word`, which starts with a dash.
     pub(super) fn split<'a>(self, word: &'a str, flags: &mut Vec<Flag<'a>>) {
         if word.starts_with("--") || !self.groups {
-            let (name, value) = word.split_once('=').map_or((word, None), |(name, value)| (name, Some(value)));
+            let (name, value) =
+                word.split_once('=').map_or((word, None), |(name, value)| (name, Some(value)));
             // Go's programs take one dash or two.
-            let name = name.strip_prefix('-').filter(|rest| !self.groups && rest.len() > 1 && rest.starts_with('-')).unwrap_or(name);
+            let name = name
+                .strip_prefix('-')
+                .filter(|rest| !self.groups && rest.len() > 1 && rest.starts_with('-'))
+                .unwrap_or(name);
             return self.push(name.into(), value, flags);
         }
         for (offset, letter) in word.char_indices().skip(1) {
             let name = format!("-{letter}");
             let rest = word.get(offset + letter.len_utf8()..).filter(|rest| !rest.is_empty());
-            let next_is_letter = rest.is_some_and(|rest| rest.starts_with(|next: char| next.is_ascii_alphabetic()));
+            let next_is_letter =
+                rest.is_some_and(|rest| rest.starts_with(|next: char| next.is_ascii_alphabetic()));
             if self.takes_value(&name) || !next_is_letter {
                 return self.push(name.into(), rest.map(|rest| rest.trim_start_matches('=')), flags);
             }

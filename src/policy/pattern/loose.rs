@@ -51,8 +51,13 @@ pub(crate) fn program_name(word: &str) -> String {
 impl<'a> Arguments<'a> {
     fn new(program: &str, words: &'a [Word]) -> Self {
         let dialect = Flags::of(program, words.first().map(Word::text));
-        let mut sorted =
-            Self { dialect, written: Vec::new(), flags: Vec::new(), operands: Vec::new(), hides_flags: false };
+        let mut sorted = Self {
+            dialect,
+            written: Vec::new(),
+            flags: Vec::new(),
+            operands: Vec::new(),
+            hides_flags: false,
+        };
         let (mut after, mut ended) = (None, false);
         for word in words {
             let text = word.text();
@@ -72,7 +77,8 @@ impl<'a> Arguments<'a> {
                 ended = text == "--";
                 sorted.written.push(text);
                 dialect.split(text, &mut sorted.flags);
-                let waits = is_flag(text) && !ended && sorted.flags.last().is_some_and(|flag| flag.value.is_none());
+                let waits =
+                    is_flag(text) && !ended && sorted.flags.last().is_some_and(|flag| flag.value.is_none());
                 after = sorted.flags.len().checked_sub(1).filter(|_| waits);
             } else {
                 if dialect.is_forcing(text) {
@@ -90,7 +96,11 @@ impl<'a> Arguments<'a> {
             return true;
         }
         let stars = word.pieces().count() - 1;
-        if stars > 1 || stars == 1 && !word.ends_with_star() || !is_flag(word.prefix()) || word.prefix() == "--" {
+        if stars > 1
+            || stars == 1 && !word.ends_with_star()
+            || !is_flag(word.prefix())
+            || word.prefix() == "--"
+        {
             return false;
         }
         let mut wanted = Vec::new();
@@ -106,7 +116,8 @@ impl<'a> Arguments<'a> {
 
     /// For each use of the flag `name`, what follows it, and the index of that operand if it is one.
     fn values(&self, name: &str) -> impl Iterator<Item = (Option<&'a str>, Option<usize>)> {
-        let mut following = self.operands.iter().enumerate().filter(|(_, operand)| operand.after.is_some()).peekable();
+        let mut following =
+            self.operands.iter().enumerate().filter(|(_, operand)| operand.after.is_some()).peekable();
         self.flags.iter().enumerate().filter(move |(_, flag)| flag.name == name).map(move |(index, flag)| {
             while following.next_if(|(_, operand)| operand.after < Some(index)).is_some() {}
             match following.next_if(|(_, operand)| operand.after == Some(index)) {
@@ -120,7 +131,8 @@ impl<'a> Arguments<'a> {
     fn take_value(&mut self, flag: &Wildcard, value: &Wildcard) -> bool {
         let mut wanted = Vec::new();
         self.dialect.split(flag.prefix(), &mut wanted);
-        let Some(name) = wanted.last().map(|flag| &flag.name).filter(|name| self.dialect.takes_value(name)) else {
+        let Some(name) = wanted.last().map(|flag| &flag.name).filter(|name| self.dialect.takes_value(name))
+        else {
             return false;
         };
         let found = self.values(name).find(|(text, _)| text.is_some_and(|text| value.matches(text)));
@@ -153,7 +165,9 @@ impl CommandPattern {
 
     /// Whether `words` mean what this pattern names.
     pub(crate) fn fit(&self, words: &[Word]) -> Fit {
-        let (Some(program), Some((first, words))) = (self.program(), words.split_first()) else { return Fit::No };
+        let (Some(program), Some((first, words))) = (self.program(), words.split_first()) else {
+            return Fit::No;
+        };
         if program != program_name(first.text()) || !self.is_same_file(first.text()) {
             return Fit::No;
         }
@@ -179,7 +193,8 @@ impl CommandPattern {
             return Fit::No;
         }
         flags.min(if is_unordered {
-            let best = |own: &&Wildcard| arguments.operands.iter().map(|operand| fit_word(own, operand.word)).max();
+            let best =
+                |own: &&Wildcard| arguments.operands.iter().map(|operand| fit_word(own, operand.word)).max();
             let named = operands.iter().filter(|own| !own.is_lone_star());
             named.map(|own| best(own).unwrap_or(Fit::No)).min().unwrap_or(Fit::Yes)
         } else {
@@ -198,7 +213,8 @@ impl CommandPattern {
 }
 
 fn fit_word(own: &Wildcard, word: &Word) -> Fit {
-    let plain = |text: &'_ str| text.strip_suffix('/').filter(|rest| !rest.is_empty()).unwrap_or(text).to_owned();
+    let plain =
+        |text: &'_ str| text.strip_suffix('/').filter(|rest| !rest.is_empty()).unwrap_or(text).to_owned();
     if own.matches(word.text()) || own.literal().is_some_and(|literal| plain(literal) == plain(word.text())) {
         return Fit::Yes;
     }

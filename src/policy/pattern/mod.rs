@@ -13,7 +13,7 @@ use std::path::Path;
 
 pub(super) use command::{CommandPattern, Spelling};
 pub(super) use loose::{Fit, program_name};
-pub(super) use path::{Base, PathPattern};
+pub(super) use path::PathPattern;
 pub(crate) use repair::{closest, evident_meaning};
 pub(super) use script::ScriptPattern;
 pub(super) use tool::{HostPattern, MCP, ToolPattern, family, tool_names};
@@ -28,7 +28,8 @@ const MOST_ALTERNATIVES: usize = 10_000;
 const LONGEST_RULE: usize = 64 * 1024;
 
 /// Arguments of the shell tool, which `Bash(name:value)` tests. Any other name there is a program.
-const SHELL_PARAMETERS: [&str; 4] = ["run_in_background", "dangerouslyDisableSandbox", "description", "sandbox_permissions"];
+const SHELL_PARAMETERS: [&str; 4] =
+    ["run_in_background", "dangerouslyDisableSandbox", "description", "sandbox_permissions"];
 
 /// Why a rule cannot be read.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
@@ -94,7 +95,9 @@ pub(crate) fn names_tool(entry: &str, tool: &str) -> bool {
 pub(super) fn parse(spec: &PatternSpec, restricts: bool, scope: &Scope) -> Result<Vec<Pattern>, Malformed> {
     match spec {
         PatternSpec::Text(text) => parse_text(text.trim(), restricts, scope).map_err(|mut malformed| {
-            if let Some(meant) = evident_meaning(text).filter(|meant| parse_text(meant, restricts, scope).is_ok()) {
+            if let Some(meant) =
+                evident_meaning(text).filter(|meant| parse_text(meant, restricts, scope).is_ok())
+            {
                 malformed.help = Some(format!("did you mean `{meant}`?"));
             }
             malformed
@@ -110,7 +113,9 @@ pub(super) fn parse(spec: &PatternSpec, restricts: bool, scope: &Scope) -> Resul
 fn parse_prefix(prefix: &[Vec<String>], ignore_case: bool, scope: &Scope) -> Result<Vec<Pattern>, Malformed> {
     let count = prefix.iter().fold(1_usize, |count, choices| count.saturating_mul(choices.len()));
     if prefix.is_empty() || count == 0 {
-        return Err(Malformed::new("a pattern, and each list of alternatives in it, needs at least one word"));
+        return Err(Malformed::new(
+            "a pattern, and each list of alternatives in it, needs at least one word",
+        ));
     }
     if count > MOST_ALTERNATIVES {
         return Err(Malformed::new("the alternatives in this pattern multiply to more than 10,000 commands")
@@ -121,19 +126,23 @@ fn parse_prefix(prefix: &[Vec<String>], ignore_case: bool, scope: &Scope) -> Res
         let mut spellings: Vec<String> = choices.clone();
         // A command's `~` is expanded before rules see it, unless it is quoted.
         if let Some(home) = scope.home.filter(|_| commands.len() * choices.len() < MOST_ALTERNATIVES) {
-            let rests = choices.iter().filter_map(|word| word.strip_prefix('~').or(word.strip_prefix("$HOME")));
+            let rests =
+                choices.iter().filter_map(|word| word.strip_prefix('~').or(word.strip_prefix("$HOME")));
             let paths = rests.filter(|rest| rest.is_empty() || rest.starts_with('/'));
             spellings.extend(paths.map(|rest| format!("{}{rest}", home.display())));
         }
-        let word = |text: &String| Wildcard::exactly(if ignore_case { text.to_lowercase() } else { text.clone() });
+        let word =
+            |text: &String| Wildcard::exactly(if ignore_case { text.to_lowercase() } else { text.clone() });
         if let [only] = spellings.as_slice() {
             commands.iter_mut().for_each(|words| words.push(word(only)));
         } else {
             let longer = |words: &Vec<Wildcard>, text| words.iter().cloned().chain([word(text)]).collect();
-            commands = commands.iter().flat_map(|words| spellings.iter().map(|text| longer(words, text))).collect();
+            commands =
+                commands.iter().flat_map(|words| spellings.iter().map(|text| longer(words, text))).collect();
         }
     }
-    let pattern = |words| Pattern::Command(CommandPattern { open: true, ignore_case, ..CommandPattern::new(words) });
+    let pattern =
+        |words| Pattern::Command(CommandPattern { open: true, ignore_case, ..CommandPattern::new(words) });
     Ok(commands.into_iter().map(pattern).collect())
 }
 
@@ -159,7 +168,9 @@ fn parse_text(text: &str, restricts: bool, scope: &Scope) -> Result<Vec<Pattern>
         "WebFetch" if content.starts_with("domain:") => {
             Pattern::Host(HostPattern::parse(content.trim_start_matches("domain:"))?)
         }
-        "Agent" | "Skill" | "SlashCommand" => tool(Some(content_pattern(content)), parameter.filter(|_| restricts)),
+        "Agent" | "Skill" | "SlashCommand" => {
+            tool(Some(content_pattern(content)), parameter.filter(|_| restricts))
+        }
         _ if parameter.is_some() && restricts => tool(None, parameter),
         _ if parameter.is_some() => {
             return Err(Malformed::new("`Tool(name:value)` is for deny and ask rules only")
@@ -186,7 +197,8 @@ fn split(text: &str) -> Result<(&str, Option<&str>), Malformed> {
         None => Err(Malformed::new("the rule does not end with the `)` that closes it")),
         Some("") => Err(Malformed::new("the parentheses are empty")),
         Some(content) if repair::holds_second_rule(content) => {
-            Err(Malformed::new("this looks like several rules in one").help("write each rule as a string of its own"))
+            Err(Malformed::new("this looks like several rules in one")
+                .help("write each rule as a string of its own"))
         }
         Some(content) => Ok((name, Some(content))),
     }
@@ -200,7 +212,9 @@ fn check_name(name: &str, has_content: bool, restricts: bool) -> Result<(), Malf
             .help("a rule is `Tool` or `Tool(pattern)`, such as `Bash(git push *)`"));
     }
     if let Some(meant) = repair::misspelt_tool(name, has_content) {
-        return Err(Malformed::new(format!("there is no tool `{name}`")).help(format!("did you mean `{meant}`?")));
+        return Err(
+            Malformed::new(format!("there is no tool `{name}`")).help(format!("did you mean `{meant}`?"))
+        );
     }
     let server = name.strip_prefix(MCP).map(|rest| rest.split("__").next().unwrap_or_default());
     if server == Some("") || name.ends_with("__") && server.is_some() {
@@ -215,13 +229,19 @@ fn check_name(name: &str, has_content: bool, restricts: bool) -> Result<(), Malf
 
 /// Reads `name:value`, where that cannot be a command or a path.
 fn parameter(tool: &str, content: &str) -> Result<Option<ArgumentTest>, Malformed> {
-    let Some((name, value)) = content.split_once(':').map(|(name, value)| (name.trim_end(), value.trim())) else {
+    let Some((name, value)) = content.split_once(':').map(|(name, value)| (name.trim_end(), value.trim()))
+    else {
         return Ok(None);
     };
-    let is_name = name.len() > 1 && name.chars().all(|next| next.is_ascii_alphanumeric() || "_-".contains(next));
+    let is_name =
+        name.len() > 1 && name.chars().all(|next| next.is_ascii_alphanumeric() || "_-".contains(next));
     let is_parameter = match (family(tool), name) {
-        ("Bash", "command") if value != "*" => return Err(Malformed::new("a command needs no `command:` before it")),
-        ("Read" | "Edit", "file_path" | "path") => return Err(Malformed::new(format!("a path needs no `{name}:` before it"))),
+        ("Bash", "command") if value != "*" => {
+            return Err(Malformed::new("a command needs no `command:` before it"));
+        }
+        ("Read" | "Edit", "file_path" | "path") => {
+            return Err(Malformed::new(format!("a path needs no `{name}:` before it")));
+        }
         ("Bash", "timeout") => value.starts_with(|next: char| next.is_ascii_digit()),
         ("Bash", _) => SHELL_PARAMETERS.contains(&name),
         ("WebFetch", _) => name == "prompt",
@@ -245,7 +265,9 @@ fn shell(content: &str, scope: &Scope) -> Result<Pattern, Malformed> {
 
 fn content_pattern(content: &str) -> Wildcard {
     let content = unescape(content);
-    Wildcard::new(&content.strip_suffix(":*").map_or_else(|| content.to_string(), |start| format!("{start}*")))
+    Wildcard::new(
+        &content.strip_suffix(":*").map_or_else(|| content.to_string(), |start| format!("{start}*")),
+    )
 }
 
 /// Claude Code writes a backslash before each parenthesis and backslash inside a rule.

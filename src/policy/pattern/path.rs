@@ -39,19 +39,30 @@ pub(crate) struct PathPattern {
 impl PathPattern {
     pub(super) fn everything(restricts: bool) -> Self {
         let (base, glob) = (Base::Folder("/".into()), String::new());
-        Self { base, glob, floats: false, names_folder: true, fixed_folder: None, restricts, matcher: OnceLock::new() }
+        Self {
+            base,
+            glob,
+            floats: false,
+            names_folder: true,
+            fixed_folder: None,
+            restricts,
+            matcher: OnceLock::new(),
+        }
     }
 
     pub(super) fn parse(text: &str, restricts: bool, scope: &Scope) -> Result<Self, Malformed> {
         if text.starts_with('!') {
-            return Err(Malformed::new("a pattern cannot be negated, since the order of rules never matters")
-                .help("write narrower patterns that leave this path out"));
+            return Err(Malformed::new(
+                "a pattern cannot be negated, since the order of rules never matters",
+            )
+            .help("write narrower patterns that leave this path out"));
         }
         let at_home = ["~", "$HOME", "${HOME}"]
             .iter()
             .find_map(|home| text.strip_prefix(home).filter(|rest| rest.is_empty() || rest.starts_with('/')));
         let (mut base, rest) = if let Some(rest) = at_home {
-            let unknown = || Malformed::new("the home directory is not known").help("set HOME, or write `//path`");
+            let unknown =
+                || Malformed::new("the home directory is not known").help("set HOME, or write `//path`");
             (Base::Folder(scope.home.ok_or_else(unknown)?.to_owned()), rest)
         } else if let Some(rest) = text.strip_prefix("//") {
             (Base::Folder("/".into()), rest)
@@ -73,21 +84,23 @@ impl PathPattern {
         while names.pop_if(|name| *name == "**").is_some() {
             names_folder = true;
         }
-        let is_bare = at_home.is_none() && !text.trim_end_matches('/').contains('/') && !matches!(text, "." | "..");
+        let is_bare =
+            at_home.is_none() && !text.trim_end_matches('/').contains('/') && !matches!(text, "." | "..");
         let floats = is_bare || names.first() == Some(&"**");
         if restricts && (is_bare || text.starts_with("**/")) {
             base = Base::Anywhere;
         }
         let fixed_folder = match &base {
             // What lies in a project is the project's to link, so only the user's own links are followed.
-            Base::Folder(folder) if at_home.is_some() || text.starts_with("//") => {
-                Some(folder.join(names.iter().take_while(|name| !name.contains(WILDCARDS)).collect::<PathBuf>()))
-            }
+            Base::Folder(folder) if at_home.is_some() || text.starts_with("//") => Some(
+                folder.join(names.iter().take_while(|name| !name.contains(WILDCARDS)).collect::<PathBuf>()),
+            ),
             _ => None,
         };
         let glob = names.into_iter().skip_while(|name| *name == "**").collect::<Vec<_>>().join("/");
         let glob = if restricts { glob.to_lowercase() } else { glob };
-        let pattern = Self { base, glob, floats, names_folder, fixed_folder, restricts, matcher: OnceLock::new() };
+        let pattern =
+            Self { base, glob, floats, names_folder, fixed_folder, restricts, matcher: OnceLock::new() };
         if pattern.glob.contains(['[', '{', '}', '\\']) {
             pattern.compile().map_err(|error| {
                 Malformed::new(format!("this is not a path pattern: {}", error.kind()))
@@ -118,7 +131,9 @@ impl PathPattern {
         let root = Path::new("/");
         match &self.base {
             Base::Folder(folder) => Some(folder),
-            Base::Workspace(levels) => workspace.map(|folder| folder.ancestors().nth(*levels).unwrap_or(root)),
+            Base::Workspace(levels) => {
+                workspace.map(|folder| folder.ancestors().nth(*levels).unwrap_or(root))
+            }
             Base::Anywhere => Some(workspace.filter(|folder| path.starts_with(folder)).unwrap_or(root)),
         }
     }
@@ -155,7 +170,8 @@ impl PathPattern {
         // An allow for `docs/*` stops at that folder's own entries.
         let reaches_down = self.restricts || self.names_folder || !self.last_name().contains('*');
         let mut folders = rest.match_indices('/').filter_map(|(slash, _)| rest.get(..slash));
-        !rest.is_empty() && matcher.is_match(rest) || reaches_down && folders.any(|folder| matcher.is_match(folder))
+        !rest.is_empty() && matcher.is_match(rest)
+            || reaches_down && folders.any(|folder| matcher.is_match(folder))
     }
 
     fn last_name(&self) -> &str {
@@ -164,7 +180,9 @@ impl PathPattern {
 
     /// Whether anything below `root` could match.
     pub(crate) fn may_match_below(&self, root: &Path, workspace: Option<&Path>) -> bool {
-        let Some(folder) = self.folder(root, workspace).filter(|_| self.base != Base::Anywhere) else { return true };
+        let Some(folder) = self.folder(root, workspace).filter(|_| self.base != Base::Anywhere) else {
+            return true;
+        };
         let fixed: PathBuf = folder.iter().map(Path::new).chain(self.fixed_names().map(Path::new)).collect();
         let (fixed, root) = (self.folded(&fixed), self.folded(root));
         below(&fixed, &root).is_some() || below(&root, &fixed).is_some()

@@ -55,7 +55,9 @@ pub(crate) fn evident_meaning(text: &str) -> Option<String> {
     }
     let is_known = MAIN_TOOLS.contains(&name) || OTHER_TOOLS.contains(&name);
     let may_be_command = !is_bracketed && rest.starts_with(|next| next != ':');
-    let Some(tool) = misspelt_tool(name, is_bracketed).filter(|_| !may_be_command).or(is_known.then_some(name)) else {
+    let Some(tool) =
+        misspelt_tool(name, is_bracketed).filter(|_| !may_be_command).or(is_known.then_some(name))
+    else {
         let is_command = !is_bracketed && name.starts_with(|first: char| first.is_ascii_lowercase());
         return is_command.then(|| format!("Bash({} *)", text.trim_end_matches(['*', ':', ' '])));
     };

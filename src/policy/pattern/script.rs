@@ -117,7 +117,11 @@ impl Reader<'_> {
         let mut depth = 0_usize;
         while let Some(character) = self.rest.next_if(|next| depth > 0 || *next == '(') {
             depth = depth + usize::from(character == '(') - usize::from(character == ')');
-            if character == '*' { self.word().push_star() } else { self.push(character) }
+            if character == '*' {
+                self.word().push_star()
+            } else {
+                self.push(character)
+            }
             if depth == 0 {
                 break;
             }

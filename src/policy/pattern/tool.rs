@@ -40,7 +40,8 @@ impl ToolPattern {
     }
 
     pub(crate) fn matches(&self, call: &Call, restricts: bool) -> bool {
-        let is_named = self.name.matches(&call.tool) || call.alias.as_ref().is_some_and(|alias| self.name.matches(alias));
+        let is_named = self.name.matches(&call.tool)
+            || call.alias.as_ref().is_some_and(|alias| self.name.matches(alias));
         is_named
             && (self.is_bare()
                 || self.parameter.as_ref().is_some_and(|test| test.passes(&call.input, restricts))
@@ -54,7 +55,8 @@ fn content_matches(pattern: &Wildcard, call: &Call, restricts: bool) -> bool {
         _ => ["skill", "command", "name", "query"].iter().find_map(|key| call.input.get(*key)?.as_str()),
     };
     let Some(text) = text else { return false };
-    let matches = |pattern: &Wildcard, text: &str| pattern.matches(text) || pattern.matches(&format!("{text} "));
+    let matches =
+        |pattern: &Wildcard, text: &str| pattern.matches(text) || pattern.matches(&format!("{text} "));
     if restricts {
         return matches(&pattern.map(str::to_lowercase), &text.to_lowercase());
     }
@@ -80,10 +82,17 @@ impl ArgumentTest {
 }
 
 /// Adds each scalar at `field` as text, and `None` wherever there is none.
-fn collect_members(object: &Map<String, Value>, field: &[String], any_case: bool, found: &mut Vec<Option<String>>) {
+fn collect_members(
+    object: &Map<String, Value>,
+    field: &[String],
+    any_case: bool,
+    found: &mut Vec<Option<String>>,
+) {
     let Some((name, rest)) = field.split_first() else { return found.push(None) };
     let before = found.len();
-    for (_, value) in object.iter().filter(|(key, _)| *key == name || any_case && key.eq_ignore_ascii_case(name)) {
+    for (_, value) in
+        object.iter().filter(|(key, _)| *key == name || any_case && key.eq_ignore_ascii_case(name))
+    {
         collect(value, rest, any_case, found);
     }
     if found.len() == before {
@@ -98,7 +107,9 @@ fn collect(value: &Value, field: &[String], any_case: bool, found: &mut Vec<Opti
         _ if !field.is_empty() => found.push(None),
         Value::String(text) => found.push(Some(text.clone())),
         // `7.0` is `7` to the server.
-        Value::Number(number) if number.is_f64() => found.push(number.as_f64().map(|number| number.to_string())),
+        Value::Number(number) if number.is_f64() => {
+            found.push(number.as_f64().map(|number| number.to_string()))
+        }
         _ => found.push(Some(value.to_string())),
     }
 }
@@ -114,11 +125,15 @@ impl HostPattern {
         const STAR: &str = "wildcard-0-star";
         let text = text.trim().trim_end_matches('.');
         let bracketed = text.parse::<std::net::Ipv6Addr>().map(|address| format!("[{address}]"));
-        if text.contains('*') && text.chars().all(|next| next.is_ascii_alphanumeric() || "*.-_".contains(next)) {
+        if text.contains('*')
+            && text.chars().all(|next| next.is_ascii_alphanumeric() || "*.-_".contains(next))
+        {
             return Ok(Self { name: Wildcard::new(&text.to_ascii_lowercase()) });
         }
         match url::Host::parse(&bracketed.unwrap_or_else(|_| text.replace('*', STAR))) {
-            Ok(host) if !text.starts_with('.') => Ok(Self { name: Wildcard::new(&host.to_string().replace(STAR, "*")) }),
+            Ok(host) if !text.starts_with('.') => {
+                Ok(Self { name: Wildcard::new(&host.to_string().replace(STAR, "*")) })
+            }
             _ => Err(Malformed::new(format!("`{text}` is not a host name"))),
         }
     }
@@ -127,7 +142,10 @@ impl HostPattern {
     pub(crate) fn matches(&self, host: &str, restricts: bool) -> bool {
         let dots = |text: &str| text.matches('.').count();
         let spans = self.name.is_lone_star()
-            || self.name.prefix().is_empty() && self.name.pieces().count() == 2 && self.name.suffix().starts_with('.');
-        self.name.matches(host) && (restricts || spans || dots(host) == self.name.pieces().map(dots).sum::<usize>())
+            || self.name.prefix().is_empty()
+                && self.name.pieces().count() == 2
+                && self.name.suffix().starts_with('.');
+        self.name.matches(host)
+            && (restricts || spans || dots(host) == self.name.pieces().map(dots).sum::<usize>())
     }
 }
