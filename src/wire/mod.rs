@@ -1,0 +1,17 @@
+//! JSON-RPC over raw bytes. Nothing here rewrites a byte that it was not asked to change.
+
+mod compose;
+mod id;
+mod lines;
+mod message;
+mod object;
+mod remains;
+mod strict;
+
+pub(crate) use compose::{code, error, notification, request, result};
+pub(crate) use id::RequestId;
+pub(crate) use lines::{Line, Splitter};
+pub(crate) use message::{Flaw, Kind, Message, batch_members};
+pub(crate) use object::Object;
+pub(crate) use remains::Remains;
+pub(crate) use strict::{Ambiguity, read_strictly};
