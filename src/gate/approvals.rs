@@ -1,0 +1,330 @@
+//! Calls that wait for a person. Each leaves through [`Gate::end`], so each ends exactly once.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::judging::Admitted;
+use super::refusal::explanation;
+use super::session::Session;
+use super::{
+    Answer, CallId, Choice, Effect, Ended, Ending, Event, Gate, Outcome, PermissionContext, Question,
+    Refusal, SessionKey, Work,
+};
+use crate::action::{Disk, RecordingDisk};
+use crate::policy::{self, Decision, Judgement, Proposal, Reason, Verdict};
+
+/// Who ended an approval, when no approver did.
+const BY_POLICY: &str = "policy";
+const BY_PROXY: &str = "proxy";
+/// The approver on the stream itself.
+const BY_CLIENT: &str = "client";
+
+#[derive(Debug)]
+struct Approval {
+    call: Admitted,
+    question: Arc<Question>,
+    grant_key: String,
+    asked: Timestamp,
+    /// Whether the question stands open on the stream.
+    in_band: bool,
+    /// Whether approvers out of band know of it.
+    out_of_band: bool,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Approvals {
+    pending: BTreeMap<CallId, Approval>,
+    deadlines: BTreeSet<(Timestamp, CallId)>,
+    by_session: BTreeMap<SessionKey, BTreeSet<CallId>>,
+    approver_attached: bool,
+}
+
+impl Approvals {
+    pub(super) fn next_deadline(&self) -> Option<Timestamp> {
+        self.deadlines.first().map(|(deadline, _)| *deadline)
+    }
+
+    pub(super) fn of(&self, session: SessionKey) -> impl ExactSizeIterator<Item = CallId> {
+        self.by_session.get(&session).map(BTreeSet::iter).unwrap_or_default().copied()
+    }
+
+    fn insert(&mut self, approval: Approval) {
+        let id = approval.call.id;
+        self.deadlines.insert((approval.question.context.decision_required_by, id));
+        self.by_session.entry(approval.call.session).or_default().insert(id);
+        self.pending.insert(id, approval);
+    }
+
+    fn remove(&mut self, id: CallId) -> Option<Approval> {
+        let approval = self.pending.remove(&id)?;
+        self.deadlines.remove(&(approval.question.context.decision_required_by, id));
+        let session = approval.call.session;
+        if self.by_session.get_mut(&session).is_some_and(|ids| ids.remove(&id) && ids.is_empty()) {
+            self.by_session.remove(&session);
+        }
+        Some(approval)
+    }
+
+    /// Whether an answer could still come from anywhere but the stream.
+    fn waits_out_of_band(&self, routes: policy::Approvals) -> bool {
+        routes == policy::Approvals::Inbox || routes == policy::Approvals::Auto && self.approver_attached
+    }
+}
+
+/// How an approval ends, and at whose word.
+struct Close<'a> {
+    ending: Ending,
+    by: &'a str,
+    choice: Option<Choice>,
+    reason: Option<&'a str>,
+    /// What the caller is told. An approved call has none.
+    refusal: Option<Decision>,
+}
+
+impl<'a> Close<'a> {
+    fn by_proxy(ending: Ending, reason: &'a str) -> Self {
+        let refusal = Some(denial(format!("The call was not run: {reason}.")));
+        Self { ending, by: BY_PROXY, choice: None, reason: Some(reason), refusal }
+    }
+}
+
+fn denial(why: String) -> Decision {
+    Decision::builtin(Verdict::Deny, Reason::Approval, why)
+}
+
+fn asks_in_band(call: &Admitted, routes: policy::Approvals) -> bool {
+    call.asker.is_some() && matches!(routes, policy::Approvals::Auto | policy::Approvals::Client)
+}
+
+impl Gate {
+    pub(crate) fn set_approver_attached(&mut self, attached: bool) {
+        self.approvals.approver_attached = attached;
+    }
+
+    /// The denial that takes a question's place when it cannot be put.
+    pub(super) fn obstacle_to_asking(
+        &self,
+        call: &Admitted,
+        session: &Session,
+        asked: &Decision,
+        proposal: Option<&Proposal>,
+    ) -> Option<Decision> {
+        let settings = session.policy.settings();
+        let (reason, justification) =
+            if self.approvals.of(call.session).len() >= settings.limits.pending_approvals {
+                let limit = settings.limits.pending_approvals;
+                (
+                    Reason::Limit,
+                    format!("{limit} calls are waiting for approval already (`limits.pending_approvals`)."),
+                )
+            } else if asks_in_band(call, settings.approvals)
+                || self.approvals.waits_out_of_band(settings.approvals)
+            {
+                return None;
+            } else {
+                (Reason::NobodyToAsk, nobody_to_ask(asked, proposal))
+            };
+        Some(Decision { verdict: Verdict::Deny, reason, justification, ..asked.clone() })
+    }
+
+    pub(super) fn ask(&mut self, call: Admitted, judgement: Judgement, proposal: Option<Proposal>) {
+        let Some(session) = self.sessions.get(&call.session) else { return };
+        let settings = session.policy.settings();
+        let deadline = self.after(settings.approval_timeout);
+        let offers = [
+            Some(Choice::AllowOnce),
+            judgement.grantable().then_some(Choice::AllowSession),
+            proposal.as_ref().map(|_| Choice::AllowAlways),
+            Some(Choice::Deny),
+        ];
+        let grant_key = judgement.grant_key(&call.case.call);
+        let question = Arc::new(Question {
+            id: call.id,
+            context: PermissionContext::new(&call, session, &judgement, deadline),
+            decision: judgement.decision,
+            choices: offers.into_iter().flatten().collect(),
+            proposal,
+            stub: call.case.stub(),
+            subagents: call.case.subagents.clone(),
+            caution: call.origin.caution.clone(),
+        });
+        let in_band = asks_in_band(&call, settings.approvals);
+        if let Some(asker) = call.asker.filter(|_| in_band) {
+            self.outcomes.push_back((asker, Outcome::Ask(question.clone())));
+        }
+        self.outcomes.push_back((call.owner, Outcome::Waiting(call.id)));
+        // An approver who attaches later should find the question too.
+        let out_of_band = matches!(settings.approvals, policy::Approvals::Auto | policy::Approvals::Inbox);
+        if out_of_band {
+            self.out.effect(Effect::Ask(question.clone()));
+        }
+        self.approvals.insert(Approval { call, question, grant_key, asked: self.now, in_band, out_of_band });
+    }
+
+    /// The question of a call that still waits.
+    pub(crate) fn question(&self, id: CallId) -> Option<&Arc<Question>> {
+        self.approvals.pending.get(&id).map(|approval| &approval.question)
+    }
+
+    pub(crate) fn case(&self, id: CallId) -> Option<&super::Case> {
+        self.approvals.pending.get(&id).map(|approval| approval.call.case.as_ref())
+    }
+
+    /// The stream's answer: the name of a choice, or what is wrong with the answer.
+    pub(crate) fn answer_in_band(&mut self, id: CallId, named: Result<&str, &str>) {
+        let Some(approval) = self.approvals.pending.get_mut(&id) else { return self.ignore_late(Some(id)) };
+        approval.in_band = false;
+        let offered =
+            |name| approval.question.choice_named(name).ok_or("it chose something that was not offered");
+        match named.and_then(offered) {
+            Ok(choice) => self.answer(id, &Answer::new(choice, BY_CLIENT)),
+            Err(fault) => {
+                let session = approval.call.session;
+                let reason = format!("the client's answer was not valid: {fault}");
+                self.out.record(Event::AnswerIgnored { id: Some(id), reason: reason.clone() });
+                // A request has one response, so unless someone else can answer, nobody ever will.
+                if !self.approvals.waits_out_of_band(self.policy(Some(session)).settings().approvals) {
+                    self.end(id, Close::by_proxy(Ending::Denied, &reason));
+                }
+            }
+        }
+    }
+
+    /// The person closed the question without answering it.
+    pub(crate) fn dismiss(&mut self, id: CallId) {
+        let Some(approval) = self.approvals.pending.get_mut(&id) else { return self.ignore_late(Some(id)) };
+        approval.in_band = false;
+        self.end(
+            id,
+            Close { by: BY_CLIENT, ..Close::by_proxy(Ending::Cancelled, "the question was dismissed") },
+        );
+    }
+
+    pub(crate) fn ignore_late(&mut self, id: Option<CallId>) {
+        self.out.record(Event::AnswerIgnored { id, reason: "no such question is open".to_owned() });
+    }
+
+    pub(crate) fn answer(&mut self, id: CallId, answer: &Answer) {
+        let Some(approval) = self.approvals.pending.get(&id) else { return self.ignore_late(Some(id)) };
+        let Answer { choice, by, reason } = answer;
+        if !approval.question.choices.contains(choice) {
+            let reason = format!("`{}` was not offered", choice.name());
+            return self.out.record(Event::AnswerIgnored { id: Some(id), reason });
+        }
+        let (key, grant_key, question) =
+            (approval.call.session, approval.grant_key.clone(), approval.question.clone());
+        let (ending, refusal) = match (choice, reason) {
+            (Choice::Deny, Some(reason)) => {
+                (Ending::Denied, Some(denial(format!("The user denied it: {reason}"))))
+            }
+            (Choice::Deny, None) => (Ending::Denied, Some(denial("The user denied it.".to_owned()))),
+            _ => (Ending::Approved, None),
+        };
+        self.end(id, Close { ending, by, choice: Some(*choice), reason: reason.as_deref(), refusal });
+        if let (Choice::AllowAlways, Some(proposal)) = (choice, &question.proposal) {
+            self.out.effect(Effect::Remember(proposal.clone()));
+        }
+        // A grant also bridges the moment until the rules of an "always" are in force.
+        if matches!(choice, Choice::AllowSession | Choice::AllowAlways) {
+            self.grant(key, grant_key);
+        }
+    }
+
+    fn grant(&mut self, session: SessionKey, grant_key: String) {
+        let is_same =
+            |id: &CallId| self.approvals.pending.get(id).is_some_and(|other| other.grant_key == grant_key);
+        self.work.extend(self.approvals.of(session).filter(is_same).map(Work::Review));
+        if let Some(session) = self.sessions.get_mut(&session) {
+            session.grants.insert(grant_key);
+        }
+    }
+
+    pub(super) fn review_session(&mut self, session: SessionKey) {
+        self.work.extend(self.approvals.of(session).map(Work::Review));
+    }
+
+    pub(super) fn review(&mut self, id: CallId, disk: &dyn Disk) {
+        let Some(Approval { call, .. }) = self.approvals.pending.get(&id) else { return };
+        let Some(session) = self.sessions.get(&call.session) else { return };
+        let disk = RecordingDisk::new(disk);
+        let decision = call.judge(session, &disk).decision;
+        self.out.record(Event::PermissionReviewed(call.decided(
+            session,
+            decision.clone(),
+            disk.into_facts(),
+        )));
+        let reason = decision.justification.clone();
+        let (ending, refusal) = match decision.verdict {
+            Verdict::Ask => return,
+            Verdict::Allow => (Ending::Approved, None),
+            Verdict::Deny => (Ending::Denied, Some(decision)),
+        };
+        self.end(id, Close { ending, by: BY_POLICY, choice: None, reason: Some(&reason), refusal });
+    }
+
+    pub(super) fn cancel_approval(&mut self, id: CallId, reason: &str) -> Option<SessionKey> {
+        self.end(id, Close::by_proxy(Ending::Cancelled, reason))
+    }
+
+    pub(super) fn expire_approvals(&mut self) {
+        while let Some(&(_, id)) =
+            self.approvals.deadlines.first().filter(|(deadline, _)| *deadline <= self.now)
+        {
+            self.end(id, Close::by_proxy(Ending::Expired, "nobody answered in time (`approval_timeout`)"));
+        }
+    }
+
+    /// Returns the approval's session, if it was still open.
+    fn end(&mut self, id: CallId, close: Close) -> Option<SessionKey> {
+        let Approval { call, question, asked, in_band, out_of_band, .. } = self.approvals.remove(id)?;
+        let remembered = question.proposal.as_ref().filter(|_| close.choice == Some(Choice::AllowAlways));
+        let ended = Box::new(Ended {
+            id,
+            session: self.session_name(call.session).unwrap_or_default().to_owned(),
+            tool: call.case.call.tool.clone(),
+            by: close.by.to_owned(),
+            choice: close.choice,
+            reason: close.reason.map(str::to_owned),
+            rules: remembered.map(|proposal| proposal.rules.clone()).unwrap_or_default(),
+            waited_ms: u64::try_from(self.now.duration_since(asked).as_millis()).unwrap_or_default(),
+        });
+        self.out.record(match close.ending {
+            Ending::Approved => Event::ApprovalApproved(ended),
+            Ending::Denied => Event::ApprovalDenied(ended),
+            Ending::Cancelled => Event::ApprovalCancelled(ended),
+            Ending::Expired => Event::ApprovalExpired(ended),
+        });
+        if let Some(asker) = call.asker.filter(|_| in_band) {
+            self.outcomes.push_back((asker, Outcome::Withdraw(id)));
+        }
+        if out_of_band {
+            self.out.effect(Effect::Settled(id, close.ending));
+        }
+        match close.refusal {
+            None => self.clear(id, call.owner, call.session),
+            Some(decision) => {
+                let refusal =
+                    Refusal { cancelled: close.ending == Ending::Cancelled, ..call.refusal(decision) };
+                self.outcomes.push_back((call.owner, Outcome::Refuse(refusal)));
+            }
+        }
+        Some(call.session)
+    }
+}
+
+fn nobody_to_ask(asked: &Decision, proposal: Option<&Proposal>) -> String {
+    let rule = match proposal {
+        Some(proposal) => {
+            let flags: Vec<_> = proposal.rules.iter().map(|rule| format!("--allow '{rule}'")).collect();
+            format!(", or allow it by rule with {}", flags.join(" "))
+        }
+        None => String::new(),
+    };
+    format!(
+        "The call needs approval, and there is nobody to ask. {} The user can answer such questions with \
+         `countersign approvals watch` in a terminal{rule}.",
+        explanation(asked)
+    )
+}

@@ -1,0 +1,260 @@
+//! The journal's vocabulary: everything that the proxy was told, sent or decided.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Answer, CallId, Choice, RefusalName};
+use crate::action::{Call, Facts};
+use crate::policy::{Decision, Mode, PolicySpec};
+use crate::wire::Remains;
+
+#[derive(Debug, Clone)]
+pub(crate) enum Entry {
+    Frame(Frame),
+    Event(Event),
+}
+
+/// One line on the wire. A line that passes unchanged is one frame with both ends.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Frame {
+    /// `None` when the proxy wrote, changed or had held it.
+    pub(crate) from: Option<Peer>,
+    /// `None` when the proxy kept or dropped it.
+    pub(crate) to: Option<Peer>,
+    /// The call that it concerns.
+    pub(crate) id: Option<CallId>,
+    /// Without its line feed.
+    pub(crate) line: Bytes,
+    /// Whether `line` is known to be valid JSON with no carriage return inside it.
+    pub(crate) json: bool,
+}
+
+/// One end of a stream. Written as `client`, `agent`, `server`, `server.N` or `relay.N`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(with = "String")]
+pub(crate) enum Peer {
+    /// The ACP orchestrator or the MCP client that started the proxy.
+    Client,
+    Agent,
+    /// The MCP server of a link. Link 0 serves [`Peer::Client`].
+    Server(u32),
+    /// The MCP client of any other link.
+    Relay(u32),
+}
+
+impl Peer {
+    /// Whether the proxy started it, so that its output may hold stray log lines.
+    pub(crate) fn is_child(self) -> bool {
+        matches!(self, Self::Agent | Self::Server(_))
+    }
+}
+
+impl fmt::Display for Peer {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Client => formatter.write_str("client"),
+            Self::Agent => formatter.write_str("agent"),
+            Self::Server(0) => formatter.write_str("server"),
+            Self::Server(link) => write!(formatter, "server.{link}"),
+            Self::Relay(link) => write!(formatter, "relay.{link}"),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("a peer is `client`, `agent`, `server`, `server.N` or `relay.N`")]
+pub(crate) struct NotAPeer;
+
+impl FromStr for Peer {
+    type Err = NotAPeer;
+
+    fn from_str(name: &str) -> Result<Self, NotAPeer> {
+        match (name, name.split_once('.')) {
+            ("client", _) => Ok(Self::Client),
+            ("agent", _) => Ok(Self::Agent),
+            ("server", _) => Ok(Self::Server(0)),
+            (_, Some(("server", link))) => link.parse().map(Self::Server).map_err(|_| NotAPeer),
+            (_, Some(("relay", link))) => link.parse().map(Self::Relay).map_err(|_| NotAPeer),
+            _ => Err(NotAPeer),
+        }
+    }
+}
+
+impl TryFrom<String> for Peer {
+    type Error = NotAPeer;
+
+    fn try_from(name: String) -> Result<Self, NotAPeer> {
+        name.parse()
+    }
+}
+
+impl Serialize for Peer {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// Those from `run.started` to `clock.ticked` came from outside. The proxy made the rest.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "event")]
+pub(crate) enum Event {
+    #[serde(rename = "run.started")]
+    RunStarted(Box<Start>),
+    /// A signal told the proxy to stop.
+    #[serde(rename = "run.interrupted")]
+    RunInterrupted { signal: String },
+    /// The policy in force for a workspace, from now on.
+    #[serde(rename = "policy.loaded")]
+    PolicyLoaded { workspace: Option<PathBuf>, policy: Arc<PolicySpec> },
+    /// A workspace's policy did not load. Its last good one stays in force.
+    #[serde(rename = "policy.rejected")]
+    PolicyRejected { workspace: Option<PathBuf>, reason: String },
+    /// A line was past `limits.message_size`, and was thrown away unread.
+    #[serde(rename = "frame.oversized")]
+    FrameOversized { from: Peer, size: usize, remains: Remains },
+    /// An agent connected to the relay of the session's `server`th MCP server, counted over the run.
+    #[serde(rename = "relay.connected")]
+    RelayConnected { link: u32, server: u32 },
+    /// Nothing more will come from a peer.
+    #[serde(rename = "peer.closed")]
+    PeerClosed { peer: Peer, reason: String },
+    /// Whether anyone is there to answer out of band.
+    #[serde(rename = "approver.changed")]
+    ApproverChanged { attached: bool },
+    /// An answer came out of band. What it brought about follows.
+    #[serde(rename = "answer.received")]
+    AnswerReceived { id: CallId, answer: Answer },
+    /// A deadline came.
+    #[serde(rename = "clock.ticked")]
+    ClockTicked,
+
+    #[serde(rename = "session.started")]
+    SessionStarted { session: String, agent: String, workspace: Option<PathBuf>, mode: Mode },
+    #[serde(rename = "session.closed")]
+    SessionClosed { session: String },
+    /// With an `id`, that call's result came too late and was discarded.
+    #[serde(rename = "session.expired")]
+    SessionExpired {
+        session: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        id: Option<CallId>,
+    },
+    #[serde(rename = "mode.changed")]
+    ModeChanged { session: String, mode: Mode, previous: Mode },
+    #[serde(rename = "permission.allowed")]
+    PermissionAllowed(Box<Decided>),
+    #[serde(rename = "permission.asked")]
+    PermissionAsked(Box<Decided>),
+    #[serde(rename = "permission.denied")]
+    PermissionDenied(Box<Decided>),
+    /// A waiting call was judged again, because the policy, the mode or the grants changed.
+    #[serde(rename = "permission.reviewed")]
+    PermissionReviewed(Box<Decided>),
+    /// A tool ran without asking. The decision is what the policy would have said.
+    #[serde(rename = "tool.unasked")]
+    ToolUnasked(Box<Decided>),
+    #[serde(rename = "approval.approved")]
+    ApprovalApproved(Box<Ended>),
+    #[serde(rename = "approval.denied")]
+    ApprovalDenied(Box<Ended>),
+    #[serde(rename = "approval.cancelled")]
+    ApprovalCancelled(Box<Ended>),
+    #[serde(rename = "approval.expired")]
+    ApprovalExpired(Box<Ended>),
+    /// A call was called off before it was forwarded.
+    #[serde(rename = "task.cancelled")]
+    TaskCancelled { id: CallId, session: String, reason: String },
+    /// A late, repeated or malformed answer, which changed nothing.
+    #[serde(rename = "answer.ignored")]
+    AnswerIgnored {
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        id: Option<CallId>,
+        reason: String,
+    },
+    /// A name was taken already. The later one is shown under another name, or not at all.
+    #[serde(rename = "name.collided")]
+    NameCollided { server: String, name: String, shown_as: Option<String> },
+    /// The frame before this was not passed on.
+    #[serde(rename = "frame.refused")]
+    FrameRefused { from: Peer, reason: String },
+}
+
+/// All that a replay needs to build the same proxy.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Start {
+    /// The ids of the run follow from this.
+    pub(crate) seed: u64,
+    /// The protocol and its settings.
+    pub(crate) setup: serde_json::Value,
+    /// The agent's or server's command line.
+    pub(crate) command: Vec<String>,
+    pub(crate) workspace: Option<PathBuf>,
+    pub(crate) policy: Arc<PolicySpec>,
+}
+
+/// A decision about one call.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Decided {
+    pub(crate) id: CallId,
+    pub(crate) session: Option<String>,
+    pub(crate) tool: String,
+    /// The command, paths or addresses. The arguments of other tools are in the call's frame.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) subject: Option<String>,
+    /// The subagents that the call came through, outermost first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) subagents: Vec<String>,
+    #[serde(flatten)]
+    pub(crate) decision: Decision,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) refusal: Option<RefusalName>,
+    /// Something that an approver should know, such as that the agent asks to leave its own sandbox.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) caution: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) bypass_mode: bool,
+    /// What the decision learned from the disk.
+    #[serde(default, skip_serializing_if = "Facts::is_empty")]
+    pub(crate) facts: Facts,
+    /// The call itself, if the policy was consulted. It is not written: a replay builds it again.
+    #[serde(skip)]
+    pub(crate) case: Option<Arc<Case>>,
+}
+
+/// A call with all that the policy needs to judge it.
+#[derive(Debug, Clone)]
+pub(crate) struct Case {
+    pub(crate) call: Call,
+    pub(crate) standing: super::Standing,
+    pub(crate) place: Arc<super::Place>,
+    /// The session's mode when the call came.
+    pub(crate) mode: Mode,
+    pub(crate) subagents: Vec<String>,
+    /// Why the call needs a person even if the policy would allow it.
+    pub(crate) doubt: Option<String>,
+}
+
+/// The one ending of an approval.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Ended {
+    pub(crate) id: CallId,
+    pub(crate) session: String,
+    pub(crate) tool: String,
+    /// Who ended it: `client`, an approver's name, `policy` or `proxy`.
+    pub(crate) by: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) choice: Option<Choice>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) reason: Option<String>,
+    /// The rules that an answer of "always" added.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) rules: Vec<String>,
+    pub(crate) waited_ms: u64,
+}

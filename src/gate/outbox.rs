@@ -1,0 +1,177 @@
+//! What the proxy wants done: entries to journal, lines to send, and other effects.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::{CallId, Ending, Entry, Event, Frame, Peer, Permit, Question};
+use crate::policy::Proposal;
+use crate::wire::Message;
+
+/// Work for the runtime that is neither a journal entry nor a line to send.
+#[derive(Debug)]
+pub(crate) enum Effect {
+    /// Put a question to the approvers out of band.
+    Ask(Arc<Question>),
+    /// A question that was put to them has ended.
+    Settled(CallId, Ending),
+    /// Write these rules and load the policies again.
+    Remember(Proposal),
+    /// Load this workspace's policy, and keep it up to date.
+    LoadPolicy(PathBuf),
+    /// Start the MCP server of a link.
+    StartServer(u32, Arc<crate::gate::ServerCommand>),
+    /// Send this peer what is queued for it, then end its input.
+    Close(Peer),
+    /// Tell the user, on stderr.
+    Notice(String),
+    /// A child printed this where the protocol belongs.
+    Stray(Bytes),
+}
+
+#[derive(Debug)]
+enum Slot {
+    Ready(Peer, Bytes),
+    /// Keeps an allowed call's place in the stream while its decision goes to the journal.
+    Reserved(CallId),
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Outbox {
+    entries: Vec<Entry>,
+    slots: Vec<Slot>,
+    effects: Vec<Effect>,
+    /// Where the line being handled stands in `entries`, and how many slots there were before it.
+    incoming: Option<(usize, usize)>,
+    /// The call that the frames being handled concern.
+    concerning: Option<CallId>,
+}
+
+impl Outbox {
+    /// Records a line, which is then the one being handled.
+    pub(crate) fn receive(&mut self, from: Peer, line: &Bytes, json: bool) {
+        self.incoming = Some((self.entries.len(), self.slots.len()));
+        self.entries.push(Entry::Frame(Frame {
+            from: Some(from),
+            to: None,
+            id: None,
+            line: line.clone(),
+            json,
+        }));
+    }
+
+    pub(crate) fn handled(&mut self) {
+        self.incoming = None;
+        self.concerning = None;
+    }
+
+    fn incoming_frame(&mut self) -> Option<&mut Frame> {
+        match self.entries.get_mut(self.incoming?.0)? {
+            Entry::Frame(frame) => Some(frame),
+            Entry::Event(_) => None,
+        }
+    }
+
+    /// Ties the line being handled, and what is sent because of it, to a call.
+    pub(crate) fn concerns(&mut self, id: CallId) {
+        self.concerning = Some(id);
+        if let Some(frame) = self.incoming_frame() {
+            frame.id.get_or_insert(id);
+        }
+    }
+
+    /// Stops tying what is sent to a call.
+    pub(crate) fn turn_to(&mut self, id: Option<CallId>) {
+        self.concerning = id;
+    }
+
+    /// Sends on, byte for byte, a message that is not gated.
+    pub(crate) fn pass(&mut self, to: Peer, message: &Message) {
+        let line = message.line.clone();
+        match self.incoming_frame().filter(|frame| frame.to.is_none() && is_same(&frame.line, &line)) {
+            Some(frame) => {
+                frame.to = Some(to);
+                self.slots.push(Slot::Ready(to, line));
+            }
+            None => self.send(to, line),
+        }
+    }
+
+    /// Sends a message that is not gated, which the proxy wrote or changed.
+    pub(crate) fn send(&mut self, to: Peer, line: Bytes) {
+        self.record_sent(to, self.concerning, &line);
+        self.slots.push(Slot::Ready(to, line));
+    }
+
+    /// Sends what makes a gated call happen. There is no other way to.
+    pub(crate) fn forward(&mut self, permit: Permit, to: Peer, line: Bytes) {
+        self.record_sent(to, Some(permit.id), &line);
+        let is_its_place = |slot: &&mut Slot| matches!(slot, Slot::Reserved(id) if *id == permit.id);
+        match self.slots.get_mut(permit.slot).filter(is_its_place) {
+            Some(slot) => *slot = Slot::Ready(to, line),
+            _ => self.slots.push(Slot::Ready(to, line)),
+        }
+    }
+
+    fn record_sent(&mut self, to: Peer, id: Option<CallId>, line: &Bytes) {
+        self.entries.push(Entry::Frame(Frame {
+            from: None,
+            to: Some(to),
+            id,
+            line: line.clone(),
+            json: true,
+        }));
+    }
+
+    pub(super) fn reserve(&mut self, id: CallId) -> usize {
+        self.slots.push(Slot::Reserved(id));
+        self.slots.len() - 1
+    }
+
+    /// If all that the batch being handled led to is that its members passed, sends it whole instead.
+    pub(crate) fn rejoin(&mut self, members: &[Bytes]) {
+        let Some((entry, first_slot)) = self.incoming else { return };
+        let sent = &self.slots[first_slot..];
+        let Some(&Slot::Ready(to, _)) = sent.first() else { return };
+        let is_member = |(slot, member): (&Slot, &Bytes)| matches!(slot, Slot::Ready(peer, line) if *peer == to && is_same(line, member));
+        let all_passed = sent.len() == members.len() && sent.iter().zip(members).all(is_member);
+        if all_passed && self.entries.len() == entry + 1 + members.len() {
+            self.entries.truncate(entry + 1);
+            self.slots.truncate(first_slot);
+            if let Some(frame) = self.incoming_frame() {
+                frame.to = Some(to);
+                let line = frame.line.clone();
+                self.slots.push(Slot::Ready(to, line));
+            }
+        }
+    }
+
+    pub(crate) fn record(&mut self, event: Event) {
+        self.entries.push(Entry::Event(event));
+    }
+
+    pub(crate) fn effect(&mut self, effect: Effect) {
+        self.effects.push(effect);
+    }
+
+    pub(crate) fn drain_entries(&mut self) -> impl Iterator<Item = Entry> {
+        self.entries.drain(..)
+    }
+
+    /// A place that is still reserved belonged to a call that was called off.
+    pub(crate) fn drain_lines(&mut self) -> impl Iterator<Item = (Peer, Bytes)> {
+        self.slots.drain(..).filter_map(|slot| match slot {
+            Slot::Ready(to, line) => Some((to, line)),
+            Slot::Reserved(_) => None,
+        })
+    }
+
+    pub(crate) fn take_effects(&mut self) -> Vec<Effect> {
+        std::mem::take(&mut self.effects)
+    }
+}
+
+fn is_same(one: &Bytes, other: &Bytes) -> bool {
+    std::ptr::eq::<[u8]>(one.as_ref(), other.as_ref())
+}
