@@ -74,10 +74,23 @@ impl Masker {
     /// A masker for the built-in shapes and `patterns`. Where a pattern has a group, only that is masked.
     /// Whoever knows `salt` can test guesses against a placeholder, so it must be random and never stored.
     pub(crate) fn new(patterns: &[String], salt: [u8; 16]) -> Result<Self, PatternError> {
-        let compile = |pattern: &String| {
-            Regex::new(pattern).map_err(|cause| PatternError { pattern: pattern.clone(), cause })
-        };
-        Ok(Self { patterns: patterns.iter().map(compile).collect::<Result<_, _>>()?, salt })
+        let mut masker = Self::built_in(salt);
+        masker.add(patterns).map(|()| masker)
+    }
+
+    pub(crate) fn built_in(salt: [u8; 16]) -> Self {
+        Self { patterns: Vec::new(), salt }
+    }
+
+    pub(crate) fn add(&mut self, patterns: &[String]) -> Result<(), PatternError> {
+        for pattern in patterns {
+            if self.patterns.iter().all(|known| known.as_str() != pattern) {
+                let compiled = Regex::new(pattern);
+                self.patterns
+                    .push(compiled.map_err(|cause| PatternError { pattern: pattern.clone(), cause })?);
+            }
+        }
+        Ok(())
     }
 
     /// `text` without its secrets: borrowed if it has none.

@@ -1,0 +1,157 @@
+//! `countersign audit`.
+
+mod list;
+mod prune;
+mod read;
+mod verify;
+
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use crate::config::Home;
+use crate::journal::{PublicKey, ReadError, store};
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "RUN is a run's id or the start of one, a journal's path, `last` or `all`.")]
+pub(super) struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Command {
+    /// List the runs, oldest first
+    List(list::Args),
+    /// Show a run as a timeline
+    Show(read::ShowArgs),
+    /// Check that a journal is whole, unchanged and sealed with a known key
+    Verify(verify::Args),
+    /// Print records as JSON Lines or CSV
+    Export(read::ExportArgs),
+    /// Write a run as one HTML page
+    Report(read::ReportArgs),
+    /// Delete old journals
+    Prune(prune::Args),
+    /// Print the public key that this user's journals are sealed with
+    Key,
+}
+
+pub(super) fn run(args: Args) -> miette::Result<ExitCode> {
+    printing(|out| match args.command {
+        Command::List(args) => list::run(&args, out),
+        Command::Show(args) => read::show(args, out),
+        Command::Verify(args) => verify::run(&args, out),
+        Command::Export(args) => read::export(args, out),
+        Command::Report(args) => read::report(&args, out),
+        Command::Prune(args) => prune::run(&args, out),
+        Command::Key => Ok(writeln!(out, "{}", own_key()?).map(|()| ExitCode::SUCCESS)?),
+    })
+}
+
+fn own_key() -> miette::Result<PublicKey> {
+    Ok(PublicKey::of(&Home::locate()?)?)
+}
+
+/// Why a command that prints as it reads has stopped.
+#[derive(Debug)]
+pub(super) enum Stop {
+    Output(io::Error),
+    Failed(miette::Report),
+}
+
+impl From<io::Error> for Stop {
+    fn from(cause: io::Error) -> Self {
+        Self::Output(cause)
+    }
+}
+
+impl From<miette::Report> for Stop {
+    fn from(report: miette::Report) -> Self {
+        Self::Failed(report)
+    }
+}
+
+impl From<ReadError> for Stop {
+    fn from(error: ReadError) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+pub(super) type Printed = Result<ExitCode, Stop>;
+
+/// Runs `command` with a buffered stdout. A reader that has seen enough, such as `head`, is no error.
+pub(super) fn printing(command: impl FnOnce(&mut dyn Write) -> Printed) -> miette::Result<ExitCode> {
+    let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    let outcome = command(&mut out);
+    let (status, written) = match outcome {
+        Ok(status) => (status, out.flush()),
+        Err(Stop::Output(cause)) => (ExitCode::SUCCESS, Err(cause)),
+        Err(Stop::Failed(report)) => return Err(report),
+    };
+    match written {
+        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
+            miette::bail!("cannot write the output: {cause}")
+        }
+        _ => Ok(status),
+    }
+}
+
+/// The journals that RUN names. A path needs no home folder.
+pub(super) fn journals(run: &str) -> miette::Result<Vec<PathBuf>> {
+    if run.contains('/') || (Path::new(run).is_file() && !["last", "all"].contains(&run)) {
+        return Ok(vec![run.into()]);
+    }
+    Ok(store::find(&Home::locate()?, run)?)
+}
+
+pub(super) fn one_journal(run: &str) -> miette::Result<PathBuf> {
+    match <[_; 1]>::try_from(journals(run)?) {
+        Ok([path]) => Ok(path),
+        Err(_) => miette::bail!(help = "`countersign audit list` shows them", "this command takes one run"),
+    }
+}
+
+/// Whether a journal gave a finding. One that cannot be read among `count` should not hide the others.
+pub(super) fn one_of_many(outcome: Result<bool, Stop>, count: usize) -> Result<bool, Stop> {
+    match outcome {
+        Err(Stop::Failed(report)) if count > 1 => {
+            let _ = writeln!(io::stderr(), "warning: {report}");
+            Ok(true)
+        }
+        other => other,
+    }
+}
+
+/// A bar of bytes read, drawn only if stderr is a terminal.
+pub(super) fn progress_bar() -> ProgressBar {
+    let style = ProgressStyle::with_template("{wide_bar} {bytes} of {total_bytes}, {bytes_per_sec}");
+    let bar = ProgressBar::no_length().with_finish(ProgressFinish::AndClear);
+    bar.with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+}
+
+/// Warns on stderr if a journal's chain is broken. True if it is.
+pub(super) fn warn_if_broken(path: &Path, broken_at: Option<u64>) -> bool {
+    if let Some(record) = broken_at {
+        let path = path.display();
+        let _ = writeln!(
+            io::stderr(),
+            "warning: {path} has been changed: its hash chain breaks at record {record}"
+        );
+    }
+    broken_at.is_some()
+}
+
+pub(super) fn status(has_finding: bool) -> ExitCode {
+    ExitCode::from(u8::from(has_finding))
+}
+
+/// Prints a verdict. The exit status holds even if nobody reads it.
+pub(super) fn conclude(text: &str, has_finding: bool, out: &mut dyn Write) -> Printed {
+    match out.write_all(text.as_bytes()) {
+        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => Err(cause.into()),
+        _ => Ok(status(has_finding)),
+    }
+}

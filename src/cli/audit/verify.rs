@@ -1,0 +1,70 @@
+//! `countersign audit verify`.
+
+use std::io::Write;
+
+use serde_json::json;
+
+use super::Printed;
+use crate::config::Home;
+use crate::journal::{PublicKey, store, verify};
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Args {
+    /// A run's id, a journal's path, `last` or `all`
+    #[arg(default_value = "last")]
+    run: String,
+    #[command(flatten)]
+    key: KeyOption,
+    /// Print one JSON object for each run
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Debug, clap::Args)]
+pub(super) struct KeyOption {
+    /// The public key that the seals must have, or a file that holds it [default: this user's own]
+    #[arg(long)]
+    key: Option<String>,
+}
+
+impl KeyOption {
+    pub(super) fn load(&self) -> miette::Result<Option<PublicKey>> {
+        Ok(match (&self.key, Home::locate()) {
+            (Some(given), _) => Some(PublicKey::load(given)?),
+            (None, Ok(home)) => PublicKey::existing(&home)?,
+            (None, Err(_)) => None,
+        })
+    }
+}
+
+pub(super) fn run(args: &Args, out: &mut dyn Write) -> Printed {
+    let trusted = args.key.load()?;
+    let (mut text, mut has_finding) = (String::new(), false);
+    for path in super::journals(&args.run)? {
+        let result = verify(&path, trusted, &super::progress_bar())?;
+        let (run, status, explanation) = (store::name_of(&path), result.status(), result.explanation());
+        let key = result.key.map(|key| key.to_string());
+        has_finding |= result.finding.is_some();
+        if args.json {
+            let object = json!({
+                "run": run,
+                "status": status,
+                "explanation": explanation,
+                "first_bad_record": result.finding.and_then(|finding| finding.record()),
+                "records": result.records,
+                "seals": result.seals,
+                "sealed_through": result.sealed_through,
+                "key": key,
+            });
+            text += &format!("{object}\n");
+            continue;
+        }
+        text += &format!("{run}: {status}: {explanation}.\n");
+        if let Some(key) = key.filter(|_| status == "untrusted") {
+            text += &format!(
+                "  It names the key {key}\n  Pass --key with what `countersign audit key` prints for its owner.\n"
+            );
+        }
+    }
+    super::conclude(&text, has_finding, out)
+}

@@ -1,0 +1,154 @@
+//! Streams the rows of a journal that a filter selects, with what is known of each row's call filled in.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use globset::GlobMatcher;
+use jiff::Timestamp;
+
+use super::chain::Watch;
+use super::reader::{ReadError, Reader, damaged};
+use super::row::{Outcome, Row, Weight, span};
+use crate::text::shortened;
+
+/// How many calls are remembered. Ids sort by age, so the oldest is forgotten first.
+const CALLS_KEPT: usize = 8192;
+/// How many frames wait for the decision that tells what they are about.
+const FRAMES_HELD: usize = 16;
+const LONGEST_REMEMBERED_SUBJECT: usize = 1000;
+
+/// A row is selected if it passes every test that is set, or belongs to a call that has.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Filter {
+    /// Any part of a call's id.
+    pub(crate) id: Option<String>,
+    pub(crate) session: Option<String>,
+    pub(crate) tool: Option<GlobMatcher>,
+    pub(crate) outcomes: Vec<Outcome>,
+    pub(crate) since: Option<Timestamp>,
+    pub(crate) until: Option<Timestamp>,
+    /// Whether frames, seals and ticks are selected too.
+    pub(crate) plumbing: bool,
+}
+
+impl Filter {
+    fn selects(&self, row: &Row, outcomes: &[Outcome]) -> bool {
+        self.id.as_ref().is_none_or(|part| row.id.as_ref().is_some_and(|id| id.contains(part)))
+            && (self.session.is_none() || self.session == row.session)
+            && self.tool.as_ref().is_none_or(|glob| row.tool.as_ref().is_some_and(|tool| glob.is_match(tool)))
+            && (self.outcomes.is_empty() || outcomes.iter().any(|outcome| self.outcomes.contains(outcome)))
+            && self.since.is_none_or(|since| row.time >= since)
+            && self.until.is_none_or(|until| row.time <= until)
+            && (self.plumbing || row.weight == Weight::Story)
+    }
+}
+
+#[derive(Debug, Default)]
+struct Call {
+    session: Option<String>,
+    tool: Option<String>,
+    subject: Option<String>,
+    outcomes: Vec<Outcome>,
+    /// When it was let through, until its result comes.
+    running_since: Option<Timestamp>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Query {
+    pub(crate) reader: Reader,
+    pub(crate) chain: Watch,
+    /// Whether the last record read is the final seal.
+    pub(crate) is_sealed: bool,
+    filter: Filter,
+    calls: BTreeMap<String, Call>,
+    /// Frames of a call that has not been decided yet.
+    held: Vec<Row>,
+    ready: VecDeque<Row>,
+}
+
+impl Query {
+    pub(crate) fn new(reader: Reader, filter: Filter) -> Self {
+        let (calls, held, ready) = Default::default();
+        Self { reader, chain: Watch::default(), is_sealed: false, filter, calls, held, ready }
+    }
+
+    /// The next selected row. After `None`, a later call gives what has been appended since.
+    pub(crate) fn next_row(&mut self) -> Result<Option<Row>, ReadError> {
+        while self.ready.is_empty() {
+            let Some(line) = self.reader.next_line()? else {
+                self.release();
+                break;
+            };
+            self.chain.see(&line);
+            self.is_sealed = line.is_final_seal();
+            let seq = line.seq;
+            match Row::of(&line, self.filter.plumbing && self.filter.id.is_none()) {
+                Ok(row) => self.admit(row),
+                Err(damage) => return Err(damaged(self.reader.path(), seq, damage)),
+            }
+        }
+        Ok(self.ready.pop_front())
+    }
+
+    fn admit(&mut self, mut row: Row) {
+        let is_undecided = row.id.as_ref().is_some_and(|id| !self.calls.contains_key(id));
+        if is_undecided && row.weight == Weight::Plumbing && self.held.len() < FRAMES_HELD {
+            return self.held.push(row);
+        }
+        if let Some(id) = row.id.as_ref().filter(|_| row.tool.is_some() && is_undecided) {
+            let arguments =
+                self.held.iter().filter(|frame| frame.id == row.id).find_map(|frame| frame.subject.clone());
+            row.subject = row.subject.or(arguments);
+            if self.calls.len() >= CALLS_KEPT {
+                self.calls.pop_first();
+            }
+            let subject =
+                row.subject.as_ref().map(|text| shortened(text, LONGEST_REMEMBERED_SUBJECT).into_owned());
+            let (session, tool, outcomes) =
+                (row.session.clone(), row.tool.clone(), Vec::from_iter(row.outcome));
+            self.calls.insert(id.clone(), Call { session, tool, subject, outcomes, running_since: None });
+        }
+        self.release();
+        self.offer(row);
+    }
+
+    fn release(&mut self) {
+        for row in std::mem::take(&mut self.held) {
+            self.offer(row);
+        }
+    }
+
+    fn offer(&mut self, mut row: Row) {
+        let is_selected = match row.id.as_ref().and_then(|id| self.calls.get_mut(id)) {
+            Some(call) => {
+                call.absorb(&mut row);
+                self.filter.selects(&row, &call.outcomes)
+            }
+            None => self.filter.selects(&row, row.outcome.as_slice()),
+        };
+        if is_selected {
+            self.ready.push_back(row);
+        }
+    }
+}
+
+impl Call {
+    fn absorb(&mut self, row: &mut Row) {
+        row.session = self.session.clone().or(row.session.take());
+        row.tool = row.tool.take().or_else(|| self.tool.clone());
+        row.subject = row.subject.take().or_else(|| self.subject.clone());
+        if let Some(outcome) = row.outcome {
+            if !self.outcomes.contains(&outcome) {
+                self.outcomes.push(outcome);
+            }
+            self.running_since = matches!(outcome, Outcome::Allowed | Outcome::Approved).then_some(row.time);
+        }
+        if let Some((failed, text)) = &row.ending
+            && let Some(since) = self.running_since.take()
+        {
+            let took = span(row.time.duration_since(since).unsigned_abs());
+            row.detail =
+                format!("after {took}{}{}", if text.is_empty() { "" } else { ": " }, shortened(text, 200));
+            (row.weight, row.label) = (Weight::Story, if *failed { "failed" } else { "finished" });
+        }
+    }
+}

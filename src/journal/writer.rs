@@ -1,0 +1,235 @@
+//! Writes the journal of one run.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use ed25519_dalek::SigningKey;
+use jiff::{SignedDuration, Timestamp};
+
+use super::chain::{Chain, FULL, OPENED, VERSION};
+use super::file::JournalFile;
+use super::keys::{self, PublicKey};
+use super::record::{Encoder, Header};
+use super::store;
+use crate::config::Home;
+use crate::gate::{Entry, Event};
+use crate::policy::{JournalSettings, JournalSync};
+use crate::secrets::Masker;
+
+/// The longest that a record stays without a seal, and under grouped syncing without an `fsync`.
+const SEAL_INTERVAL: SignedDuration = SignedDuration::from_secs(1);
+/// Masking and hashing a frame past this size waits until it has been sent.
+const LARGE_FRAME: usize = 32 << 10;
+const LARGEST_BUFFER: usize = 4 << 20;
+/// Kept free under the size limit, for the records that close a full journal.
+const CLOSING_ROOM: u64 = 1024;
+
+/// Why nothing more can be recorded.
+#[derive(Debug, Clone, thiserror::Error, miette::Diagnostic)]
+#[error("the journal {} cannot be written: {cause}", path.display())]
+#[diagnostic(help(
+    "make room with `countersign audit prune`, or check the folder, then start the proxy again"
+))]
+pub(crate) struct Failure {
+    path: PathBuf,
+    cause: String,
+}
+
+/// The first failure is permanent: a journal with a hole in it would prove nothing about what follows.
+#[derive(Debug)]
+pub(crate) struct Writer {
+    run: String,
+    path: PathBuf,
+    state: Result<Open, Failure>,
+}
+
+#[derive(Debug)]
+struct Open {
+    file: JournalFile,
+    chain: Chain,
+    encoder: Encoder,
+    key: SigningKey,
+    sync: JournalSync,
+    max_size: u64,
+    /// A large frame and all that came after it, with the bytes of their frames.
+    deferred: (Vec<(Timestamp, Entry)>, usize),
+    latest: Timestamp,
+    seal_due: Option<Timestamp>,
+}
+
+impl Writer {
+    /// Starts a new journal. If that fails, [`Self::failure`] and every flush say why.
+    pub(crate) fn create(home: &Home, settings: &JournalSettings, now: Timestamp) -> Self {
+        let run = store::new_run_id(now);
+        let path = store::path_of(home, &run);
+        let state = Open::create(home, settings, &run, &path, now).map_err(|cause| failure(&path, &cause));
+        Self { run, path, state }
+    }
+
+    pub(crate) fn run(&self) -> &str {
+        &self.run
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(crate) fn failure(&self) -> Option<&Failure> {
+        self.state.as_ref().err()
+    }
+
+    /// Adds an entry, in memory. The next flush reports any failure.
+    pub(crate) fn append(&mut self, now: Timestamp, entry: &Entry) {
+        let _ = self.attempt(|open| open.append(now, entry));
+    }
+
+    /// Roughly how many bytes wait for a flush.
+    pub(crate) fn buffered(&self) -> usize {
+        self.state.as_ref().map_or(0, |open| open.chain.lines.len() + open.deferred.1)
+    }
+
+    /// Hands every entry to the kernel, and to the disk if so configured. No call may go ahead before this.
+    pub(crate) fn flush_decisions(&mut self) -> Result<(), Failure> {
+        self.attempt(|open| {
+            open.write()?;
+            if open.sync == JournalSync::Decision { open.file.sync() } else { Ok(()) }
+        })
+    }
+
+    /// Hands every entry to the kernel, with a seal if one is due.
+    pub(crate) fn flush(&mut self) -> Result<(), Failure> {
+        self.attempt(|open| open.seal_if_due(open.latest))
+    }
+
+    /// When [`Self::seal`] should be called, so that a quiet run is sealed and synced too.
+    pub(crate) fn seal_due(&self) -> Option<Timestamp> {
+        self.state.as_ref().ok()?.seal_due
+    }
+
+    pub(crate) fn seal(&mut self, now: Timestamp) -> Result<(), Failure> {
+        self.attempt(|open| open.seal_if_due(now))
+    }
+
+    /// Writes the final seal, and waits for the disk.
+    pub(crate) fn finish(mut self, now: Timestamp) -> Result<(), Failure> {
+        self.attempt(|open| open.write().and_then(|()| open.close(now)))
+    }
+
+    fn attempt(&mut self, step: impl FnOnce(&mut Open) -> io::Result<()>) -> Result<(), Failure> {
+        let open = self.state.as_mut().map_err(|failure| failure.clone())?;
+        step(open).map_err(|cause| {
+            let failure = failure(&self.path, &cause);
+            self.state = Err(failure.clone());
+            failure
+        })
+    }
+}
+
+fn failure(path: &Path, cause: &io::Error) -> Failure {
+    Failure { path: path.into(), cause: cause.to_string() }
+}
+
+impl Open {
+    fn create(
+        home: &Home,
+        settings: &JournalSettings,
+        run: &str,
+        path: &Path,
+        now: Timestamp,
+    ) -> io::Result<Self> {
+        Home::create_private(&home.journal_dir())?;
+        let key = keys::signing_key(home).map_err(io::Error::other)?;
+        let masker = Masker::new(&settings.mask, keys::random()?).map_err(io::Error::other)?;
+        let header = serde_json::to_string(&Header {
+            version: VERSION,
+            run: run.into(),
+            key: PublicKey(key.verifying_key()).to_string(),
+            level: settings.level,
+            program: env!("CARGO_PKG_VERSION").into(),
+        })?;
+        let mut open = Self {
+            file: JournalFile::create(path)?,
+            chain: Chain::new(),
+            encoder: Encoder { masker, level: settings.level, scratch: Vec::new() },
+            key,
+            sync: settings.sync,
+            max_size: settings.max_size.unwrap_or(u64::MAX),
+            deferred: (Vec::new(), 0),
+            latest: now,
+            seal_due: None,
+        };
+        open.push_own(now, OPENED, header.trim_matches(['{', '}']));
+        open.write()?;
+        if open.sync == JournalSync::Decision {
+            // A new file is only as durable as its entry in the folder.
+            std::fs::File::open(home.journal_dir())?.sync_all()?;
+        }
+        Ok(open)
+    }
+
+    fn push_own(&mut self, now: Timestamp, event: &str, members: &str) {
+        self.chain.push(now, u64::MAX, |out| drop(write!(out, "\"event\":\"{event}\",{members}")));
+    }
+
+    fn append(&mut self, now: Timestamp, entry: &Entry) -> io::Result<()> {
+        self.latest = now;
+        self.seal_due.get_or_insert_with(|| now.checked_add(SEAL_INTERVAL).unwrap_or(now));
+        let size = if let Entry::Frame(frame) = entry { frame.line.len() } else { 0 };
+        if size > LARGE_FRAME || !self.deferred.0.is_empty() {
+            self.deferred.0.push((now, entry.clone()));
+            self.deferred.1 += size;
+        } else {
+            self.encode(now, entry)?;
+        }
+        if self.chain.lines.len() + self.deferred.1 > LARGEST_BUFFER { self.write() } else { Ok(()) }
+    }
+
+    fn encode(&mut self, now: Timestamp, entry: &Entry) -> io::Result<()> {
+        let room = self.max_size.saturating_sub(self.file.size + CLOSING_ROOM);
+        let fits = match entry {
+            Entry::Frame(frame) => self.chain.push(now, room, |out| self.encoder.frame(frame, out)),
+            Entry::Event(event) => {
+                if let Event::PolicyLoaded { policy, .. } = event {
+                    self.encoder.masker.add(&policy.settings.journal.mask).map_err(io::Error::other)?;
+                }
+                let members = self.encoder.event(event)?;
+                self.chain.push(now, room, |out| out.extend_from_slice(&members))
+            }
+        };
+        if fits {
+            return Ok(());
+        }
+        self.push_own(now, FULL, &format!("\"max_size\":{}", self.max_size));
+        self.close(now)?;
+        Err(io::Error::other(format!(
+            "it has reached `journal.max_size`, {}",
+            bytesize::ByteSize(self.max_size)
+        )))
+    }
+
+    fn write(&mut self) -> io::Result<()> {
+        for (now, entry) in std::mem::take(&mut self.deferred).0 {
+            self.encode(now, &entry)?;
+        }
+        self.file.write(&self.chain.lines)?;
+        self.chain.lines.clear();
+        self.chain.lines.shrink_to(LARGEST_BUFFER);
+        Ok(())
+    }
+
+    fn seal_if_due(&mut self, now: Timestamp) -> io::Result<()> {
+        self.write()?;
+        if self.seal_due.take_if(|due| *due <= now).is_some() {
+            self.chain.push_seal(now, &self.key, false);
+            self.write()?;
+            self.file.sync_in_background()?;
+        }
+        Ok(())
+    }
+
+    fn close(&mut self, now: Timestamp) -> io::Result<()> {
+        self.chain.push_seal(now, &self.key, true);
+        self.file.write(&self.chain.lines)?;
+        self.file.sync()
+    }
+}
