@@ -1,0 +1,196 @@
+//! Listings of tools: the proxy's own, and what the client is shown of the server's.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::{Map, Value, json};
+
+use super::params::{CLIENT_CAPABILITIES, CLIENT_INFO, Gated, PROTOCOL_VERSION};
+use super::registry::read_tool;
+use super::{Handshake, Link, TOOLS_CHANGED};
+use crate::action::Hints;
+use crate::gate::{Effect, Event, Gate};
+use crate::wire::{self, Message, Object, RequestId};
+
+/// How long a server may take over all its pages. Clients commonly give up on a call after a minute.
+const LISTING_TIME: Duration = Duration::from_secs(30);
+const MOST_PAGES: usize = 10_000;
+
+/// The proxy's own walk through a server's pages.
+#[derive(Debug)]
+pub(super) struct Listing {
+    request: RequestId,
+    /// The `_meta` that a stateless server needs on each request.
+    meta: Option<Value>,
+    tools: BTreeMap<String, Hints>,
+    cursors: BTreeSet<String>,
+    deadline: Timestamp,
+    /// The tools changed while they were being listed.
+    outdated: bool,
+}
+
+impl Listing {
+    pub(super) fn deadline(&self) -> Timestamp {
+        self.deadline
+    }
+}
+
+impl Link {
+    pub(super) fn begin_listing(&mut self, gate: &mut Gate, on_behalf_of: &Gated) {
+        if self.listing.is_some() {
+            return;
+        }
+        let copied = [PROTOCOL_VERSION, CLIENT_CAPABILITIES, CLIENT_INFO]
+            .into_iter()
+            .filter_map(|key| Some((key, on_behalf_of.meta(key)?.clone())));
+        let listing = Listing {
+            request: gate.ids.request(),
+            meta: on_behalf_of.is_stateless().then(|| copied.collect()),
+            tools: BTreeMap::new(),
+            cursors: BTreeSet::new(),
+            deadline: gate.after(LISTING_TIME),
+            outdated: false,
+        };
+        self.request_page(gate, listing, None);
+    }
+
+    fn request_page(&mut self, gate: &mut Gate, listing: Listing, cursor: Option<String>) {
+        let members = [("cursor", cursor.map(Value::from)), ("_meta", listing.meta.clone())];
+        let params: Map<String, Value> =
+            members.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect();
+        gate.out.turn_to(None);
+        gate.out.send(self.server, wire::request(&listing.request, "tools/list", params));
+        self.listing = Some(listing);
+    }
+
+    pub(super) fn page_listed(&mut self, gate: &mut Gate, id: &RequestId, message: &Message) {
+        let Some(mut listing) = self.listing.take_if(|listing| listing.request == *id) else {
+            return gate.drop_frame(self.server, "it answers no open request");
+        };
+        let Some(page) = message.result() else {
+            return self.listing_failed(gate, &message.error_message().unwrap_or_default());
+        };
+        for (name, hints) in page.items("tools").into_iter().filter_map(read_tool) {
+            listing.tools.entry(name).or_insert(hints);
+        }
+        match page.get::<String>("nextCursor") {
+            Some(_) if listing.cursors.len() == MOST_PAGES => {
+                self.listing_failed(gate, "its pages never end")
+            }
+            Some(cursor) if listing.cursors.insert(cursor.clone()) => {
+                listing.request = gate.ids.request();
+                self.request_page(gate, listing, Some(cursor));
+            }
+            _ => {
+                self.registry.replace(listing.tools);
+                self.report_collisions(gate);
+                self.release_queued(gate, Some(Ok(())));
+                if listing.outdated {
+                    self.registry.mark_stale();
+                }
+            }
+        }
+    }
+
+    pub(super) fn expire_listing(&mut self, gate: &mut Gate) {
+        if self.listing.take_if(|listing| listing.deadline <= gate.now()).is_some() {
+            self.listing_failed(
+                gate,
+                &format!("it did not answer within {} seconds", LISTING_TIME.as_secs()),
+            );
+        }
+    }
+
+    fn listing_failed(&mut self, gate: &mut Gate, cause: &str) {
+        self.release_queued(gate, Some(Err(cause)));
+    }
+
+    pub(super) fn tools_changed(&mut self) {
+        self.registry.mark_stale();
+        if let Some(listing) = &mut self.listing {
+            listing.outdated = true;
+        }
+    }
+
+    /// Passes a page to the client, without the tools that collide or are denied outright.
+    pub(super) fn show_tools(&mut self, gate: &mut Gate, cursor: &Option<String>, message: &Message) {
+        let page = message.result().unwrap_or_default();
+        if cursor.is_none() {
+            self.registry.shown.clear();
+        }
+        let listed = page.items("tools");
+        let mut tools = Vec::with_capacity(listed.len());
+        let mut on_page = BTreeSet::new();
+        for (json, (name, hints)) in listed.iter().filter_map(|json| Some((*json, read_tool(json)?))) {
+            let first_page_with_it =
+                self.registry.shown.entry(name.clone()).or_insert_with(|| cursor.clone());
+            if first_page_with_it == cursor && on_page.insert(name.clone()) {
+                self.registry.register(name.clone(), hints);
+                tools.push((json, name));
+            } else {
+                self.report_collision(gate, &name, None);
+            }
+        }
+        self.report_collisions(gate);
+        self.registry.hidden = self.denied_outright(gate);
+        let collisions = gate.policy(self.session).settings().collisions;
+        let visible = tools.into_iter().filter(|(_, name)| !self.registry.hidden.contains(name));
+        let shown: Vec<_> = visible
+            .filter_map(|(json, name)| match self.registry.shown_as(&name, collisions)? {
+                same if same == name => Some(Cow::Borrowed(json)),
+                other => {
+                    let mut tool = Object::lenient(Some(json));
+                    tool.set("name", other);
+                    Some(Cow::Owned(tool.to_json()))
+                }
+            })
+            .collect();
+        if shown == listed {
+            gate.out.pass(self.client, message);
+        } else {
+            gate.out.send(self.client, message.with_result(|result| result.set_items("tools", &shown)));
+        }
+    }
+
+    fn denied_outright(&self, gate: &Gate) -> BTreeSet<String> {
+        let policy = gate.policy(self.session);
+        self.registry
+            .names()
+            .filter(|name| policy.hides(&self.registry.name_in_rules(name)))
+            .cloned()
+            .collect()
+    }
+
+    /// Tells the client to list again when a new policy hides other tools than the old one did.
+    pub(super) fn announce_hidden_tools(&mut self, gate: &mut Gate) {
+        let listens = matches!(self.handshake, Handshake::Done { announces_changes: true, .. });
+        if listens && !self.registry.shown.is_empty() && self.registry.hidden != self.denied_outright(gate) {
+            gate.out.send(self.client, wire::notification(TOOLS_CHANGED, json!({})));
+        }
+    }
+
+    fn report_collisions(&mut self, gate: &mut Gate) {
+        let collisions = gate.policy(self.session).settings().collisions;
+        let renamed =
+            self.registry.names().map(|name| (name.clone(), self.registry.shown_as(name, collisions)));
+        for (name, shown_as) in
+            renamed.filter(|(name, shown)| shown.as_ref() != Some(name)).collect::<Vec<_>>()
+        {
+            self.report_collision(gate, &name, shown_as);
+        }
+    }
+
+    fn report_collision(&mut self, gate: &mut Gate, name: &str, shown_as: Option<String>) {
+        if !self.registry.reported.insert(name.to_owned()) {
+            return;
+        }
+        let server = self.registry.server().to_owned();
+        let fate = shown_as.as_ref().map_or("left out".to_owned(), |other| format!("shown as `{other}`"));
+        gate.out.effect(Effect::Notice(format!(
+            "NameCollision: `{name}` is taken, so the tool of `{server}` is {fate}"
+        )));
+        gate.out.record(Event::NameCollided { server, name: name.to_owned(), shown_as });
+    }
+}
