@@ -1,0 +1,243 @@
+//! What an agent's tool call is, in the terms that rules use.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Map, Value};
+
+use super::profile::{Profile, Role, find, find_all, find_command};
+use super::tracked::Tracked;
+use crate::action::{Access, Call, Subject, normalize};
+use crate::gate::Stub;
+use crate::mcp::server_name_in_rules;
+
+/// The name in rules of an unknown tool that has no name fit for one.
+const NAMELESS: &str = "unknown";
+
+#[derive(Debug)]
+pub(super) struct Reading {
+    pub(super) call: Call,
+    pub(super) nature: Nature,
+    /// The agent may yet send an argument that is missing.
+    pub(super) incomplete: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Nature {
+    Action,
+    /// A call to an MCP server that the proxy runs.
+    Relayed,
+    Bookkeeping,
+    Question,
+    LeavePlan,
+    Unknown(Box<Stub>),
+    /// The profile refuses the tool, for this reason.
+    Refused(String),
+}
+
+/// `relayed` gives the server and tool of everything that the session's relays offer.
+pub(super) fn read<'a>(
+    tracked: &Tracked,
+    profile: &Profile,
+    mut relayed: impl Iterator<Item = (&'a str, &'a str)>,
+) -> Reading {
+    let name = find(&profile.fields.name, &tracked.fields);
+    let named_role = name.and_then(|name| profile.role_of(name));
+    let done = |call, nature| Reading { call, nature, incomplete: false };
+    if named_role.is_none() {
+        let claimed = mcp_name(tracked, profile, name);
+        let spelled = |server: &str, tool: &str| match &profile.mcp_separator {
+            Some(separator) => {
+                name.map(server_name_in_rules)
+                    == Some(server_name_in_rules(&format!("{server}{separator}{tool}")))
+            }
+            None => {
+                claimed.as_deref().map(server_name_in_rules)
+                    == Some(server_name_in_rules(&in_rules(server, tool)))
+            }
+        };
+        if let Some((server, tool)) = relayed.find(|(server, tool)| spelled(server, tool)) {
+            return done(opaque(in_rules(server, tool), mcp_arguments(tracked, profile)), Nature::Relayed);
+        }
+        if let Some(tool) = claimed {
+            return done(opaque(tool, mcp_arguments(tracked, profile)), Nature::Action);
+        }
+    }
+    let role = named_role.or_else(|| role_of_kind(tracked.text("kind")?));
+    let by_name = |nature| done(opaque(name.unwrap_or(NAMELESS), input(tracked)), nature);
+    let mut reading = match role {
+        Some(Role::Bookkeeping) => by_name(Nature::Bookkeeping),
+        Some(Role::Question) => by_name(Nature::Question),
+        Some(Role::LeavePlan) => done(opaque("ExitPlanMode", input(tracked)), Nature::LeavePlan),
+        Some(role) => match action(role, named_role.is_some(), tracked, profile) {
+            Some(call) => done(call, Nature::Action),
+            // A known tool keeps its name, so that rules on it hold, and is unreadable.
+            None if named_role.is_some() => {
+                let call =
+                    Call { subject: Subject::Opaque, input: input(tracked), ..family(role, Map::new()) };
+                Reading { call, nature: Nature::Action, incomplete: true }
+            }
+            None => Reading { incomplete: true, ..unknown(tracked, profile, name) },
+        },
+        None => unknown(tracked, profile, name),
+    };
+    if let Some(reason) = name.and_then(|name| profile.refuse.get(name)) {
+        reading = done(reading.call, Nature::Refused(reason.clone()));
+    }
+    reading
+}
+
+fn in_rules(server: &str, tool: &str) -> String {
+    format!("mcp__{}__{tool}", server_name_in_rules(server))
+}
+
+fn mcp_name(tracked: &Tracked, profile: &Profile, name: Option<&str>) -> Option<String> {
+    let [server, tool] =
+        [&profile.fields.mcp_server, &profile.fields.mcp_tool].map(|at| find(at, &tracked.fields));
+    match server.zip(tool) {
+        Some((server, tool)) => Some(in_rules(server, tool)),
+        None => name.filter(|name| name.starts_with("mcp__")).map(str::to_owned),
+    }
+}
+
+fn mcp_arguments(tracked: &Tracked, profile: &Profile) -> Map<String, Value> {
+    match tracked.fields.pointer(&profile.fields.mcp_arguments) {
+        Some(Value::Object(arguments)) => arguments.clone(),
+        _ => input(tracked),
+    }
+}
+
+/// The raw arguments, or else the title, which is then all that tells one call from another.
+fn input(tracked: &Tracked) -> Map<String, Value> {
+    let title =
+        || tracked.text("title").map(|title| ("title".to_owned(), title.into())).into_iter().collect();
+    tracked.raw_input().cloned().unwrap_or_else(title)
+}
+
+fn role_of_kind(kind: &str) -> Option<Role> {
+    Some(match kind {
+        "execute" => Role::Command,
+        "read" => Role::Read,
+        "search" => Role::Search,
+        "edit" | "move" => Role::Edit,
+        "delete" => Role::Delete,
+        "fetch" => Role::Fetch,
+        "switch_mode" => Role::LeavePlan,
+        _ => return None,
+    })
+}
+
+/// A call to the Claude Code tool that has `role`, since rules use those names.
+fn family(role: Role, input: Map<String, Value>) -> Call {
+    let name = match role {
+        Role::Command => "Bash",
+        Role::Read => "Read",
+        Role::Search => "Grep",
+        Role::List => "Glob",
+        Role::Write => "Write",
+        Role::Edit | Role::Delete => "Edit",
+        Role::Fetch => "WebFetch",
+        Role::WebSearch => "WebSearch",
+        Role::Subagent => "Agent",
+        Role::Bookkeeping | Role::Question | Role::LeavePlan => NAMELESS,
+    };
+    Call::new(name, input)
+}
+
+fn opaque(tool: impl Into<String>, input: Map<String, Value>) -> Call {
+    Call { tool: tool.into(), ..Call::new(NAMELESS, input) }
+}
+
+/// The call, if the argument that its role needs is there.
+fn action(role: Role, is_named: bool, tracked: &Tracked, profile: &Profile) -> Option<Call> {
+    let (fields, at) = (&tracked.fields, &profile.fields);
+    if find(&at.cut_short, fields).is_some() {
+        return None;
+    }
+    let mut call = family(role, input(tracked));
+    match role {
+        Role::Command => {
+            let command = find_command(&at.command, fields)?;
+            call.input.entry("command").or_insert_with(|| command.clone().into());
+            call.subject = Subject::Command(command);
+            call.cwd = find(&at.cwd, fields).map(PathBuf::from);
+        }
+        Role::Fetch => {
+            let urls: Vec<_> = find_all(&at.urls, fields).map(str::to_owned).collect();
+            call.subject = Subject::Urls(Some(urls).filter(|urls| !urls.is_empty())?);
+        }
+        Role::Subagent => {
+            call.subject =
+                find(&at.subagent, fields).map_or(call.subject, |name| Subject::Subagent(name.to_owned()))
+        }
+        Role::WebSearch => {}
+        _ => call.subject = Subject::Files(files(role, is_named, &call, tracked, profile)?),
+    }
+    Some(call)
+}
+
+fn files(
+    role: Role,
+    is_named: bool,
+    call: &Call,
+    tracked: &Tracked,
+    profile: &Profile,
+) -> Option<Vec<(Access, PathBuf)>> {
+    let named =
+        find_all(&profile.fields.paths, &tracked.fields).chain(tracked.paths.iter().map(String::as_str));
+    let mut paths: BTreeSet<PathBuf> = named.map(PathBuf::from).collect();
+    let access = match role {
+        Role::Read => Access::Read,
+        Role::Search | Role::List => Access::Search,
+        Role::Delete => Access::Delete,
+        _ => Access::Write,
+    };
+    if access == Access::Search {
+        // A known search tool starts in the workspace unless told otherwise, and a pattern may name a folder.
+        if let Subject::Files(implied) = &call.subject
+            && is_named
+            && (paths.is_empty() || role == Role::List)
+        {
+            paths.extend(implied.iter().map(|(_, folder)| folder.clone()));
+        }
+    } else if let Some(Value::String(folder)) = call.input.get("parentDir")
+        && paths.iter().any(|path| path.parent() == Some(Path::new(folder)))
+    {
+        // The folder is named to say where the file is. Nothing is done to it.
+        paths.remove(Path::new(folder));
+    }
+    let access_to = |path: &Path| match access.is_edit()
+        && tracked.deleted.iter().any(|deleted| Path::new(deleted) == path)
+    {
+        true => Access::Delete,
+        false => access,
+    };
+    let files: Vec<_> = paths.into_iter().map(|path| (access_to(&path), path)).collect();
+    (!files.is_empty()).then_some(files)
+}
+
+fn unknown(tracked: &Tracked, profile: &Profile, name: Option<&str>) -> Reading {
+    let shown = name.or(tracked.text("title")).unwrap_or(NAMELESS);
+    // A title can hold the model's own words, which must not pass for the name of a tool that a rule allows.
+    let is_plain = |title: &str| !title.starts_with("mcp__") && server_name_in_rules(title) == title;
+    let call = match name.is_some() || is_plain(shown) {
+        true => opaque(shown, input(tracked)),
+        false => Call {
+            alias: Some(shown.to_owned()).filter(|title| title.contains(' ')),
+            ..opaque(NAMELESS, input(tracked))
+        },
+    };
+    let arguments = tracked.raw_input().cloned().unwrap_or_default();
+    let stub = Stub { name: shown.to_owned(), arguments, origin: profile.name.clone() };
+    Reading { call, nature: Nature::Unknown(Box::new(stub)), incomplete: false }
+}
+
+/// Whether `call` only reads or writes the agent's own plans.
+pub(super) fn touches_only_plans(call: &Call, profile: &Profile) -> bool {
+    let is_plan = |path: &Path| {
+        path.extension().is_some_and(|extension| extension == "md")
+            && profile.session.plan_folders.iter().any(|folder| normalize(path).starts_with(folder))
+    };
+    matches!(&call.subject, Subject::Files(files) if files.iter().all(|(access, path)| *access != Access::Delete && is_plan(path)))
+}

@@ -1,0 +1,129 @@
+//! The MCP servers that a session names. The proxy runs them, and the agent gets a relay for each.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde_json::json;
+
+use super::Acp;
+use crate::gate::{Gate, Refusal, ServerCommand, SessionKey};
+use crate::mcp::server_name_in_rules;
+use crate::policy::Reason;
+use crate::text::shortened;
+use crate::wire::{Message, Object};
+
+#[derive(Debug, Deserialize)]
+pub(super) struct Variable {
+    pub(super) name: String,
+    pub(super) value: String,
+}
+
+#[derive(Debug)]
+pub(super) struct Servers {
+    relay: Vec<String>,
+    relayed: BTreeMap<u32, (SessionKey, Arc<ServerCommand>)>,
+    numbered: u32,
+    /// Servers that the orchestrator runs and offers over ACP, by their id and by each connection's.
+    over_acp: BTreeMap<String, (SessionKey, String)>,
+}
+
+impl Servers {
+    pub(super) fn new(relay: Vec<String>) -> Self {
+        Self { relay, relayed: BTreeMap::new(), numbered: 0, over_acp: BTreeMap::new() }
+    }
+
+    /// Refuses a session that names two servers alike, since no rule could tell them apart.
+    pub(super) fn refuse_twins(&self, gate: &mut Gate, params: &Object) -> Option<Refusal> {
+        let mut seen = BTreeSet::new();
+        let mut names = params
+            .items("mcpServers")
+            .into_iter()
+            .filter_map(|json| Object::lenient(Some(json)).get::<String>("name"));
+        let twin = names.find(|name| !seen.insert(server_name_in_rules(name)))?;
+        let why =
+            format!("Two MCP servers of the session go by the name `{}`. Rename one.", shortened(&twin, 200));
+        let id = gate.name_call(None);
+        Some(gate.refuse(
+            id,
+            None,
+            &format!("mcp__{}", server_name_in_rules(&twin)),
+            Reason::NameCollision,
+            why,
+        ))
+    }
+
+    /// The session's `mcpServers` as the agent gets them, if any is replaced by a relay.
+    pub(super) fn relay(
+        &mut self,
+        session: SessionKey,
+        workspace: Option<&Path>,
+        params: &Object,
+        version: u64,
+    ) -> Option<Vec<Cow<'static, str>>> {
+        let before = self.numbered;
+        let mut shown = |json: &str| {
+            let server = Object::parse(json).ok()?;
+            let name: String = server.get("name")?;
+            if let Some(id) = server.get("serverId").or_else(|| server.get("id")) {
+                self.over_acp.insert(id, (session, server_name_in_rules(&name)));
+            }
+            let (program, arguments) = self.relay.split_first()?;
+            let command = stdio_command(&server, &name, workspace)?;
+            self.numbered += 1;
+            self.relayed.insert(self.numbered, (session, Arc::new(command)));
+            let arguments = [arguments, &[self.numbered.to_string()]].concat();
+            let mut relay = json!({ "name": name, "command": program, "args": arguments, "env": [] });
+            if version >= 2 {
+                relay["type"] = "stdio".into();
+            }
+            Some(relay.to_string())
+        };
+        let servers = params
+            .items("mcpServers")
+            .into_iter()
+            .map(|json| shown(json).unwrap_or_else(|| json.to_owned()).into());
+        let servers = servers.collect();
+        (self.numbered > before).then_some(servers)
+    }
+
+    /// The session and the name in rules of the server that an `mcp/message` is for.
+    pub(super) fn over_acp(&self, params: &Object) -> Option<&(SessionKey, String)> {
+        self.over_acp.get(params.text("serverId").or_else(|| params.text("connectionId"))?.as_ref())
+    }
+
+    pub(super) fn connected(&mut self, server: &str, response: &Message) {
+        let connection = response.result().and_then(|result| result.get("connectionId"));
+        if let (Some(connection), Some(server)) = (connection, self.over_acp.get(server).cloned()) {
+            self.over_acp.insert(connection, server);
+        }
+    }
+
+    pub(super) fn forget(&mut self, session: SessionKey) {
+        self.relayed.retain(|_, (owner, _)| *owner != session);
+        self.over_acp.retain(|_, (owner, _)| *owner != session);
+    }
+}
+
+fn stdio_command(server: &Object, name: &str, workspace: Option<&Path>) -> Option<ServerCommand> {
+    if server.text("type").is_some_and(|kind| kind != "stdio") {
+        return None;
+    }
+    let arguments: Vec<String> = server.get("args").unwrap_or_default();
+    let variables: Vec<Variable> = server.get("env").unwrap_or_default();
+    Some(ServerCommand {
+        name: name.to_owned(),
+        command: std::iter::once(server.get("command")?).chain(arguments).collect(),
+        env: variables.into_iter().map(|Variable { name, value }| (name, value)).collect(),
+        cwd: workspace.map(Path::to_owned),
+    })
+}
+
+impl Acp {
+    /// The session and command of the server that a relay stands in for.
+    pub(crate) fn relayed_server(&self, number: u32) -> Option<(SessionKey, Arc<ServerCommand>)> {
+        self.servers.relayed.get(&number).cloned()
+    }
+}

@@ -1,0 +1,200 @@
+//! A tool call as the merge of its updates and requests, since no single message tells all of it.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use serde_json::{Map, Value, json};
+
+use super::profile::{Profile, find};
+use crate::action::Call;
+use crate::gate::{CallId, meta};
+use crate::wire::Object;
+
+/// The most calls that one session remembers. Agents need not say that a call has ended.
+const MOST_TRACKED: usize = 4096;
+/// How many subagents deep a call's origin is followed.
+const DEEPEST_SUBAGENT: usize = 32;
+const UNNAMED_SUBAGENT: &str = "subagent";
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Stage {
+    #[default]
+    Pending,
+    Running,
+    Failed,
+    Completed,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Tracked {
+    /// The members of a `toolCall`, with `firstTitle` and `firstText`.
+    pub(super) fields: Value,
+    /// Every path in a location or a diff, and those of them that are deleted.
+    pub(super) paths: BTreeSet<String>,
+    pub(super) deleted: BTreeSet<String>,
+    pub(super) stage: Stage,
+    pub(super) has_run: bool,
+    /// Whether the orchestrator has had an update about it.
+    pub(super) announced: bool,
+    pub(super) has_content: bool,
+    /// Whether some gate has judged it.
+    pub(super) judged: bool,
+    /// Its last request that was allowed, in case it asks again.
+    pub(super) allowed: Option<Allowed>,
+    /// The subagent that it starts, and the call whose subagent made it. These outlast `fields`.
+    starts: Option<String>,
+    parent: Option<String>,
+}
+
+#[derive(Debug)]
+pub(super) struct Allowed {
+    pub(super) id: CallId,
+    pub(super) call: Call,
+    pub(super) request: String,
+}
+
+impl Tracked {
+    pub(super) fn has_ended(&self) -> bool {
+        self.stage >= Stage::Failed
+    }
+
+    pub(super) fn text(&self, key: &str) -> Option<&str> {
+        self.fields[key].as_str()
+    }
+
+    pub(super) fn raw_input(&self) -> Option<&Map<String, Value>> {
+        self.fields["rawInput"].as_object()
+    }
+
+    /// Adds what one message says. An empty field says nothing.
+    pub(super) fn merge(&mut self, update: &Object, profile: &Profile) {
+        for key in ["toolCallId", "name", "title", "kind"] {
+            if let Some(text) = update.text(key).filter(|text| !text.is_empty()) {
+                self.fields[key] = text.into();
+            }
+        }
+        if self.fields["firstTitle"].is_null() {
+            self.fields["firstTitle"] = self.fields["title"].clone();
+        }
+        match update.get("rawInput") {
+            Some(Value::Object(input)) => {
+                for (key, value) in input.into_iter().filter(|(_, value)| !is_empty(value)) {
+                    self.fields["rawInput"][key] = value;
+                }
+            }
+            Some(other) if !is_empty(&other) => self.fields["rawInput"]["input"] = other,
+            _ => {}
+        }
+        self.merge_meta(update);
+        let mut content = update.items("content");
+        content.extend(update.raw("content").filter(|chunk| chunk.starts_with('{')));
+        self.has_content |= !content.is_empty();
+        for item in update.items("locations").into_iter().chain(content) {
+            self.merge_item(&Object::lenient(Some(item)));
+        }
+        self.starts = find(&profile.fields.subagent, &self.fields).map(str::to_owned).or(self.starts.take());
+        self.parent = find(&profile.fields.parent, &self.fields).map(str::to_owned).or(self.parent.take());
+    }
+
+    fn merge_meta(&mut self, update: &Object) {
+        // Results travel in `_meta` too, and only what is said before a call is judged matters.
+        if !self.judged
+            && let Some(members @ Value::Object(_)) = update.get("_meta")
+        {
+            // Another Countersign, nearer the agent, has refused it.
+            self.judged = members.get(meta::DECISION).is_some();
+            super::profile::merge(&mut self.fields["_meta"], &members);
+        }
+    }
+
+    fn merge_item(&mut self, item: &Object) {
+        if self.fields["firstText"].is_null()
+            && !self.has_ended()
+            && let Some(text) = item.object("content").text("text")
+        {
+            self.fields["firstText"] = text.into();
+        }
+        self.merge_change(item, item.object("_meta").text("kind").as_deref());
+        for change in item.items("changes") {
+            let change = Object::lenient(Some(change));
+            self.merge_change(&change, change.text("operation").as_deref());
+        }
+    }
+
+    fn merge_change(&mut self, change: &Object, operation: Option<&str>) {
+        let [path, old_path] =
+            ["path", "oldPath"].map(|key| change.get::<String>(key).filter(|path| !path.is_empty()));
+        self.deleted.extend(match operation {
+            Some("delete") => path.clone(),
+            Some("move") => old_path.clone(),
+            _ => None,
+        });
+        self.paths.extend(path.into_iter().chain(old_path));
+    }
+
+    pub(super) fn advance(&mut self, status: Option<&str>) {
+        self.stage = match status {
+            Some("in_progress") => Stage::Running,
+            Some("completed") => Stage::Completed,
+            Some("failed" | "cancelled") => Stage::Failed,
+            _ => self.stage,
+        };
+        self.has_run |= matches!(self.stage, Stage::Running | Stage::Completed);
+    }
+
+    /// Lets go of all that a call which has ended no longer needs.
+    pub(super) fn forget_details(&mut self) {
+        let (starts, parent) = (self.starts.take(), self.parent.take());
+        *self = Self { stage: self.stage, announced: true, judged: true, starts, parent, ..Self::default() };
+    }
+}
+
+fn is_empty(value: &Value) -> bool {
+    [json!(null), json!(""), json!([]), json!({})].contains(value)
+}
+
+/// The calls of one session, by `toolCallId`.
+#[derive(Debug, Default)]
+pub(super) struct TrackedCalls {
+    calls: BTreeMap<String, Tracked>,
+    oldest_first: VecDeque<String>,
+}
+
+impl TrackedCalls {
+    pub(super) fn get(&self, id: &str) -> Option<&Tracked> {
+        self.calls.get(id)
+    }
+
+    pub(super) fn get_mut(&mut self, id: &str) -> Option<&mut Tracked> {
+        self.calls.get_mut(id)
+    }
+
+    pub(super) fn entry(&mut self, id: &str) -> &mut Tracked {
+        if !self.calls.contains_key(id) {
+            self.oldest_first.push_back(id.to_owned());
+            if self.oldest_first.len() > MOST_TRACKED
+                && let Some(oldest) = self.oldest_first.pop_front()
+            {
+                self.calls.remove(&oldest);
+            }
+        }
+        self.calls.entry(id.to_owned()).or_default()
+    }
+
+    /// The calls that have not ended, newest first.
+    pub(super) fn live(&self) -> impl Iterator<Item = (&str, &Tracked)> {
+        let calls = self.oldest_first.iter().rev().filter_map(|id| Some((id.as_str(), self.calls.get(id)?)));
+        calls.filter(|(_, call)| !call.has_ended())
+    }
+
+    /// The subagents that a call is marked as coming through, outermost first.
+    pub(super) fn subagents_of(&self, id: &str) -> Vec<String> {
+        let parent_of = |id: &str| self.calls.get(id)?.parent.as_deref();
+        let parents = std::iter::successors(parent_of(id), |parent| parent_of(parent)).take(DEEPEST_SUBAGENT);
+        let name = |parent| {
+            self.calls.get(parent).and_then(|call| call.starts.as_deref()).unwrap_or(UNNAMED_SUBAGENT)
+        };
+        let mut names: Vec<_> = parents.map(|parent| name(parent).to_owned()).collect();
+        names.reverse();
+        names
+    }
+}
