@@ -1,12 +1,15 @@
 //! The command line: one file for each command.
 
+mod acp;
 mod audit;
 mod check;
 mod grants;
 mod init;
 mod lint;
+mod mcp;
 mod options;
 mod output;
+mod relay;
 mod replay;
 mod trust;
 
@@ -28,6 +31,10 @@ struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    /// Stand between an orchestrator and a coding agent
+    Acp(acp::Args),
+    /// Stand between an MCP client and a server
+    Mcp(mcp::Args),
     /// Explain what the policy decides for one call
     Check(check::Args),
     /// Report mistakes in the policy
@@ -42,11 +49,16 @@ enum Command {
     Audit(audit::Args),
     /// Run a journal again, under its own policy or another
     Replay(replay::Args),
+    #[command(hide = true)]
+    Relay(relay::Args),
 }
 
 /// Runs the `countersign` program with this process's arguments.
 pub fn run_command_line() -> ExitCode {
     let outcome = match Cli::parse().command {
+        Command::Acp(args) => acp::run(args),
+        Command::Mcp(args) => mcp::run(args),
+        Command::Relay(args) => relay::run(args),
         Command::Check(args) => check::run(args),
         Command::Lint(args) => lint::run(args),
         Command::Init(args) => init::run(args),

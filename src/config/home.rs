@@ -45,6 +45,11 @@ impl Home {
         self.config.join("policy.toml")
     }
 
+    /// Where the user's own agent profiles are.
+    pub(crate) fn profile_dir(&self) -> PathBuf {
+        self.config.join("profiles")
+    }
+
     pub(crate) fn state_dir(&self) -> &Path {
         &self.state
     }

@@ -1,0 +1,78 @@
+//! From a line to the messages in it, or to an error for whoever would otherwise wait.
+
+use bytes::Bytes;
+
+use super::Proxy;
+use crate::action::Disk;
+use crate::gate::{Effect, Peer};
+use crate::wire::{self, Flaw, Message, Remains, code};
+
+impl Proxy {
+    pub(super) fn line(&mut self, from: Peer, line: &Bytes, disk: &dyn Disk) {
+        let members = wire::batch_members(line);
+        let single = members.is_none().then(|| Message::parse(line));
+        self.gate.out.receive(from, line, !matches!(single, Some(Err(_))));
+        // What is past its deadline must not be revived by a line that comes before the tick.
+        self.gate.expire();
+        self.dispatch(disk);
+        if let Some(parsed) = single {
+            return self.message(from, line, parsed);
+        }
+        let members = members.unwrap_or_default();
+        for member in &members {
+            self.message(from, member, Message::parse(member));
+            self.dispatch(disk);
+        }
+        self.gate.out.rejoin(&members);
+    }
+
+    fn message(&mut self, from: Peer, line: &Bytes, parsed: Result<Message, Flaw>) {
+        let flaw = match parsed {
+            Ok(message) => return self.route(from, &message),
+            Err(flaw) => flaw,
+        };
+        let mut remains = Remains::of(line, &line[line.len().saturating_sub(256)..]);
+        if from.is_child() && remains.request_id.is_none() {
+            self.gate.drop_frame(from, flaw.to_string());
+            return self.gate.out.effect(Effect::Stray(line.clone()));
+        }
+        let code = match flaw {
+            Flaw::NotUtf8 | Flaw::NotJson(_) => code::PARSE_ERROR,
+            Flaw::NotJsonRpc(_) | Flaw::Ambiguous(_) => code::INVALID_REQUEST,
+        };
+        // JSON-RPC answers text that is not JSON under the id null.
+        if matches!(flaw, Flaw::NotJson(_)) && !remains.is_response {
+            remains.request_id = None;
+        }
+        self.refuse_unread(from, &remains, code, &flaw.to_string());
+    }
+
+    pub(super) fn oversized(&mut self, from: Peer, size: usize, remains: &Remains) {
+        let limit = self.gate.policy(None).settings().limits.message_size;
+        let reason = format!("the message has {size} bytes, and the most is {limit} (`limits.message_size`)");
+        self.refuse_unread(from, remains, code::INVALID_REQUEST, &reason);
+    }
+
+    fn refuse_unread(&mut self, from: Peer, remains: &Remains, code: i64, reason: &str) {
+        self.gate.drop_frame(from, reason);
+        match &remains.request_id {
+            // Whoever waits for this response gets an error in its place.
+            Some(id) if remains.is_response => {
+                let reason = format!("Countersign could not pass on the {from}'s response: {reason}");
+                let error = wire::error(Some(id), code::INTERNAL_ERROR, &reason, None);
+                Message::parse(&error).into_iter().for_each(|message| self.route(from, &message));
+            }
+            id => self.gate.out.send(from, wire::error(id.as_ref(), code, reason, None)),
+        }
+    }
+
+    fn route(&mut self, from: Peer, message: &Message) {
+        match (self.link_of(from).and_then(|number| self.links.get_mut(&number)), &mut self.acp) {
+            (Some(link), _) => link.receive(&mut self.gate, from, message),
+            (None, Some(acp)) if matches!(from, Peer::Client | Peer::Agent) => {
+                acp.receive(&mut self.gate, &self.links, from, message);
+            }
+            (None, _) => self.gate.drop_frame(from, "its stream is closed"),
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Everything that can happen to the proxy.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use crate::gate::{Answer, CallId, Event, Peer};
+use crate::policy::Policy;
+use crate::wire::Remains;
+
+#[derive(Debug)]
+pub(crate) enum Input {
+    /// A line without its line feed.
+    Line(Peer, Bytes),
+    Oversized {
+        from: Peer,
+        size: usize,
+        remains: Remains,
+    },
+    /// The entries so far are in the journal, or why they are not.
+    Committed(Result<(), String>),
+    /// A workspace's policy, or why it did not load.
+    Policy {
+        workspace: Option<PathBuf>,
+        loaded: Result<Arc<Policy>, String>,
+    },
+    /// An agent has started the relay for a server. `link` is a new number, above 0.
+    RelayConnected {
+        link: u32,
+        server: u32,
+    },
+    /// Nothing more will come from a peer, and why.
+    Closed(Peer, String),
+    /// The proxy is about to stop, and why.
+    Interrupted(String),
+    Approver {
+        attached: bool,
+    },
+    /// An answer from out of band.
+    Answer(CallId, Answer),
+    /// The next deadline has come.
+    Tick,
+}
+
+impl Input {
+    /// How the journal records it. A line is recorded as a frame, and a commit not at all.
+    pub(super) fn event(&self) -> Option<Event> {
+        Some(match self {
+            Self::Line(..) | Self::Committed(_) => return None,
+            Self::Oversized { from, size, remains } => {
+                Event::FrameOversized { from: *from, size: *size, remains: remains.clone() }
+            }
+            Self::Policy { workspace, loaded: Ok(policy) } => {
+                Event::PolicyLoaded { workspace: workspace.clone(), policy: Arc::new(policy.spec().clone()) }
+            }
+            Self::Policy { workspace, loaded: Err(reason) } => {
+                Event::PolicyRejected { workspace: workspace.clone(), reason: reason.clone() }
+            }
+            Self::RelayConnected { link, server } => Event::RelayConnected { link: *link, server: *server },
+            Self::Closed(peer, reason) => Event::PeerClosed { peer: *peer, reason: reason.clone() },
+            Self::Interrupted(signal) => Event::RunInterrupted { signal: signal.clone() },
+            Self::Approver { attached } => Event::ApproverChanged { attached: *attached },
+            Self::Answer(id, answer) => Event::AnswerReceived { id: *id, answer: answer.clone() },
+            Self::Tick => Event::ClockTicked,
+        })
+    }
+}

@@ -1,0 +1,223 @@
+//! The whole proxy as a machine without I/O.
+//!
+//! The calling order: [`handle`](Proxy::handle) any number of inputs; write the
+//! [entries](Proxy::drain_entries); while it [`awaits_commit`](Proxy::awaits_commit), make them durable, hand it
+//! [`Input::Committed`] and write the new entries; only then send the [lines](Proxy::drain_lines) and carry out
+//! the [effects](Proxy::take_effects). Every input but a commit is among the entries, so a journal can be fed back.
+
+mod frames;
+mod input;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use input::Input;
+
+use crate::acp::{Acp, Links, Profile};
+use crate::action::Disk;
+use crate::gate::{Effect, Entry, Event, Gate, Owner, Peer, Start};
+use crate::mcp::Link;
+use crate::policy::Policy;
+
+/// Which protocol the proxy speaks to its client.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "protocol", rename_all = "snake_case")]
+pub(crate) enum Setup {
+    Acp {
+        profile: Box<Profile>,
+        /// The command that stands in for a session's MCP server, less the server's number.
+        relay: Vec<String>,
+    },
+    Mcp {
+        /// The server's name in rules.
+        name: String,
+    },
+}
+
+/// What a run starts from.
+#[derive(Debug)]
+pub(crate) struct Beginning {
+    pub(crate) seed: u64,
+    pub(crate) setup: Setup,
+    pub(crate) command: Vec<String>,
+    pub(crate) workspace: Option<PathBuf>,
+    pub(crate) policy: Arc<Policy>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Proxy {
+    gate: Gate,
+    acp: Option<Acp>,
+    links: Links,
+}
+
+/// The journal keeps whole milliseconds, and a replay must see the same time.
+fn whole_milliseconds(now: Timestamp) -> Timestamp {
+    Timestamp::from_millisecond(now.as_millisecond()).unwrap_or(now)
+}
+
+impl Proxy {
+    pub(crate) fn new(beginning: Beginning, now: Timestamp) -> Self {
+        let Beginning { seed, setup, command, workspace, policy } = beginning;
+        let start = Start {
+            seed,
+            setup: serde_json::to_value(&setup).unwrap_or_default(),
+            command,
+            workspace: workspace.clone(),
+            policy: Arc::new(policy.spec().clone()),
+        };
+        let mut gate = Gate::new(seed, workspace, policy, whole_milliseconds(now));
+        gate.out.record(Event::RunStarted(Box::new(start)));
+        match setup {
+            Setup::Acp { profile, relay } => {
+                Self { gate, acp: Some(Acp::new(*profile, relay)), links: Links::new() }
+            }
+            Setup::Mcp { name } => {
+                Self { gate, acp: None, links: Links::from([(0, Link::new(0, Peer::Client, &name, None))]) }
+            }
+        }
+    }
+
+    /// The time that the entries of the last input bear.
+    pub(crate) fn now(&self) -> Timestamp {
+        self.gate.now()
+    }
+
+    pub(crate) fn handle(&mut self, input: Input, now: Timestamp, disk: &dyn Disk) {
+        self.gate.advance(whole_milliseconds(now));
+        if let Some(event) = input.event() {
+            self.gate.out.record(event);
+        }
+        // An answer that comes after its deadline is late, whether or not a tick has said so yet.
+        if matches!(input, Input::Answer(..) | Input::Tick) {
+            self.gate.expire();
+            self.dispatch(disk);
+        }
+        match input {
+            Input::Line(from, line) => self.line(from, &line, disk),
+            Input::Oversized { from, size, remains } => self.oversized(from, size, &remains),
+            Input::Committed(written) => self.gate.commit(written.as_ref().copied().map_err(String::as_str)),
+            Input::Policy { workspace, loaded } => self.policy(workspace, loaded),
+            Input::RelayConnected { link, server } => self.relay_connected(link, server),
+            Input::Closed(peer, reason) => self.closed(peer, &reason),
+            Input::Interrupted(cause) => self.interrupt(&format!("the proxy was stopped ({cause})")),
+            Input::Approver { attached } => self.gate.set_approver_attached(attached),
+            Input::Answer(id, answer) => self.gate.answer(id, &answer),
+            Input::Tick => {
+                self.links.values_mut().for_each(|link| link.tick(&mut self.gate));
+                self.acp.iter_mut().for_each(|acp| acp.tick(&mut self.gate, &self.links));
+            }
+        }
+        self.dispatch(disk);
+        self.gate.out.handled();
+    }
+
+    /// Judges what has been submitted, and hands each outcome to its machine.
+    fn dispatch(&mut self, disk: &dyn Disk) {
+        loop {
+            if let Some(acp) = &mut self.acp {
+                self.gate.submitted_by_links().for_each(|request| acp.adopt(&self.links, request));
+            }
+            let Some((owner, outcome)) = self.gate.poll(disk) else { return };
+            self.gate.out.turn_to(outcome.call());
+            match (owner, &mut self.acp) {
+                (Owner::Acp, Some(acp)) => acp.settle(&mut self.gate, outcome),
+                (Owner::Acp, None) => {}
+                (Owner::Link(number), acp) => {
+                    acp.iter_mut().for_each(|acp| acp.observe(&mut self.gate, &outcome));
+                    self.links
+                        .get_mut(&number)
+                        .into_iter()
+                        .zip([outcome])
+                        .for_each(|(link, outcome)| link.settle(&mut self.gate, outcome));
+                }
+            }
+            self.gate.out.turn_to(None);
+        }
+    }
+
+    /// The link that a peer is an end of, unless it is one of the ACP stream's.
+    fn link_of(&self, peer: Peer) -> Option<u32> {
+        match peer {
+            Peer::Server(number) | Peer::Relay(number) => Some(number),
+            Peer::Client | Peer::Agent => self.acp.is_none().then_some(0),
+        }
+    }
+
+    fn policy(&mut self, workspace: Option<PathBuf>, loaded: Result<Arc<Policy>, String>) {
+        let failure = loaded.map(|policy| self.gate.set_policy(workspace.clone(), policy)).err();
+        if let (Some(acp), Some(workspace)) = (&mut self.acp, workspace) {
+            acp.policy_arrived(&mut self.gate, &workspace, failure.as_deref());
+        }
+    }
+
+    fn relay_connected(&mut self, link: u32, server: u32) {
+        match self.acp.as_ref().and_then(|acp| acp.relayed_server(server)) {
+            Some((session, command)) => {
+                self.links.insert(link, Link::new(link, Peer::Relay(link), &command.name, Some(session)));
+                self.gate.out.effect(Effect::StartServer(link, command));
+            }
+            None => self.gate.out.effect(Effect::Close(Peer::Relay(link))),
+        }
+    }
+
+    fn closed(&mut self, peer: Peer, reason: &str) {
+        let Some(number) = self.link_of(peer) else {
+            return self.acp.iter_mut().for_each(|acp| acp.closed(&mut self.gate, peer, reason));
+        };
+        let Some(link) = self.links.get_mut(&number) else { return };
+        link.closed(&mut self.gate, peer, reason);
+        if number > 0 {
+            // A relay and its server end together.
+            link.interrupt(&mut self.gate, reason);
+            let other = if peer == Peer::Relay(number) { Peer::Server(number) } else { Peer::Relay(number) };
+            self.gate.out.effect(Effect::Close(other));
+            if link.is_finished() {
+                self.links.remove(&number);
+            }
+        }
+    }
+
+    fn interrupt(&mut self, reason: &str) {
+        self.acp.iter_mut().for_each(|acp| acp.interrupt(&mut self.gate, reason));
+        self.links.values_mut().for_each(|link| link.interrupt(&mut self.gate, reason));
+    }
+
+    /// When [`Input::Tick`] is next due.
+    pub(crate) fn next_deadline(&self) -> Option<Timestamp> {
+        let links = self.links.values().filter_map(Link::next_deadline);
+        links.chain(self.acp.as_ref().and_then(Acp::next_deadline)).chain(self.gate.next_deadline()).min()
+    }
+
+    /// Whether the client has all the responses that are due.
+    pub(crate) fn is_idle(&self) -> bool {
+        self.acp.as_ref().map_or_else(|| self.links.values().all(Link::is_idle), Acp::is_idle)
+    }
+
+    /// Whether reading from `peer` should pause.
+    pub(crate) fn is_congested(&self, peer: Peer) -> bool {
+        !peer.is_child()
+            && self.link_of(peer).and_then(|number| self.links.get(&number)).is_some_and(Link::is_congested)
+    }
+
+    pub(crate) fn awaits_commit(&self) -> bool {
+        self.gate.awaits_commit()
+    }
+
+    pub(crate) fn drain_entries(&mut self) -> impl Iterator<Item = Entry> {
+        self.gate.out.drain_entries()
+    }
+
+    pub(crate) fn drain_lines(&mut self) -> impl Iterator<Item = (Peer, Bytes)> {
+        self.gate.out.drain_lines()
+    }
+
+    pub(crate) fn take_effects(&mut self) -> Vec<Effect> {
+        self.gate.out.take_effects()
+    }
+}

@@ -1,0 +1,326 @@
+//! The one loop: feeds the machine, journals what it says, and only then acts on it.
+
+use std::pin::{Pin, pin};
+use std::process::Command;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use rustix::process::Signal;
+use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::time::{Instant, Sleep};
+
+use super::Notice;
+use super::approver::Route;
+use super::peers::{EXIT_TIME, Peers};
+use super::policies::Policies;
+use crate::action::RealDisk;
+use crate::gate::{Effect, Peer, ServerCommand};
+use crate::journal::{Failure, Writer};
+use crate::proxy::{Input, Proxy};
+use crate::transport::{Account, Stderr, exit_code};
+
+/// How long calls in flight have to finish once the client's input has ended.
+const FINISHING_TIME: Duration = Duration::from_secs(5);
+/// After a signal: how long children have to read their last messages, and how long the client has.
+const LAST_MESSAGE_TIME: Duration = Duration::from_millis(300);
+const GIVING_UP_TIME: Duration = Duration::from_secs(3);
+/// Entries that gate nothing are written when the streams fall quiet, or when this much has gathered.
+const MOST_UNWRITTEN: usize = 256 * 1024;
+/// Rounds before other tasks get a turn.
+const MOST_ROUNDS: usize = 32;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Phase {
+    Serving,
+    /// The client's input has ended.
+    Finishing {
+        until: Instant,
+    },
+    /// The children have been told to end.
+    Stopping {
+        give_up: Option<Instant>,
+    },
+}
+
+pub(super) struct Driver {
+    proxy: Proxy,
+    journal: Writer,
+    peers: Peers,
+    /// The child whose end is the run's.
+    child: Peer,
+    status: u8,
+    policies: Policies,
+    approver: Option<Route>,
+    stderr: Stderr,
+    phase: Phase,
+    links: u32,
+    inputs: Vec<Input>,
+    /// For lines that no peer caused.
+    own_account: Account,
+    journal_has_failed: bool,
+}
+
+impl Driver {
+    pub(super) fn new(
+        proxy: Proxy,
+        journal: Writer,
+        peers: Peers,
+        child: Peer,
+        policies: Policies,
+        approver: Option<Route>,
+        stderr: Stderr,
+    ) -> Self {
+        Self {
+            proxy,
+            journal,
+            peers,
+            child,
+            status: u8::MAX,
+            policies,
+            approver,
+            stderr,
+            phase: Phase::Serving,
+            links: 0,
+            inputs: Vec::new(),
+            own_account: Account::default(),
+            journal_has_failed: false,
+        }
+    }
+
+    /// Returns the child's exit status.
+    pub(super) async fn run(mut self, mut notices: UnboundedReceiver<Notice>) -> u8 {
+        self.record();
+        let mut timer = pin!(tokio::time::sleep(Duration::ZERO));
+        let mut armed = None;
+        std::future::poll_fn(|context| {
+            for _ in 0..MOST_ROUNDS {
+                let is_busy = self.round(context, &mut notices);
+                if self.is_over() {
+                    return Poll::Ready(());
+                }
+                if !is_busy && self.rest(context, timer.as_mut(), &mut armed).is_pending() {
+                    return Poll::Pending;
+                }
+            }
+            context.waker().wake_by_ref();
+            Poll::Pending
+        })
+        .await;
+        let Self { journal, mut stderr, status, journal_has_failed, .. } = self;
+        if let Some(failure) = journal.finish(Timestamp::now()).err().filter(|_| !journal_has_failed) {
+            stderr.notice(&failure.to_string());
+        }
+        status
+    }
+
+    /// Takes one turn at every source. Returns whether there may be more to do at once.
+    fn round(&mut self, context: &mut Context, notices: &mut UnboundedReceiver<Notice>) -> bool {
+        let mut is_busy = false;
+        while let Poll::Ready(Some(notice)) = notices.poll_recv(context) {
+            self.notice(notice);
+            is_busy = true;
+        }
+        let mut peer = None;
+        while let Some(next) = self.peers.after(peer) {
+            peer = Some(next);
+            if !self.proxy.is_congested(next)
+                && let Some(account) = self.peers.poll_read(next, context, &mut self.inputs)
+            {
+                self.work_off(&account);
+                is_busy = true;
+            }
+        }
+        self.follow_endings();
+        is_busy |= self.peers.poll_write(context);
+        if self.journal.buffered() > MOST_UNWRITTEN
+            && (self.peers.is_drained() || self.journal.buffered() > 16 * MOST_UNWRITTEN)
+        {
+            self.flush_journal();
+        }
+        is_busy
+    }
+
+    /// With nothing to read, catches up on the journal and waits for the next deadline.
+    fn rest(
+        &mut self,
+        context: &mut Context,
+        mut timer: Pin<&mut Sleep>,
+        armed: &mut Option<Deadlines>,
+    ) -> Poll<()> {
+        if self.peers.is_drained() {
+            self.flush_journal();
+        }
+        let deadlines = self.deadlines();
+        let (by_clock, by_timer) = deadlines;
+        if by_clock.is_none() && by_timer.is_none() {
+            return Poll::Pending;
+        }
+        if armed.replace(deadlines) != Some(deadlines) {
+            let left =
+                |due: Timestamp| Duration::try_from(due.duration_since(Timestamp::now())).unwrap_or_default();
+            let due = by_clock.map(|due| Instant::now() + left(due)).into_iter().chain(by_timer).min();
+            timer.as_mut().reset(due.unwrap_or_else(Instant::now));
+        }
+        std::task::ready!(timer.poll(context));
+        *armed = None;
+        let now = Timestamp::now();
+        if self.proxy.next_deadline().is_some_and(|due| due <= now) {
+            self.feed(Input::Tick);
+        }
+        if self.journal.seal_due().is_some_and(|due| due <= now) {
+            let sealed = self.journal.seal(now);
+            self.report(sealed.err());
+        }
+        for input in self.policies.reload_if_due(&mut self.stderr) {
+            self.feed(input);
+        }
+        Poll::Ready(())
+    }
+
+    fn deadlines(&self) -> Deadlines {
+        let phase = match self.phase {
+            Phase::Serving => None,
+            Phase::Finishing { until } => Some(until),
+            Phase::Stopping { give_up } => give_up,
+        };
+        let by_timer = [phase, self.peers.next_deadline(), self.policies.reload_due()];
+        let by_clock = [self.proxy.next_deadline(), self.journal.seal_due()];
+        (by_clock.into_iter().flatten().min(), by_timer.into_iter().flatten().min())
+    }
+
+    fn notice(&mut self, notice: Notice) {
+        match notice {
+            Notice::Input(input) => self.feed(input),
+            Notice::PolicyFilesChanged => self.policies.files_changed(),
+            Notice::Signal(signal, name) => {
+                self.feed(Input::Interrupted(name.to_owned()));
+                self.peers.close_children(signal, LAST_MESSAGE_TIME);
+                self.phase = Phase::Stopping { give_up: Some(Instant::now() + GIVING_UP_TIME) };
+            }
+            Notice::Exited(peer, status) => {
+                self.peers.exited(peer, &status);
+                if let Some(status) = status.ok().filter(|_| peer == self.child) {
+                    self.status = exit_code(status);
+                }
+            }
+            Notice::Relay { .. } if matches!(self.phase, Phase::Stopping { .. }) => {}
+            Notice::Relay { server, pipes } => {
+                self.links += 1;
+                self.peers.connect(Peer::Relay(self.links), pipes);
+                self.feed(Input::RelayConnected { link: self.links, server });
+            }
+        }
+    }
+
+    fn follow_endings(&mut self) {
+        if self.phase == Phase::Serving && self.peers.has_ended(Peer::Client) {
+            self.phase = Phase::Finishing { until: Instant::now() + FINISHING_TIME };
+        }
+        let is_done = match self.phase {
+            Phase::Stopping { .. } => return,
+            _ if self.peers.has_ended(self.child) => true,
+            Phase::Finishing { until } => self.proxy.is_idle() || until <= Instant::now(),
+            Phase::Serving => false,
+        };
+        if is_done {
+            if !self.proxy.is_idle() {
+                self.feed(Input::Interrupted("end of input".to_owned()));
+            }
+            self.peers.close_children(Signal::TERM, EXIT_TIME);
+            self.phase = Phase::Stopping { give_up: None };
+        }
+    }
+
+    fn is_over(&self) -> bool {
+        let Phase::Stopping { give_up } = self.phase else { return false };
+        let has_ended = self.peers.has_ended(self.child) && !self.peers.has_running_children();
+        has_ended && self.peers.is_drained() || give_up.is_some_and(|time| time <= Instant::now())
+    }
+
+    fn feed(&mut self, input: Input) {
+        self.inputs.push(input);
+        self.work_off(&self.own_account.clone());
+    }
+
+    /// Hands the machine the inputs that have gathered, and carries out what follows from them.
+    fn work_off(&mut self, cause: &Account) {
+        while !self.inputs.is_empty() {
+            let now = Timestamp::now();
+            let mut inputs = std::mem::take(&mut self.inputs);
+            for input in inputs.drain(..) {
+                self.proxy.handle(input, now, &RealDisk);
+            }
+            self.inputs = inputs;
+            self.record();
+            while self.proxy.awaits_commit() {
+                let written = self.journal.flush_decisions();
+                self.proxy.handle(
+                    Input::Committed(written.as_ref().copied().map_err(ToString::to_string)),
+                    now,
+                    &RealDisk,
+                );
+                self.report(written.err());
+                self.record();
+            }
+            self.peers.send(self.proxy.drain_lines(), cause);
+            for effect in self.proxy.take_effects() {
+                self.carry_out(effect);
+            }
+        }
+    }
+
+    fn record(&mut self) {
+        let now = self.proxy.now();
+        for entry in self.proxy.drain_entries() {
+            self.journal.append(now, &entry);
+        }
+    }
+
+    fn flush_journal(&mut self) {
+        if self.journal.buffered() > 0 || !self.journal_has_failed && self.journal.failure().is_some() {
+            let written = self.journal.flush();
+            self.report(written.err());
+        }
+    }
+
+    fn report(&mut self, failure: Option<Failure>) {
+        if let Some(failure) = failure
+            && !std::mem::replace(&mut self.journal_has_failed, true)
+        {
+            self.stderr.notice(&format!("{failure}. Every tool call is refused from now on."));
+        }
+    }
+
+    fn carry_out(&mut self, effect: Effect) {
+        match effect {
+            Effect::Ask(question) => self.approver.iter_mut().for_each(|route| route.ask(question.clone())),
+            Effect::Settled(id, _) => self.approver.iter_mut().for_each(|route| route.ended(id)),
+            Effect::Remember(proposal) => {
+                self.inputs.extend(self.policies.remember(&proposal, &mut self.stderr))
+            }
+            Effect::LoadPolicy(workspace) => self.inputs.push(self.policies.add(workspace, &mut self.stderr)),
+            Effect::StartServer(link, server) => self.start_server(link, &server),
+            Effect::Close(peer) => self.peers.close(peer, Signal::TERM, EXIT_TIME),
+            Effect::Notice(text) => self.stderr.notice(&text),
+            Effect::Stray(line) => self.stderr.line(&String::from_utf8_lossy(&line)),
+        }
+    }
+
+    fn start_server(&mut self, link: u32, server: &ServerCommand) {
+        let (program, arguments) =
+            server.command.split_first().map_or(("", &[][..]), |(program, rest)| (program, rest));
+        let mut command = Command::new(program);
+        command.args(arguments).envs(server.env.iter().cloned());
+        if let Some(folder) = &server.cwd {
+            command.current_dir(folder);
+        }
+        if let Err(error) = self.peers.start(Peer::Server(link), command) {
+            self.stderr.notice(&format!("MCP server `{}`: {error}", server.name));
+            self.inputs.push(Input::Closed(Peer::Server(link), error.to_string()));
+        }
+    }
+}
+
+/// The next deadline by the wall clock, which the machine keeps, and the next by the runtime's own timer.
+type Deadlines = (Option<Timestamp>, Option<Instant>);

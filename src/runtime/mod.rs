@@ -1,0 +1,143 @@
+//! Runs the proxy: starts its child, and drives the machine with real streams, files and time.
+
+mod approver;
+mod driver;
+mod launch;
+mod peers;
+mod policies;
+mod profiles;
+
+use std::ffi::OsString;
+use std::io;
+use std::process::Command;
+
+use jiff::Timestamp;
+use rustix::process::Signal;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc;
+
+pub use approver::{Approver, Responder};
+pub(crate) use profiles::{choose_profile, server_name};
+
+use crate::acp::Profile;
+use crate::config::{ConfigError, Sources};
+use crate::gate::Peer;
+use crate::journal::Writer;
+use crate::proxy::{Beginning, Input, Proxy, Setup};
+use crate::transport::{Pipes, RelaySocket, StartError, Stderr, Stdio};
+
+/// What the proxy stands in front of.
+#[derive(Debug)]
+pub(crate) enum Protocol {
+    Acp(Box<Profile>),
+    Mcp { name: String },
+}
+
+pub(crate) struct Plan {
+    pub(crate) protocol: Protocol,
+    /// The child's program and arguments.
+    pub(crate) command: Vec<OsString>,
+    pub(crate) sources: Sources,
+    /// Who answers out of band.
+    pub(crate) approver: Option<Box<dyn Approver>>,
+}
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub(crate) enum RunError {
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Policy(#[from] ConfigError),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Start(#[from] StartError),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Launch(#[from] launch::LaunchError),
+    #[error("there is no command to run")]
+    NoCommand,
+    #[error("cannot {0}")]
+    System(&'static str, #[source] io::Error),
+}
+
+/// News for the driver from other tasks and threads.
+enum Notice {
+    Input(Input),
+    Signal(Signal, &'static str),
+    Exited(Peer, io::Result<std::process::ExitStatus>),
+    Relay { server: u32, pipes: Pipes },
+    PolicyFilesChanged,
+}
+
+type Notices = mpsc::UnboundedSender<Notice>;
+
+/// Proxies between this process's stdio and the child until the child has ended. Returns its exit status.
+pub(crate) fn run(plan: Plan) -> Result<u8, RunError> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    runtime.map_err(|cause| RunError::System("start the event loop", cause))?.block_on(start(plan))
+}
+
+async fn start(plan: Plan) -> Result<u8, RunError> {
+    let Plan { protocol, command: words, sources, approver } = plan;
+    let (program, arguments) = words.split_first().ok_or(RunError::NoCommand)?;
+    let mut command = Command::new(program);
+    command.args(arguments);
+    let (notices, inbox) = mpsc::unbounded_channel();
+    let mut stderr = Stderr::default();
+    let (home, workspace) = (sources.home().clone(), sources.workspace().map(ToOwned::to_owned));
+    let mut policies = policies::Policies::new(sources, notices.clone());
+    let policy = policies.load(workspace.clone(), &mut stderr)?;
+    watch_signals(&notices).map_err(|cause| RunError::System("listen for signals", cause))?;
+
+    // The folder goes when it is dropped, so it is kept until the run ends.
+    let (setup, child, _scratch) = match protocol {
+        Protocol::Mcp { name } => (Setup::Mcp { name }, Peer::Server(0), None),
+        Protocol::Acp(profile) => {
+            let scratch = launch::scratch_folder()
+                .map_err(|cause| RunError::System("make a temporary folder", cause))?;
+            launch::prepare(&profile.launch, &mut command, scratch.path())?;
+            let relay = offer_relay(scratch.path(), &notices)
+                .map_err(|cause| RunError::System("open the relays' socket", cause))?;
+            (Setup::Acp { profile, relay }, Peer::Agent, Some(scratch))
+        }
+    };
+    let (stdio, pipes) =
+        Stdio::open().map_err(|cause| RunError::System("use standard input and output", cause))?;
+    let mut peers = peers::Peers::new(policy.settings().limits.message_size, notices.clone());
+    peers.connect(Peer::Client, pipes);
+    peers.start(child, command)?;
+
+    // Fifty-three bits, so that the number survives any JSON reader.
+    let seed = getrandom::u64()
+        .map_err(|cause| RunError::System("get random numbers", io::Error::other(cause)))?
+        >> 11;
+    let now = Timestamp::now();
+    let journal = Writer::create(&home, &policy.settings().journal, now);
+    let command = words.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+    let proxy = Proxy::new(Beginning { seed, setup, command, workspace, policy }, now);
+    policies.watch(&mut stderr);
+    let approver = approver.map(|approver| approver::Route::new(approver, notices));
+    let status =
+        driver::Driver::new(proxy, journal, peers, child, policies, approver, stderr).run(inbox).await;
+    drop(stdio);
+    Ok(status)
+}
+
+fn watch_signals(notices: &Notices) -> io::Result<()> {
+    for (number, name) in [(Signal::INT, "SIGINT"), (Signal::TERM, "SIGTERM"), (Signal::HUP, "SIGHUP")] {
+        let (mut signals, notices) = (signal(SignalKind::from_raw(number.as_raw()))?, notices.clone());
+        tokio::spawn(async move {
+            while signals.recv().await.is_some() && notices.send(Notice::Signal(number, name)).is_ok() {}
+        });
+    }
+    Ok(())
+}
+
+/// Listens for relays. Returns the command that starts one, less its server's number.
+fn offer_relay(folder: &std::path::Path, notices: &Notices) -> io::Result<Vec<String>> {
+    let socket = RelaySocket::bind(folder)?;
+    let command = [std::env::current_exe()?.as_path(), "relay".as_ref(), socket.path()]
+        .map(|word| word.to_string_lossy().into_owned());
+    let notices = notices.clone();
+    tokio::spawn(socket.serve(move |server, pipes| drop(notices.send(Notice::Relay { server, pipes }))));
+    Ok(command.into())
+}

@@ -1,0 +1,196 @@
+//! The streams and processes of a run, and how each comes to its end.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::process::{Command, ExitStatus};
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use bytes::Bytes;
+use rustix::process::Signal;
+use tokio::time::Instant;
+
+use super::{Notice, Notices};
+use crate::gate::Peer;
+use crate::proxy::Input;
+use crate::transport::{Account, Child, Pipes, StartError, Stream, describe_exit};
+use crate::wire::Line;
+
+/// How long a child whose input has ended has to exit by itself.
+pub(super) const EXIT_TIME: Duration = Duration::from_millis(1500);
+/// How long after a child's exit its output may stay open, held by a process that left its group.
+const LAST_OUTPUT_TIME: Duration = Duration::from_millis(200);
+
+struct End {
+    stream: Stream,
+    process: Process,
+    /// The machine has been told that nothing more will come.
+    reported: bool,
+}
+
+enum Process {
+    None,
+    Running(Child),
+    Exited { how: String, at: Instant },
+}
+
+pub(super) struct Peers {
+    ends: BTreeMap<Peer, End>,
+    message_size: usize,
+    notices: Notices,
+}
+
+impl Peers {
+    pub(super) fn new(message_size: usize, notices: Notices) -> Self {
+        Self { ends: BTreeMap::new(), message_size, notices }
+    }
+
+    pub(super) fn connect(&mut self, peer: Peer, pipes: Pipes) {
+        self.add(peer, pipes, Process::None);
+    }
+
+    pub(super) fn start(&mut self, peer: Peer, command: Command) -> Result<(), StartError> {
+        let (child, pipes, exit) = Child::start(command)?;
+        let notices = self.notices.clone();
+        tokio::spawn(async move { drop(notices.send(Notice::Exited(peer, exit.await))) });
+        self.add(peer, pipes, Process::Running(child));
+        Ok(())
+    }
+
+    fn add(&mut self, peer: Peer, pipes: Pipes, process: Process) {
+        self.ends
+            .insert(peer, End { stream: Stream::new(pipes, self.message_size), process, reported: false });
+    }
+
+    pub(super) fn exited(&mut self, peer: Peer, status: &io::Result<ExitStatus>) {
+        if let Some(end) = self.ends.get_mut(&peer) {
+            let how = status
+                .as_ref()
+                .map_or_else(|error| format!("was lost: {error}"), |status| describe_exit(*status));
+            end.process = Process::Exited { how, at: Instant::now() };
+        }
+    }
+
+    /// The peer after `previous`, to walk all of them while some are added and removed.
+    pub(super) fn after(&self, previous: Option<Peer>) -> Option<Peer> {
+        let from = previous.map_or(std::ops::Bound::Unbounded, std::ops::Bound::Excluded);
+        self.ends.range((from, std::ops::Bound::Unbounded)).next().map(|(peer, _)| *peer)
+    }
+
+    /// Reads once from a peer, into `inputs`. Returns the peer's account if anything happened.
+    pub(super) fn poll_read(
+        &mut self,
+        peer: Peer,
+        context: &mut Context,
+        inputs: &mut Vec<Input>,
+    ) -> Option<Account> {
+        let end = self.ends.get_mut(&peer).filter(|end| !end.reported && !end.stream.is_held_back())?;
+        let has_read = end.stream.poll_read(context).is_ready();
+        if !has_read && end.output_deadline().is_some_and(|deadline| deadline <= Instant::now()) {
+            end.stream.stop_reading();
+        }
+        inputs.extend(std::iter::from_fn(|| end.stream.next_line()).map(|line| match line {
+            Line::Whole(line) => Input::Line(peer, line),
+            Line::Oversized { size, remains } => Input::Oversized { from: peer, size, remains },
+        }));
+        let ending = match &end.process {
+            _ if end.stream.is_open() => None,
+            Process::None => Some("left"),
+            Process::Exited { how, .. } => Some(how.as_str()),
+            // Its exit status makes the better reason, and follows in a moment.
+            Process::Running(child) => {
+                if has_read {
+                    child.stop(Signal::TERM, EXIT_TIME);
+                    end.stream.close();
+                }
+                None
+            }
+        };
+        if let Some(how) = ending {
+            let who = if peer == Peer::Agent {
+                "agent"
+            } else if peer.is_child() {
+                "server"
+            } else {
+                "client"
+            };
+            inputs.push(Input::Closed(peer, format!("the {who} {how}")));
+            end.reported = true;
+        }
+        (has_read || !inputs.is_empty()).then(|| end.stream.account().clone())
+    }
+
+    pub(super) fn next_deadline(&self) -> Option<Instant> {
+        self.ends.values().filter(|end| !end.stream.is_held_back()).filter_map(End::output_deadline).min()
+    }
+
+    pub(super) fn send(&mut self, lines: impl Iterator<Item = (Peer, Bytes)>, cause: &Account) {
+        for (peer, line) in lines {
+            if let Some(end) = self.ends.get_mut(&peer) {
+                end.stream.push(line, cause);
+            }
+        }
+        self.ends.values_mut().for_each(|end| end.stream.charge(cause));
+    }
+
+    /// Writes what it can to every peer. Returns whether that may let something else go on.
+    pub(super) fn poll_write(&mut self, context: &mut Context) -> bool {
+        let held_back =
+            |ends: &BTreeMap<Peer, End>| ends.values().filter(|end| end.stream.is_held_back()).count();
+        let (before, mut has_changed) = (held_back(&self.ends), false);
+        for (peer, end) in &mut self.ends {
+            // A client that no longer listens is gone. A child that no longer does may still be answering.
+            if matches!(end.stream.poll_write(context), Poll::Ready(Err(_))) && !peer.is_child() {
+                end.stream.stop_reading();
+                has_changed = true;
+            }
+        }
+        self.ends.retain(|peer, end| {
+            *peer == Peer::Client || !end.reported || !peer.is_child() && !end.stream.is_drained()
+        });
+        has_changed || before > 0 && held_back(&self.ends) < before
+    }
+
+    /// Ends a peer's input. A child that has not exited after `patience` gets `signal`.
+    pub(super) fn close(&mut self, peer: Peer, signal: Signal, patience: Duration) {
+        match self.ends.get_mut(&peer) {
+            Some(End { stream, process: Process::Running(child), .. }) => {
+                stream.close();
+                child.stop(signal, patience);
+            }
+            Some(End { stream, process: Process::None, .. }) => {
+                stream.close();
+                stream.stop_reading();
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn close_children(&mut self, signal: Signal, patience: Duration) {
+        for peer in self.ends.keys().copied().filter(|peer| peer.is_child()).collect::<Vec<_>>() {
+            self.close(peer, signal, patience);
+        }
+    }
+
+    /// Whether the machine has been told that nothing more will come from a peer.
+    pub(super) fn has_ended(&self, peer: Peer) -> bool {
+        self.ends.get(&peer).is_none_or(|end| end.reported)
+    }
+
+    pub(super) fn has_running_children(&self) -> bool {
+        self.ends.values().any(|end| matches!(end.process, Process::Running(_)))
+    }
+
+    pub(super) fn is_drained(&self) -> bool {
+        self.ends.values().all(|end| end.stream.is_drained())
+    }
+}
+
+impl End {
+    fn output_deadline(&self) -> Option<Instant> {
+        match self.process {
+            Process::Exited { at, .. } if self.stream.is_open() => Some(at + LAST_OUTPUT_TIME),
+            _ => None,
+        }
+    }
+}

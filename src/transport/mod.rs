@@ -1,0 +1,20 @@
+//! Where bytes come from and go to: this process's stdio, child processes, and the relays' socket.
+
+mod child;
+mod relay;
+mod stderr;
+mod stdio;
+mod stream;
+
+use std::io::{self, Read, Write};
+
+pub(crate) use child::{Child, StartError, describe_exit, exit_code};
+pub(crate) use relay::{RelaySocket, run_relay};
+pub(crate) use stderr::Stderr;
+pub(crate) use stdio::Stdio;
+pub(crate) use stream::{Account, Pipes, Stream};
+
+/// Behind `dyn`, `io::copy` cannot use `splice`, which holds a pipe's lock while it waits and so stalls its reader.
+fn copy(from: &mut dyn Read, to: &mut dyn Write) -> io::Result<()> {
+    io::copy(from, to).map(drop)
+}
