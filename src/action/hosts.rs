@@ -7,6 +7,8 @@ use super::{Analysis, Origin};
 
 /// Hosts reported for one call.
 const MOST_HOSTS: usize = 2048;
+/// Bytes of a URL that are parsed.
+const LONGEST_URL: usize = 2048;
 
 /// A host that a call would contact.
 #[derive(Clone, Debug, PartialEq)]
@@ -17,6 +19,16 @@ pub(crate) struct Destination {
     pub port: Option<u16>,
     pub scheme: String,
     pub origin: Origin,
+}
+
+/// The start of `url`, if that holds all of its host. Parsing the rest would only cost time.
+fn without_long_path(url: &str) -> Option<&str> {
+    let start = url.get(..url.floor_char_boundary(LONGEST_URL))?;
+    let after_scheme = start
+        .split_once(':')
+        .map_or(start, |(_, rest)| rest)
+        .trim_start_matches(|character: char| !character.is_alphanumeric());
+    (start.len() == url.len() || after_scheme.contains(['/', '?', '#'])).then_some(start)
 }
 
 impl Analysis<'_> {
@@ -34,7 +46,10 @@ impl Analysis<'_> {
 
     /// Notes the host in a URL or in `user@host:port/path`, and tells whether there was one.
     pub(super) fn host(&mut self, text: &str, default_scheme: &str, origin: Origin) -> bool {
-        let text = text.trim();
+        let Some(text) = without_long_path(text.trim()) else {
+            self.unreadable(text, "its host is too long");
+            return true;
+        };
         let written = Url::parse(text).ok().filter(Url::has_host);
         let completed =
             || Url::parse(&format!("{default_scheme}://{text}")).ok().filter(|_| !text.contains("://"));

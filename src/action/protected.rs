@@ -28,6 +28,8 @@ pub(super) fn is_protected(path: &Path, places: &Places) -> bool {
     let mut names = path.iter().map(|name| name.to_str().unwrap_or_default()).peekable();
     while let Some(name) = names.next() {
         let protected = match names.peek() {
+            // It makes git take its folder for a repository, and obey the `config` beside it.
+            None if name == "HEAD" => true,
             Some(&"worktrees") if name == ".claude" => false,
             Some(next) if name.eq_ignore_ascii_case(".config") => listed(CONFIGURATIONS, next),
             next => name.starts_with('.') && listed(FOLDERS, name) || next.is_none() && listed(FILES, name),

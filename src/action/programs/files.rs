@@ -167,10 +167,10 @@ pub(super) fn test(line: &Line, behaviour: &mut Behaviour) {
     }
 }
 
-/// An unknown first argument may be `-v`, which sets a variable.
+/// `%n` sets a variable, and so does `-v`, which an unknown first argument may be.
 pub(super) fn printf(line: &Line, behaviour: &mut Behaviour) {
     let is_open = |word: &Word| word.content() == Some(&Content::Anything) && word.known_prefix().is_empty();
-    if line.arguments.first().is_some_and(is_open) {
+    if line.arguments.first().is_some_and(is_open) || line.first().contains("%n") {
         behaviour.acts();
     }
 }

@@ -7,7 +7,8 @@ use super::state::{Folders, Outcome, State, function_key};
 use super::{Shell, variables};
 use crate::action::files::{LONGEST_PATH, Usage};
 use crate::action::programs::{self, Behaviour, Place, Run, listed};
-use crate::action::syntax::{RawWord, assigned_name, name_length};
+use crate::action::syntax::{Part, RawWord, assigned_name, name_length};
+use crate::action::word::Content;
 use crate::action::{Access, Command, Effect, Kind, Role, Word, normalize};
 
 /// Options of `set` that change nothing which the analysis relies on.
@@ -28,7 +29,12 @@ fn plain_name(word: &Word) -> Option<&str> {
 
 impl Shell<'_, '_> {
     /// If `words` are such a command, applies it to `outcome` and describes the rest of what it does.
-    pub(super) fn builtin(&mut self, words: &[Word], outcome: &mut Outcome) -> Option<Behaviour> {
+    pub(super) fn builtin(
+        &mut self,
+        words: &[Word],
+        input: Option<&Word>,
+        outcome: &mut Outcome,
+    ) -> Option<Behaviour> {
         let (name, arguments) = words.split_first()?;
         let state = &mut outcome.succeeded;
         let behaviour = match name.text() {
@@ -36,7 +42,19 @@ impl Shell<'_, '_> {
             "export" | "declare" | "typeset" | "local" | "readonly" => {
                 self.declare(name.text(), arguments, state)
             }
-            "read" => self.read(arguments, "dinNptu", state),
+            "read" => {
+                let behaviour = self.read(arguments, "dinNptu", state);
+                // A whole line of a list of files is one of those files.
+                if let Some((name, options)) = arguments.split_last()
+                    && let Some(name) = plain_name(name)
+                    && options.iter().all(|option| matches!(option.literal(), Some("-r" | "-d" | "")))
+                    && let Some(found) =
+                        input.filter(|lines| matches!(lines.content(), Some(Content::Found(_))))
+                {
+                    self.set(state, name, found.clone());
+                }
+                behaviour
+            }
             "mapfile" | "readarray"
                 if !arguments.iter().any(|word| is_option(word) && word.text.contains('C')) =>
             {
@@ -163,6 +181,7 @@ impl Shell<'_, '_> {
         let has_flag =
             |flags: &[char]| arguments.iter().any(|word| is_option(word) && word.text.contains(flags));
         let exports = builtin == "export" || has_flag(&['x']);
+        let makes_arrays = has_flag(&['a', 'A']);
         let mut behaviour = harmless();
         if builtin != "export" && has_flag(&['n', 'i']) {
             behaviour.unreadable =
@@ -175,8 +194,9 @@ impl Shell<'_, '_> {
         }
         for word in arguments.iter().filter(|word| !is_option(word)) {
             let (name, value) = variables::name_and_value(word);
+            // `declare` parses a quoted `(…)` again, as an array with expansions.
             let is_hidden_array = value.literal().is_some_and(|text| text.starts_with('('))
-                || has_flag(&['a', 'A']) && !value.text.starts_with('(') && value.is_unknown();
+                || makes_arrays && !value.text.starts_with('(') && value.is_unknown();
             if plain_name(word).is_some() {
                 self.assign_or_export(state, name, Word::unknown(""), exports);
             } else if assigned_name(word.known_prefix()).is_none() || word.may_split() || is_hidden_array {
@@ -264,7 +284,7 @@ impl Shell<'_, '_> {
 
     fn arithmetic_word(&mut self, word: &Word, state: &mut State) {
         let expression = if super::is_number(word) { "0" } else { word.literal().unwrap_or("$") };
-        self.arithmetic(&[crate::action::syntax::Part::Bare(expression)], word.text(), state);
+        self.arithmetic(&[Part::Bare(expression)], word.text(), state);
     }
 
     /// `[[ … ]]`, whose numeric comparisons are arithmetic.

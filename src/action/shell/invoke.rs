@@ -128,7 +128,9 @@ impl Shell<'_, '_> {
         let mut behaviour = if let Some(function) = function {
             outcome = self.call(function, &words, &state, index);
             Behaviour { role: Role::Wrapper, ..Behaviour::default() }
-        } else if let Some(behaviour) = is_bare.then(|| self.builtin(&words, &mut outcome)).flatten() {
+        } else if let Some(behaviour) =
+            is_bare.then(|| self.builtin(&words, input.as_ref(), &mut outcome)).flatten()
+        {
             behaviour
         } else {
             programs::describe(name, words.get(1..).unwrap_or_default(), input.as_ref())

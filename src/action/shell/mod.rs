@@ -119,7 +119,7 @@ impl Shell<'_, '_> {
     fn run_with_input(&mut self, node: &Node, state: State, input: Option<Word>) -> Outcome {
         self.nested(state, |shell, mut state| match node {
             Node::Simple(simple) => shell.simple(simple, state, input),
-            Node::Sequence(nodes) => shell.sequence(nodes, state),
+            Node::Sequence(nodes) => shell.sequence(nodes, state, input),
             Node::Chain(first, others) => shell.chain(first, others, state),
             Node::Pipeline(stages) => shell.pipeline(stages, state),
             Node::Negated(inner) => shell.run(inner, state).either().into(),
@@ -135,7 +135,9 @@ impl Shell<'_, '_> {
             }
             Node::If(branches, otherwise) => shell.conditional(branches, otherwise.as_deref(), state),
             Node::Loop(condition, body) => shell.repeat(state, |shell, state| {
-                let tested = shell.run(condition, state).either();
+                // Each pass takes only a part of the input, so its exact text says nothing.
+                let lines = input.clone().filter(Word::is_unknown);
+                let tested = shell.run_with_input(condition, state, lines).either();
                 shell.run(body, tested.clone()).either().or(&tested)
             }),
             Node::For { name, values, body } => shell.for_loop(name, values.as_deref(), body, state),
@@ -156,9 +158,12 @@ impl Shell<'_, '_> {
         })
     }
 
-    fn sequence(&mut self, nodes: &[Node], state: State) -> Outcome {
+    fn sequence(&mut self, nodes: &[Node], state: State, input: Option<Word>) -> Outcome {
+        if let [only] = nodes {
+            return self.run_with_input(only, state, input);
+        }
         let outcome = nodes.iter().fold(Outcome::from(state), |before, node| self.run(node, before.either()));
-        Outcome { output: outcome.output.filter(|_| nodes.len() == 1), ..outcome }
+        Outcome { output: None, ..outcome }
     }
 
     fn chain(&mut self, first: &Node, others: &[(Joint, Node)], state: State) -> Outcome {

@@ -13,7 +13,7 @@ use crate::action::{Access, Danger, Effect, Kind, Origin, Role, UnknownFile, Wal
 
 /// What a look at the disk costs, and a glob's listing of folders.
 const FILE_COST: usize = 1024;
-const GLOB_COST: usize = 32 * 1024;
+const GLOB_COST: usize = 64 * 1024;
 
 impl Shell<'_, '_> {
     /// Notes the files of `redirects`, and returns what they put on standard input.
@@ -207,6 +207,17 @@ impl Shell<'_, '_> {
             return;
         }
         if word.literal().is_some_and(is_stream) && usage.access != Access::Delete {
+            // Writing `/dev/stdin` and its like opens again, for writing, the file that a `<` opened for reading.
+            let is_link = word.text.contains("/std") || word.text.contains("/fd/");
+            let is_input = |origin, access| origin == Origin::Redirect && access == Access::Read;
+            let action = &self.analysis.action;
+            if usage.access.is_edit()
+                && is_link
+                && (action.files.iter().any(|file| is_input(file.origin, file.access))
+                    || action.unknown_files.iter().any(|file| is_input(file.origin, file.access)))
+            {
+                self.note_unknown(word, usage, origin);
+            }
             return;
         }
         let root = [PathBuf::from("/")];
@@ -259,7 +270,11 @@ impl Shell<'_, '_> {
     }
 
     fn glob(&mut self, folder: &Path, pattern: &str) -> Option<Vec<PathBuf>> {
-        if self.remote || pattern.len() > LONGEST_PATH || !self.afford(GLOB_COST + pattern.len() * 256) {
+        // In zsh, `**` crosses folders. Like a pattern of many levels, it is judged as a walk.
+        let levels = pattern.split('/').filter(|name| name.contains(['*', '?', '['])).count();
+        let is_listable =
+            !self.remote && levels <= 3 && !pattern.contains("**") && pattern.len() <= LONGEST_PATH;
+        if !is_listable || !self.afford(GLOB_COST * levels * levels + pattern.len() * 256) {
             return None;
         }
         let folder = globset::escape(folder.to_str()?);

@@ -109,6 +109,7 @@ fn recursive_operations_reach_what_the_program_would() {
             ("find . ! -name '*.rs' -exec cat {} +", "a.rs .env key.pem"),
             ("find . -name build -exec rm -r {} +", "key.pem"),
             ("cp -r build /tmp/x", "key.pem"),
+            ("cat **/*.pem", "key.pem"),
         ],
         reached,
     );

@@ -65,6 +65,8 @@ fn read_only_forms_are_quiet() {
             "for f in a b; do wc -l \"$f\"; done",
             "echo \"$x\" > /dev/null 2>&1",
             "head -n \"$n\" a",
+            "find . -type f | while IFS= read -r f; do wc -l \"$f\"; done",
+            "echo a > /dev/stderr",
         ],
         is_quiet,
     );
@@ -153,6 +155,8 @@ fn writing_forms_are_not_read_only() {
             "ssh host ls",
             "exec -a rm ls",
             "set -a",
+            "echo a <b >/dev/stdin",
+            "printf %n PATH",
             "[ $(cat a) ]",
         ],
         |action| !action.read_only,
@@ -381,6 +385,7 @@ fn hosts_are_found_in_their_usual_form() {
             ("echo > /dev/tcp/a.test/80", "a.test"),
             ("pip install https://a.test/b.whl", "a.test"),
             ("echo https://a.test", ""),
+            (&format!("curl https://a.test/{}", "b".repeat(9000)), "a.test"),
         ],
         hosts,
     );
