@@ -52,6 +52,16 @@ impl Facts {
         self.missed.get().is_some()
     }
 
+    /// Adds what another decision learned. Where the two disagree, this one's answer stays.
+    pub(crate) fn merge(&mut self, other: &Self) {
+        let other = other.clone();
+        self.direct.extend(other.direct.into_iter().filter(|path| !self.links.contains_key(path)));
+        self.links = other.links.into_iter().chain(std::mem::take(&mut self.links)).collect();
+        self.kinds = other.kinds.into_iter().chain(std::mem::take(&mut self.kinds)).collect();
+        self.globs = other.globs.into_iter().chain(std::mem::take(&mut self.globs)).collect();
+        self.walks.extend(other.walks);
+    }
+
     fn miss<T>(&self, guess: T) -> T {
         self.missed.get_or_init(|| ());
         guess

@@ -6,6 +6,7 @@ use proptest::prelude::*;
 use tempfile::TempDir;
 
 use super::chain::Chain;
+use super::reader::Damage;
 use super::verify::Finding;
 use super::*;
 use crate::config::Home;
@@ -66,7 +67,7 @@ fn finish(writer: Writer) -> PathBuf {
     path
 }
 
-fn lines_of(path: &PathBuf) -> Vec<String> {
+fn lines_of(path: &std::path::Path) -> Vec<String> {
     std::fs::read_to_string(path).unwrap().split_inclusive('\n').map(String::from).collect()
 }
 

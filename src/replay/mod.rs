@@ -1,1 +1,247 @@
-//! Runs a journal through the state machines again.
+//! Runs a journal again, through the machine that wrote it.
+
+mod compare;
+mod recording;
+mod stand_in;
+mod suggest;
+mod what_if;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+pub(crate) use self::compare::Difference;
+use self::compare::{Comparer, Likeness};
+use self::recording::{Content, Recorded, Recording};
+pub(crate) use self::stand_in::StandIn;
+pub(crate) use self::suggest::{Habits, Suggestion};
+pub(crate) use self::what_if::{Amendment, Change, WhatIf};
+use crate::action::Facts;
+use crate::gate::{Case, Decided, Entry, Event, Start};
+use crate::journal::{ReadError, Reader};
+use crate::policy::{CompileError, Policy};
+use crate::proxy::{Beginning, Input, Proxy};
+use crate::secrets::holds_placeholder;
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub(crate) enum ReplayError {
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Read(#[from] ReadError),
+    #[error("{} keeps digests in place of messages, so it cannot be replayed", path.display())]
+    #[diagnostic(help(
+        "`audit show` and `audit verify` read it; record with `level = \"full\"` under [journal] to replay"
+    ))]
+    DigestsOnly { path: PathBuf },
+    #[error("{} does not say how its run started, so there is nothing to replay", path.display())]
+    NoStart { path: PathBuf },
+    #[error("the recorded settings cannot be read: {0}")]
+    #[diagnostic(help("replay it with the version of countersign that its first record names"))]
+    Settings(serde_json::Error),
+    #[error("the policy to replay with cannot be used: {0}")]
+    Policy(#[from] CompileError),
+}
+
+/// An event that came about again.
+#[derive(Debug)]
+pub(crate) struct Seen {
+    seq: u64,
+    time: Timestamp,
+    event: Event,
+    /// The policy that was in force for it.
+    policy: Arc<Policy>,
+}
+
+/// How far a replay has matched its journal.
+#[derive(Debug, Default, Serialize)]
+pub(crate) struct Tally {
+    pub(crate) frames: u64,
+    pub(crate) decisions: u64,
+    /// Decisions that were confirmed with placeholders where the run saw secrets.
+    pub(crate) masked_decisions: u64,
+    /// Records whose wording could not be confirmed, because it was made from secrets.
+    pub(crate) unconfirmed: u64,
+    /// What ended the replay early, or else the first unconfirmed record.
+    pub(crate) difference: Option<Difference>,
+    /// Whether the replay ended before the journal did.
+    pub(crate) stopped: bool,
+    /// Whether the journal holds its run to the end.
+    pub(crate) complete: bool,
+    pub(crate) chain_broken_at: Option<u64>,
+}
+
+impl Tally {
+    pub(crate) fn status(&self) -> &'static str {
+        match &self.difference {
+            None => "identical",
+            Some(Difference { masked: true, .. }) => "uncertain",
+            Some(_) => "differs",
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Replay {
+    recording: Recording,
+    proxy: Proxy,
+    comparer: Comparer,
+    /// What the proxy has done, and the journal has yet to confirm.
+    made: VecDeque<Entry>,
+    own_workspace: Option<PathBuf>,
+    own_policy: Arc<Policy>,
+    other_policies: BTreeMap<Option<PathBuf>, Arc<Policy>>,
+    last_seq: u64,
+    /// Whether the last input had secrets taken out of it.
+    input_is_masked: bool,
+    tally: Tally,
+}
+
+fn decided(event: &Event) -> Option<&Decided> {
+    match event {
+        Event::PermissionAllowed(decided)
+        | Event::PermissionAsked(decided)
+        | Event::PermissionDenied(decided)
+        | Event::ToolUnasked(decided) => Some(decided),
+        _ => None,
+    }
+}
+
+/// Whether a secret was taken out of the call.
+fn is_masked(case: &Case) -> bool {
+    serde_json::to_vec(&case.call).is_ok_and(|json| holds_placeholder(&json))
+}
+
+impl Replay {
+    pub(crate) fn new(reader: Reader) -> Result<Self, ReplayError> {
+        let (recording, start, now) = Recording::open(reader)?;
+        let Start { seed, setup, command, workspace, policy: spec } = start;
+        let setup = serde_json::from_value(setup).map_err(ReplayError::Settings)?;
+        let policy = recording::compile(&spec)?;
+        let beginning =
+            Beginning { seed, setup, command, workspace: workspace.clone(), policy: policy.clone() };
+        let mut proxy = Proxy::new(beginning, now);
+        // The start is taken from the journal, so it is not compared with it.
+        proxy.drain_entries().for_each(drop);
+        Ok(Self {
+            recording,
+            proxy,
+            comparer: Comparer::new(recording::masker(&spec)),
+            made: VecDeque::new(),
+            own_workspace: workspace,
+            own_policy: policy,
+            other_policies: BTreeMap::new(),
+            last_seq: 0,
+            input_is_masked: false,
+            tally: Tally::default(),
+        })
+    }
+
+    /// Replays up to the next event. `None` at the journal's end, or at a difference.
+    pub(crate) fn next_event(&mut self) -> Result<Option<Seen>, ReplayError> {
+        while !self.tally.stopped {
+            if self.made.is_empty() {
+                self.feed()?;
+            }
+            match (self.recording.pop()?, self.made.pop_front()) {
+                (Some(recorded), Some(entry)) => {
+                    if let (true, Entry::Event(event)) = (self.confirm(&recorded, &entry), entry) {
+                        let policy = self.policy_for(&event).clone();
+                        return Ok(Some(Seen { seq: recorded.seq, time: recorded.time, event, policy }));
+                    }
+                }
+                (Some(recorded), None) => self.stop(compare::missing(&recorded)),
+                (None, Some(entry)) if self.recording.is_complete => {
+                    self.stop(compare::surplus(self.last_seq, &entry))
+                }
+                (None, _) => break,
+            }
+        }
+        Ok(None)
+    }
+
+    pub(crate) fn finish(self) -> Tally {
+        Tally {
+            complete: self.recording.is_complete,
+            chain_broken_at: self.recording.chain.broken_at,
+            ..self.tally
+        }
+    }
+
+    /// Gives the proxy what led to the next record. Commits are not recorded, but all else is.
+    fn feed(&mut self) -> Result<(), ReplayError> {
+        let facts: Facts = self.recording.facts()?;
+        let Some(next) = self.recording.peek()? else { return Ok(()) };
+        let input = match &mut next.content {
+            Content::Frame { frame, masked } if let Some(from) = frame.from => {
+                self.input_is_masked = *masked;
+                Input::Line(from, frame.line.clone())
+            }
+            Content::Event { input: Some(input), .. } => {
+                self.input_is_masked = false;
+                std::mem::replace(&mut **input, Input::Tick)
+            }
+            _ => Input::Committed(Ok(())),
+        };
+        let now = next.time;
+        if let Input::Policy { workspace, loaded: Ok(policy) } = &input {
+            recording::learn_patterns(&mut self.comparer.masker, policy.spec());
+            if workspace.is_none() || *workspace == self.own_workspace {
+                self.own_policy = policy.clone();
+            } else {
+                self.other_policies.insert(workspace.clone(), policy.clone());
+            }
+        }
+        self.proxy.handle(input, now, &facts);
+        self.made.extend(self.proxy.drain_entries());
+        // A place in the stream stays reserved until its commit.
+        if !self.proxy.awaits_commit() {
+            self.proxy.drain_lines().for_each(drop);
+        }
+        self.proxy.take_effects();
+        Ok(())
+    }
+
+    /// Whether the replay is still in step.
+    fn confirm(&mut self, recorded: &Recorded, entry: &Entry) -> bool {
+        self.last_seq = recorded.seq;
+        // A policy may be written with settings that the recording's version did not have.
+        let likeness = match entry {
+            Entry::Event(Event::PolicyLoaded { .. }) if recorded.is_input => Likeness::Same,
+            _ => self.comparer.compare(recorded, entry),
+        };
+        match likeness {
+            Likeness::Same => {}
+            Likeness::Reworded(difference) if difference.masked => {
+                self.tally.unconfirmed += 1;
+                self.tally.difference.get_or_insert(difference);
+            }
+            Likeness::Reworded(difference) | Likeness::Other(difference) => {
+                self.stop(difference);
+                return false;
+            }
+        }
+        match entry {
+            Entry::Frame(_) => self.tally.frames += 1,
+            Entry::Event(event) if decided(event).is_some() => {
+                self.tally.decisions += 1;
+                let shows_mask = matches!(&recorded.content, Content::Event { json, .. } if holds_placeholder(json.as_bytes()));
+                self.tally.masked_decisions += u64::from(self.input_is_masked || shows_mask);
+            }
+            Entry::Event(_) => {}
+        }
+        true
+    }
+
+    fn stop(&mut self, difference: Difference) {
+        let masked = difference.masked || self.input_is_masked;
+        (self.tally.difference, self.tally.stopped) = (Some(Difference { masked, ..difference }), true);
+    }
+
+    fn policy_for(&self, event: &Event) -> &Arc<Policy> {
+        let case = decided(event).and_then(|decided| decided.case.as_ref());
+        case.and_then(|case| self.other_policies.get(&case.place.workspace)).unwrap_or(&self.own_policy)
+    }
+}

@@ -24,7 +24,9 @@ pub fn initialize(run: &mut Run, version: u64) {
 
 /// Returns `session/new` as the agent got it, and its result as the orchestrator got it.
 pub fn open(run: &mut Run, servers: Value, result: Value) -> (Value, Value) {
-    let id = run.client.request("session/new", json!({ "cwd": run.scene.path("workspace"), "mcpServers": servers }));
+    let id = run
+        .client
+        .request("session/new", json!({ "cwd": run.scene.path("workspace"), "mcpServers": servers }));
     let request = run.far.expect("session/new");
     run.far.respond(&request, result);
     (request, run.client.response(&id)["result"].take())
@@ -88,7 +90,11 @@ pub fn answer(run: &mut Run, option: &str) -> Value {
 pub fn heard(run: &mut Run, id: &Value) -> String {
     let response = run.far.response(id);
     let outcome = &response["result"]["outcome"];
-    outcome["optionId"].as_str().or(outcome["outcome"].as_str()).unwrap_or_else(|| panic!("{response}")).to_owned()
+    outcome["optionId"]
+        .as_str()
+        .or(outcome["outcome"].as_str())
+        .unwrap_or_else(|| panic!("{response}"))
+        .to_owned()
 }
 
 /// The orchestrator is told that a call failed, perhaps after its announcement. Returns the update's `params`.

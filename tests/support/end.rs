@@ -18,7 +18,11 @@ pub struct End {
 }
 
 impl End {
-    pub fn new(name: &'static str, reader: impl Read + Send + 'static, writer: impl Write + Send + 'static) -> Self {
+    pub fn new(
+        name: &'static str,
+        reader: impl Read + Send + 'static,
+        writer: impl Write + Send + 'static,
+    ) -> Self {
         let (sender, lines) = channel();
         std::thread::spawn(move || {
             BufReader::new(reader).split(b'\n').map_while(Result::ok).try_for_each(|line| sender.send(line))

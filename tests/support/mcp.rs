@@ -39,10 +39,16 @@ pub fn session_with(scene: Scene, options: &[&str], capabilities: Value) -> Run 
 
 pub fn initialize(client: &mut End, server: &mut End, capabilities: Value) {
     let info = json!({ "name": "test", "version": "1" });
-    let id = client.request("initialize", json!({ "protocolVersion": "2025-11-25", "capabilities": capabilities, "clientInfo": info }));
+    let id = client.request(
+        "initialize",
+        json!({ "protocolVersion": "2025-11-25", "capabilities": capabilities, "clientInfo": info }),
+    );
     let request = server.expect("initialize");
     let capabilities = json!({ "tools": { "listChanged": true } });
-    server.respond(&request, json!({ "protocolVersion": "2025-11-25", "capabilities": capabilities, "serverInfo": info }));
+    server.respond(
+        &request,
+        json!({ "protocolVersion": "2025-11-25", "capabilities": capabilities, "serverInfo": info }),
+    );
     client.response(&id);
     client.notify("notifications/initialized", json!({}));
     server.expect("notifications/initialized");
@@ -54,7 +60,12 @@ pub fn list(client: &mut End, server: &mut End, listed: Value) -> Vec<String> {
     let request = server.expect("tools/list");
     server.respond(&request, listed);
     let shown = client.response(&id);
-    shown["result"]["tools"].as_array().unwrap().iter().map(|tool| tool["name"].as_str().unwrap().to_owned()).collect()
+    shown["result"]["tools"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|tool| tool["name"].as_str().unwrap().to_owned())
+        .collect()
 }
 
 /// Returns the request's id.
@@ -81,7 +92,10 @@ pub fn choose(decision: &str) -> Value {
 #[track_caller]
 pub fn denial(client: &mut End, id: &Value) -> Value {
     let result = client.response(id)["result"].take();
-    assert_eq!((&result["isError"], &result["_meta"][DECISION]["refusal"]), (&json!(true), &json!("PermissionDenied")));
+    assert_eq!(
+        (&result["isError"], &result["_meta"][DECISION]["refusal"]),
+        (&json!(true), &json!("PermissionDenied"))
+    );
     result
 }
 

@@ -80,7 +80,8 @@ impl Scene {
 
     /// A command whose stdio a test can take over with [`Socket::accept`].
     pub fn puppet(&self) -> Socket {
-        let path = (0..).map(|number| self.path(&format!("socket{number}"))).find(|path| !Path::new(path).exists());
+        let path =
+            (0..).map(|number| self.path(&format!("socket{number}"))).find(|path| !Path::new(path).exists());
         let path = path.unwrap();
         let listener = UnixListener::bind(&path).unwrap();
         listener.set_nonblocking(true).unwrap();
@@ -98,7 +99,8 @@ impl Scene {
     /// Starts `command`, which is to start the puppet of `socket`.
     pub fn run(self, mut command: Command, socket: &Socket) -> Run {
         let stderr = std::fs::File::create(self.path("stderr")).unwrap();
-        let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(stderr).spawn().unwrap();
+        let mut process =
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(stderr).spawn().unwrap();
         let client = End::new("the client", process.stdout.take().unwrap(), process.stdin.take().unwrap());
         let far = eventually("the child to start", || {
             let said = || std::fs::read_to_string(self.path("stderr")).unwrap();

@@ -11,6 +11,7 @@ use std::process::ExitCode;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+use super::output;
 use crate::config::Home;
 use crate::journal::{PublicKey, ReadError, store};
 
@@ -85,17 +86,10 @@ pub(super) type Printed = Result<ExitCode, Stop>;
 /// Runs `command` with a buffered stdout. A reader that has seen enough, such as `head`, is no error.
 pub(super) fn printing(command: impl FnOnce(&mut dyn Write) -> Printed) -> miette::Result<ExitCode> {
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
-    let outcome = command(&mut out);
-    let (status, written) = match outcome {
-        Ok(status) => (status, out.flush()),
-        Err(Stop::Output(cause)) => (ExitCode::SUCCESS, Err(cause)),
-        Err(Stop::Failed(report)) => return Err(report),
-    };
-    match written {
-        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
-            miette::bail!("cannot write the output: {cause}")
-        }
-        _ => Ok(status),
+    match command(&mut out) {
+        Ok(status) => output::finish(out.flush(), status),
+        Err(Stop::Output(cause)) => output::finish(Err(cause), ExitCode::SUCCESS),
+        Err(Stop::Failed(report)) => Err(report),
     }
 }
 
@@ -150,8 +144,5 @@ pub(super) fn status(has_finding: bool) -> ExitCode {
 
 /// Prints a verdict. The exit status holds even if nobody reads it.
 pub(super) fn conclude(text: &str, has_finding: bool, out: &mut dyn Write) -> Printed {
-    match out.write_all(text.as_bytes()) {
-        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => Err(cause.into()),
-        _ => Ok(status(has_finding)),
-    }
+    Ok(output::finish(out.write_all(text.as_bytes()), status(has_finding))?)
 }
