@@ -1,9 +1,9 @@
 //! What the table's columns cannot say about file and text programs.
 
-use super::{Behaviour, Line, Output, Transfer, listed};
+use super::{Behaviour, Line, Output, Transfer, is_stream, listed};
 use crate::action::files::Usage;
 use crate::action::word::Content;
-use crate::action::{Access, Walk, Word};
+use crate::action::{Access, Role, Walk, Word};
 
 fn owned(words: &[&Word]) -> Vec<Word> {
     words.iter().copied().cloned().collect()
@@ -12,6 +12,12 @@ fn owned(words: &[&Word]) -> Vec<Word> {
 pub(super) fn cat(line: &Line, behaviour: &mut Behaviour) {
     if line.arguments.is_empty() {
         behaviour.output = Output::Input;
+    }
+}
+
+pub(super) fn tee(line: &Line, behaviour: &mut Behaviour) {
+    if line.operands.iter().all(|file| file.literal().is_some_and(is_stream)) {
+        behaviour.role = Role::ReadOnly;
     }
 }
 

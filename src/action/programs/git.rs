@@ -6,7 +6,7 @@ use super::spec::Takes;
 use super::{Behaviour, Line, Output, Run, listed};
 use crate::action::files::Usage;
 use crate::action::word::Content;
-use crate::action::{Role, Walk, Word};
+use crate::action::{Danger, Role, Walk, Word};
 
 /// Settings whose value is a command, by the last part of their key.
 const COMMAND_SETTINGS: &str = "pager editor sshcommand fsmonitor askpass external textconv command cmd helper \
@@ -190,7 +190,7 @@ pub(super) fn reflog(line: &Line, behaviour: &mut Behaviour) {
 
 pub(super) fn remove(line: &Line, behaviour: &mut Behaviour) {
     if line.has("--cached -n --dry-run") {
-        behaviour.danger = crate::action::Danger::None;
+        behaviour.danger = Danger::None;
     } else {
         behaviour.each_file(&line.operands, &Usage::DELETE.deep(line.has("-r")));
     }

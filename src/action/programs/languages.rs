@@ -6,6 +6,7 @@ use std::str::Chars;
 use super::{Behaviour, Line, Run, listed};
 use crate::action::files::Usage;
 use crate::action::syntax::assigned_name;
+use crate::action::word::Content;
 use crate::action::{Effect, Role, Word};
 
 pub(super) fn sed(line: &Line, behaviour: &mut Behaviour) {
@@ -29,9 +30,7 @@ pub(super) fn sed(line: &Line, behaviour: &mut Behaviour) {
     let backs_up_elsewhere = line.values("-i -I --in-place").any(|suffix| suffix.text.contains(['/', '*']));
     // A number in a script is an address or a count, whatever its value.
     let known = |script: &&Word| match script.content() {
-        Some(crate::action::word::Content::Number) => {
-            Some(format!("{}1{}", script.known_prefix(), script.known_suffix()))
-        }
+        Some(Content::Number) => Some(format!("{}1{}", script.known_prefix(), script.known_suffix())),
         _ => script.literal().map(str::to_owned),
     };
     let script = scripts.iter().map(known).collect::<Option<Vec<_>>>().map(|scripts| scripts.join("\n"));
@@ -180,9 +179,7 @@ pub(super) fn jq(line: &Line, behaviour: &mut Behaviour) {
     }
     // The values of `--arg` cannot be options, whatever they hold.
     let is_open = |word: &&Word| {
-        word.is_unknown()
-            && word.known_prefix().is_empty()
-            && word.content() == Some(&crate::action::word::Content::Anything)
+        word.is_unknown() && word.known_prefix().is_empty() && word.content() == Some(&Content::Anything)
     };
     if !line.shifting
         && !operands.iter().any(is_open)

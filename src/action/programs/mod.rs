@@ -24,6 +24,7 @@ use spec::{Operands, Program, Takes};
 
 use super::files::Usage;
 use super::syntax::assigned_name;
+use super::word::Shape;
 use super::{Danger, Effects, Role, Word};
 
 /// What one command would do, in terms of its own words.
@@ -268,8 +269,7 @@ fn apply_operands(program: &Program, line: &Line, behaviour: &mut Behaviour) {
     };
     behaviour.each_file(&line.operands, &usage);
     // A pattern that turns into several words is followed by files.
-    for word in line.skipped.iter().filter(|word| word.may_split() || word.shape == super::word::Shape::Glob)
-    {
+    for word in line.skipped.iter().filter(|word| word.may_split() || word.shape == Shape::Glob) {
         behaviour.file(word, usage.clone());
     }
 }
@@ -279,6 +279,9 @@ fn apply_subcommand(program: &Program, line: &Line, behaviour: &mut Behaviour) {
     let toolchains = line.rest.iter().take(1).filter(|word| word.text.starts_with('+')).count();
     let rest = line.rest.get(toolchains..).unwrap_or_default();
     let Some((name, arguments)) = rest.split_first() else { return };
+    if name.shape == Shape::Glob {
+        behaviour.unreadable = Some("the subcommand depends on the names of files");
+    }
     let known =
         program.subcommands.iter().find(|row| name.literal().is_some_and(|name| listed(row.names, name)));
     apply(known.unwrap_or(&UNKNOWN), arguments, line.input, behaviour);

@@ -67,6 +67,7 @@ fn read_only_forms_are_quiet() {
             "head -n \"$n\" a",
             "find . -type f | while IFS= read -r f; do wc -l \"$f\"; done",
             "echo a > /dev/stderr",
+            "ls | tee /dev/stderr",
         ],
         is_quiet,
     );

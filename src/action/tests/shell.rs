@@ -137,6 +137,7 @@ fn what_could_run_anything_is_unreadable() {
             "a | xargs sh -c",
             "sh -c 'a &>x b'",
             "a | xargs env",
+            "git pus?",
             "sh -c '[[ a || b ]]'",
             "sh -c 'a {b,c}'",
         ],

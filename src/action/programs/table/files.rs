@@ -67,7 +67,7 @@ pub(super) const READERS: &[Program] = &[
 pub(super) const WRITERS: &[Program] = &[
     file_command("mkdir", Operands::Written).values("-m --mode"),
     file_command("touch", Operands::Written).values("-d -t -r --date --reference"),
-    file_command("tee", Operands::Written),
+    file_command("tee", Operands::Written).refine(files::tee),
     file_command("truncate", Operands::Written).values("-s -r --size --reference"),
     file_command("rm", Operands::Deleted).recursive("-r -R --recursive").destructive("-r -R -f --recursive --force"),
     file_command("rmdir unlink", Operands::Deleted),

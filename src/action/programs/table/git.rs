@@ -1,7 +1,7 @@
 //! git.
 
-use crate::action::programs::git;
 use crate::action::programs::spec::{Operands, Program, printer, program, runner};
+use crate::action::programs::{files, git};
 
 #[rustfmt::skip]
 pub(super) const GIT: &[Program] = &[
@@ -57,7 +57,7 @@ const SUBCOMMANDS: &[Program] = &[
     program("commit").operands(Operands::Unknown).values("-m -C -c --message --author --date --fixup --squash --trailer")
         .reads("-F -t --file --template").flags("--all").destructive("--amend"),
     program("rm").operands(Operands::Text).flags("--cached").destructive("-r -f --force").refine(git::remove),
-    program("mv").operands(Operands::Text).refine(crate::action::programs::files::rename),
+    program("mv").operands(Operands::Text).refine(files::rename),
     program("checkout").operands(Operands::Text).values("-b -B --orphan").destructive("-f --force").refine(git::checkout),
     program("restore").operands(Operands::Text).values("-s --source").refine(git::restore),
     program("switch").operands(Operands::Text).destructive("-f --force --discard-changes"),
