@@ -7,6 +7,7 @@ mod config;
 mod gate;
 mod journal;
 mod mcp;
+mod net;
 mod policy;
 mod proxy;
 mod replay;

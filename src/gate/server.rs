@@ -1,0 +1,89 @@
+//! Where an MCP server is. These hold secrets, so they never enter the journal.
+
+use std::ffi::OsString;
+use std::fmt;
+use std::path::PathBuf;
+
+use axum::http::{HeaderMap, HeaderName, HeaderValue};
+use url::Url;
+
+use crate::text::{printable, shortened};
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct ServerSpec {
+    pub(crate) name: String,
+    pub(crate) reach: Reach,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Reach {
+    /// A program and its arguments, spoken to over stdio.
+    Command {
+        command: Vec<OsString>,
+        env: Vec<(String, String)>,
+        cwd: Option<PathBuf>,
+    },
+    Http(Remote),
+}
+
+/// An `http` or `https` URL, and the headers to send it.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Remote {
+    url: Url,
+    headers: HeaderMap,
+}
+
+/// None of these repeats the URL or a header's value.
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub(crate) enum BadRemote {
+    #[error("the server's URL must start with https:// or http://")]
+    Scheme,
+    #[error("the server's URL is not valid: {0}")]
+    Url(url::ParseError),
+    #[error("a header's name may hold only letters, digits and `-`")]
+    HeaderName,
+    #[error("the value of the header `{0}` has a line break or a control character")]
+    HeaderValue(String),
+}
+
+impl Remote {
+    pub(crate) fn new(
+        url: &str,
+        headers: impl IntoIterator<Item = (String, String)>,
+    ) -> Result<Self, BadRemote> {
+        let url = match Url::parse(url) {
+            Ok(url) if matches!(url.scheme(), "http" | "https") => url,
+            Ok(_) | Err(url::ParseError::RelativeUrlWithoutBase) => return Err(BadRemote::Scheme),
+            Err(cause) => return Err(BadRemote::Url(cause)),
+        };
+        let mut map = HeaderMap::new();
+        for (name, value) in headers {
+            let name = HeaderName::try_from(name.trim()).map_err(|_| BadRemote::HeaderName)?;
+            let mut value = HeaderValue::try_from(value.trim()).map_err(|_| {
+                BadRemote::HeaderValue(printable(&shortened(name.as_str(), 100)).into_owned())
+            })?;
+            value.set_sensitive(true);
+            map.try_append(name, value).map_err(|_| BadRemote::HeaderName)?;
+        }
+        Ok(Self { url, headers: map })
+    }
+
+    pub(crate) fn url(&self) -> &Url {
+        &self.url
+    }
+
+    pub(crate) fn headers(&self) -> &HeaderMap {
+        &self.headers
+    }
+
+    /// The scheme, host and port. Some services keep a key in the rest.
+    pub(crate) fn origin(&self) -> String {
+        self.url.origin().ascii_serialization()
+    }
+}
+
+impl fmt::Debug for Remote {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.origin())
+    }
+}
