@@ -115,3 +115,25 @@ pub(super) fn read(home: &Home, workspace: Option<&Path>) -> Result<Option<(Text
     };
     Ok(Some((text, Document { rules: here.map(written).collect(), ..Document::default() })))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn writers_at_once_lose_no_rule_repeat_none_and_keep_comments() {
+        let scratch = tempfile::tempdir().unwrap();
+        let home = Home::at(scratch.path());
+        std::fs::write(home.grants_file(), "# Mine.\nversion = 1\n").unwrap();
+        std::thread::scope(|scope| {
+            for number in 0..8 {
+                let rules = vec![format!("Bash(tidy 'a\"{number}')"), "Bash(make)".to_owned()];
+                let (home, proposal) = (&home, Proposal { rules, workspace: Some("/srv/app".into()) });
+                scope.spawn(move || remember(home, &proposal).unwrap());
+            }
+        });
+        let (text, document) = read(&home, Some(Path::new("/srv/app"))).unwrap().unwrap();
+        assert_eq!(document.rules.len(), 9);
+        assert!(text.content.starts_with("# Mine.\n"));
+    }
+}

@@ -1,0 +1,10 @@
+//! The policy engine, through `countersign check`, `lint`, `init`, `trust` and `grants`.
+
+mod cases;
+mod check;
+mod errors;
+mod imports;
+mod layers;
+mod lint;
+mod setup;
+mod state;
