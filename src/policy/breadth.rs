@@ -46,7 +46,7 @@ const RUNNERS: &[&str] = &[
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Breadth {
     Narrow,
-    /// It lets an interpreter or a runner do anything.
+    /// It lets an interpreter or a runner do anything, or leaves the program open.
     Runner,
     /// It allows every shell command.
     Shell,
@@ -75,7 +75,7 @@ impl Breadth {
             return if command.open { Self::Shell } else { Self::Narrow };
         };
         if first.is_lone_star() {
-            return Self::Shell;
+            return Self::Runner;
         }
         if !command.open && !words.last().is_some_and(Wildcard::ends_with_star) {
             return Self::Narrow;

@@ -79,6 +79,7 @@ impl Policy {
         linter.overlaps(&self.rules.restricting);
         linter.report_overlaps();
         linter.out_of_reach();
+        linter.wider_than_they_look();
         linter.flaws.sort_by_key(|flaw| (flaw.place.set, flaw.place.position));
         linter.flaws
     }
@@ -146,7 +147,7 @@ impl Linter<'_> {
             }
             let given = match policy.breadth(rule) {
                 Breadth::Shell => Some("every shell command"),
-                Breadth::Runner => Some("any code that the program is given"),
+                Breadth::Runner => Some("any code to be run"),
                 Breadth::Narrow => None,
             };
             if let Some(given) = given {
@@ -234,6 +235,43 @@ impl Linter<'_> {
             let message = format!("`{text}` never decides: the {} always wins", self.policy.cite(covering));
             let help = "the strictest rule wins whatever the order, so narrow that rule or remove this one";
             self.flag(rule, Severity::Warning, "shadowed", message, help);
+        }
+    }
+
+    fn wider_than_they_look(&mut self) {
+        let policy = self.policy;
+        let side = &policy.rules.allowing;
+        for (rule, command) in side.commands.entries() {
+            if command.program_words().iter().skip(1).any(|word| word.is_lone_star()) {
+                let message = format!(
+                    "in `{}` the inner star spans any words, other subcommands too",
+                    policy.rule(*rule).pattern
+                );
+                self.flag(
+                    *rule,
+                    Severity::Advice,
+                    "over-broad",
+                    message,
+                    "write out the words that it stands for",
+                );
+            }
+        }
+        for (rule, file) in side.files.entries().iter().filter(|(_, file)| file.edits) {
+            let is_vast =
+                |folder: &Path| policy.spec.home.as_deref().unwrap_or(Path::new("/")).starts_with(folder);
+            if file.is_blanket
+                || file.path.glob.is_empty() && file.path.fixed_folder.as_deref().is_some_and(is_vast)
+            {
+                let message =
+                    format!("`{}` allows edits outside the workspace too", policy.rule(*rule).pattern);
+                self.flag(
+                    *rule,
+                    Severity::Advice,
+                    "over-broad",
+                    message,
+                    "for the workspace alone write `Edit(./**)`",
+                );
+            }
         }
     }
 

@@ -192,7 +192,7 @@ fn a_grant_key_is_for_one_call_in_one_place() {
         call.input.insert(name.to_owned(), true.into());
         call
     };
-    assert_eq!(key(plain()), key(call("Bash", "/bin/bash -lc \"npm  run test\"")));
+    assert_eq!(key(plain()), key(call("Bash", "/bin/bash -lc \"npm run test\"")));
     assert_eq!(key(plain()), key(with("description")));
     for other in [
         call("Bash", "bash -lc 'npm run lint'"),

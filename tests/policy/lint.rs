@@ -21,6 +21,7 @@ fn each_flaw_is_reported_under_its_code() {
             "allow = ['Bash(*)', 'Bash(python3 *)', 'Bash(node -e *)', 'Bash(uv run:*)']",
             "over-broad over-broad over-broad over-broad",
         ),
+        ("allow = ['Bash(git * main)', 'Edit(~/**)']", "over-broad over-broad"),
         ("deny = ['Edit(/etc/**)']", "anchor"),
         ("allow = ['Bash(make)']\nallowed_tools = ['Read']", "unreachable"),
         ("allow = ['WebFetch']\nallow_network = false", "unreachable"),
@@ -57,7 +58,7 @@ fn a_secret_in_a_rule_is_reported_and_never_shown() {
     for arguments in [&["lint"][..], &["lint", "--json"], &["check", "Bash", "ls"]] {
         let outcome = place.run(&[arguments, &["--policy", "p.toml"]].concat());
         let printed = outcome.stdout + &outcome.stderr;
-        assert_holds(&printed, "looks like a secret");
+        assert_holds(&printed, "this rule holds");
         assert!(!printed.contains("a1B2a1B2"), "{printed}");
     }
 }

@@ -80,12 +80,11 @@ impl<'a> Judge<'a> {
     fn allow_script(&mut self, text: &str, whole: Option<usize>) -> bool {
         let action = self.action;
         let (covers, written) = self.covers();
-        let spelled_out =
-            covers.first().copied().flatten().filter(|cover| self.spells_out(cover.pattern, text));
+        let spelled_out = covers.iter().take(1).flatten().find(|cover| self.spells_out(cover.pattern, text));
         let operands = self.operands();
         for (index, (command, cover)) in action.commands.iter().zip(&covers).enumerate() {
             let operands = operands.get(index).map_or(&[][..], Vec::as_slice);
-            match spelled_out.or(*cover).map(|cover| cover.rule).or(whole) {
+            match spelled_out.or(cover.first()).map(|cover| cover.rule).or(whole) {
                 Some(rule) => self.note_rule(rule, Part::Command(index)),
                 None => self.allow_unruled(index, command, operands),
             }
@@ -169,10 +168,10 @@ impl<'a> Judge<'a> {
         }
     }
 
-    /// The cover of each command, and the redirected files that a rule names, each with that rule.
-    fn covers(&self) -> (Vec<Option<Cover<'a>>>, Vec<(usize, usize)>) {
+    /// The covers of each command, and the redirected files that a rule names, each with that rule.
+    fn covers(&self) -> (Vec<Vec<Cover<'a>>>, Vec<(usize, usize)>) {
         let commands = &self.action.commands;
-        let (mut covers, mut written) = (vec![None; commands.len()], Vec::new());
+        let (mut covers, mut written) = (vec![Vec::new(); commands.len()], Vec::new());
         let scripts = &self.policy.rules.allowing.scripts;
         if !scripts.is_empty() {
             for (rule, script) in
@@ -182,25 +181,24 @@ impl<'a> Judge<'a> {
             }
         }
         for (index, command) in commands.iter().enumerate() {
-            let inherited = command.parent.and_then(|parent| {
-                let cover: Cover = covers.get(parent).copied().flatten()?;
-                let program = command.words.first().map_or("", |word| word.text());
-                // `xargs grep *` names what it runs, and `xargs *` does not.
-                (cover.is_total || cover.pattern.names(program)).then_some(cover)
-            });
-            let own = covers.get(index).copied().flatten().or_else(|| self.command_cover(command));
-            let cover = inherited.filter(|cover| cover.is_total).or(own).or(inherited);
-            if let Some(slot) = covers.get_mut(index) {
-                *slot = cover.map(|cover| Cover { is_total: cover.is_total || command.vouches, ..cover });
+            let program = command.words.first().map_or("", |word| word.text());
+            let above = command.parent.and_then(|parent| covers.get(parent)).into_iter().flatten();
+            // `xargs grep *` names what it runs, and `xargs *` does not.
+            let inherited: Vec<Cover> =
+                above.copied().filter(|cover| cover.is_total || cover.pattern.names(program)).collect();
+            if let Some(own) = covers.get_mut(index) {
+                self.add_own_covers(command, own);
+                own.extend(inherited);
+                own.iter_mut().for_each(|cover| cover.is_total |= command.vouches);
             }
         }
         (covers, written)
     }
 
-    fn command_cover(&self, command: &Command) -> Option<Cover<'a>> {
+    fn add_own_covers(&self, command: &Command, covers: &mut Vec<Cover<'a>>) {
         let table = &self.policy.rules.allowing.commands;
         if table.is_empty() {
-            return None;
+            return;
         }
         let written = command.words.first().map_or("", |word| word.text());
         let listed = self.policy.executables.get(command.program()).filter(|_| written.starts_with('/'));
@@ -214,19 +212,13 @@ impl<'a> Judge<'a> {
         let views = command
             .allow_views()
             .filter(|words| listed.is_none() || words.iter().any(|word| word.text() == written));
-        let mut best: Option<Cover> = None;
         for words in views.chain(by_name.as_deref().filter(|_| is_unaltered())) {
             let spelling = Spelling::new(words);
-            for (rule, pattern) in table.candidates(&spelling.joined) {
-                if pattern.allows(&spelling) && self.is_in_force(rule) {
-                    // Of several that match, the longest says most about what the command runs.
-                    if best.is_none_or(|best| pattern.words.len() > best.pattern.words.len()) {
-                        best = Some(Cover { rule, pattern, is_total: false });
-                    }
-                }
-            }
+            let found = table
+                .candidates(&spelling.joined)
+                .filter(|(rule, pattern)| pattern.allows(&spelling) && self.is_in_force(*rule));
+            covers.extend(found.map(|(rule, pattern)| Cover { rule, pattern, is_total: false }));
         }
-        best
     }
 
     /// Covers each run of neighbouring commands that `script` describes.
@@ -234,7 +226,7 @@ impl<'a> Judge<'a> {
         &self,
         rule: usize,
         script: &'a ScriptPattern,
-        covers: &mut [Option<Cover<'a>>],
+        covers: &mut [Vec<Cover<'a>>],
         written: &mut Vec<(usize, usize)>,
     ) {
         let commands = &self.action.commands;
@@ -253,7 +245,7 @@ impl<'a> Judge<'a> {
                     covers
                         .get_mut(index)
                         .into_iter()
-                        .for_each(|slot| *slot = Some(Cover { rule, pattern, is_total: false }));
+                        .for_each(|own| own.push(Cover { rule, pattern, is_total: false }));
                 }
             }
         }

@@ -29,6 +29,10 @@ impl<'a> Spelling<'a> {
         }
         Self { words, joined }
     }
+
+    fn variables(&self) -> usize {
+        self.words.iter().take_while(|word| is_assignment(word.text())).count()
+    }
 }
 
 /// The pattern for one command.
@@ -68,21 +72,22 @@ impl CommandPattern {
         if self.words.is_empty() {
             return true;
         }
+        if spelling.variables() != self.variables() || self.is_escaped_by(spelling.words) {
+            return false;
+        }
         // Variables are matched one by one, or `A=* make` would cover `A=1 rm -r make`.
-        let variables = self.variables();
-        spelling.words.iter().take_while(|word| is_assignment(word.text())).count() == variables
-            && self
-                .words
-                .iter()
-                .zip(spelling.words)
-                .take(variables)
-                .all(|(own, word)| own.matches(word.text()))
-            && self.matches_in_order(&spelling.joined)
-            && !self.is_escaped_by(spelling.words)
+        let mut variables = self.words.iter().zip(spelling.words).take(self.variables());
+        variables.all(|(own, word)| own.matches(word.text())) && self.matches_program(spelling)
     }
 
     /// Whether a deny or ask rule with this pattern matches `spelling` as it is written.
     pub(crate) fn catches(&self, spelling: &Spelling) -> bool {
+        if self.variables() > 0 {
+            let (mut own, set) =
+                (self.words.iter().take(self.variables()), spelling.words.iter().take(spelling.variables()));
+            return own.all(|own| set.clone().any(|word| own.matches(word.text())))
+                && self.matches_program(spelling);
+        }
         if self.matches_in_order(&spelling.joined) {
             return true;
         }
@@ -99,11 +104,21 @@ impl CommandPattern {
                 .matches(&spelling.joined.replace('\0', " "))
     }
 
+    /// Compares what follows the variables on both sides.
+    fn matches_program(&self, spelling: &Spelling) -> bool {
+        let variables = spelling.variables();
+        let rest = spelling.joined.splitn(variables + 1, GAP).nth(variables);
+        match self.program_words() {
+            [] => self.open || rest.is_none(),
+            _ => rest.is_some_and(|rest| self.matches_in_order(rest)),
+        }
+    }
+
     fn matches_in_order(&self, joined: &str) -> bool {
         let text = if self.ignore_case { Cow::Owned(joined.to_lowercase()) } else { Cow::Borrowed(joined) };
         // Most patterns start with literal words, and many have nothing else.
         let mut rest = Some(text.as_ref());
-        for word in &self.words {
+        for word in self.program_words() {
             let Some(literal) = word.literal() else {
                 return self.joined(GAP, "").matches(&text)
                     || self.open && self.joined(GAP, "\0*").matches(&text);
@@ -119,7 +134,7 @@ impl CommandPattern {
 
     fn joined(&self, gap: &str, tail: &str) -> Wildcard {
         let mut joined = Wildcard::exactly("");
-        for (position, word) in self.words.iter().enumerate() {
+        for (position, word) in self.program_words().iter().enumerate() {
             if position > 0 {
                 joined.push_str(gap);
             }

@@ -115,7 +115,8 @@ fn parse_prefix(prefix: &[Vec<String>], ignore_case: bool, scope: &Scope) -> Res
     if prefix.is_empty() || count == 0 {
         return Err(Malformed::new(
             "a pattern, and each list of alternatives in it, needs at least one word",
-        ));
+        )
+        .help("fill it in, or remove the rule"));
     }
     if count > MOST_ALTERNATIVES {
         return Err(Malformed::new("the alternatives in this pattern multiply to more than 10,000 commands")
