@@ -5,6 +5,7 @@ mod action;
 mod cli;
 mod config;
 mod gate;
+mod inbox;
 mod journal;
 mod mcp;
 mod net;

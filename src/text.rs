@@ -30,7 +30,7 @@ pub(crate) fn shortened(text: &str, limit: usize) -> Cow<'_, str> {
 }
 
 /// Controls, line separators, direction overrides and characters of no width.
-fn is_deceptive(character: char) -> bool {
+pub(crate) fn is_deceptive(character: char) -> bool {
     character.is_control()
         || matches!(
             character,

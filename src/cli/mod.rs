@@ -1,6 +1,7 @@
 //! The command line: one file for each command.
 
 mod acp;
+mod approvals;
 mod audit;
 mod check;
 mod grants;
@@ -43,6 +44,8 @@ enum Command {
     Init(init::Args),
     /// Let this repository's policy files allow things
     Trust(trust::Args),
+    /// See and answer the calls that wait for a person
+    Approvals(approvals::Args),
     /// List or revoke what people have allowed for good
     Grants(grants::Args),
     /// Read, verify and export journals
@@ -63,6 +66,7 @@ pub fn run_command_line() -> ExitCode {
         Command::Lint(args) => lint::run(args),
         Command::Init(args) => init::run(args),
         Command::Trust(args) => trust::run(args),
+        Command::Approvals(args) => approvals::run(args),
         Command::Grants(args) => grants::run(args),
         Command::Audit(args) => audit::run(args),
         Command::Replay(args) => replay::run(args),

@@ -1,5 +1,7 @@
 //! Calls that wait for a person. Each leaves through [`Gate::end`], so each ends exactly once.
 
+mod edits;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -168,6 +170,12 @@ impl Gate {
         self.approvals.pending.get(&id).map(|approval| &approval.question)
     }
 
+    /// A waiting call, and its session's agent.
+    pub(crate) fn asked_by(&self, id: CallId) -> Option<(&Arc<super::Case>, &str)> {
+        let call = &self.approvals.pending.get(&id)?.call;
+        Some((&call.case, &self.sessions.get(&call.session)?.agent))
+    }
+
     pub(crate) fn case(&self, id: CallId) -> Option<&super::Case> {
         self.approvals.pending.get(&id).map(|approval| approval.call.case.as_ref())
     }
@@ -208,10 +216,9 @@ impl Gate {
 
     pub(crate) fn answer(&mut self, id: CallId, answer: &Answer) {
         let Some(approval) = self.approvals.pending.get(&id) else { return self.ignore_late(Some(id)) };
-        let Answer { choice, by, reason } = answer;
+        let Answer { choice, by, reason, .. } = answer;
         if !approval.question.choices.contains(choice) {
-            let reason = format!("`{}` was not offered", choice.name());
-            return self.out.record(Event::AnswerIgnored { id: Some(id), reason });
+            return self.decline(id, format!("`{}` was not offered", choice.name()));
         }
         let (key, grant_key, question) =
             (approval.call.session, approval.grant_key.clone(), approval.question.clone());
@@ -225,11 +232,17 @@ impl Gate {
         self.end(id, Close { ending, by, choice: Some(*choice), reason: reason.as_deref(), refusal });
         if let (Choice::AllowAlways, Some(proposal)) = (choice, &question.proposal) {
             self.out.effect(Effect::Remember(proposal.clone()));
+            self.sessions.entry(key).and_modify(|session| session.bridges.push(grant_key.clone()));
         }
         // A grant also bridges the moment until the rules of an "always" are in force.
         if matches!(choice, Choice::AllowSession | Choice::AllowAlways) {
             self.grant(key, grant_key);
         }
+    }
+
+    fn decline(&mut self, id: CallId, reason: String) {
+        self.out.effect(Effect::Declined(reason.clone()));
+        self.out.record(Event::AnswerIgnored { id: Some(id), reason });
     }
 
     fn grant(&mut self, session: SessionKey, grant_key: String) {

@@ -131,6 +131,9 @@ pub(crate) enum Event {
     /// An answer came out of band. What it brought about follows.
     #[serde(rename = "answer.received")]
     AnswerReceived { id: CallId, answer: Answer },
+    /// An approver asked for a change to a session. What it brought about follows.
+    #[serde(rename = "session.steered")]
+    SessionSteered(super::Steering),
     /// A deadline came.
     #[serde(rename = "clock.ticked")]
     ClockTicked,
@@ -154,7 +157,7 @@ pub(crate) enum Event {
     PermissionAsked(Box<Decided>),
     #[serde(rename = "permission.denied")]
     PermissionDenied(Box<Decided>),
-    /// A waiting call was judged again, because the policy, the mode or the grants changed.
+    /// A waiting call was judged again, because the policy, the mode, the grants or its arguments changed.
     #[serde(rename = "permission.reviewed")]
     PermissionReviewed(Box<Decided>),
     /// A tool ran without asking. The decision is what the policy would have said.

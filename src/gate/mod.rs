@@ -14,12 +14,14 @@ mod question;
 mod refusal;
 mod requests;
 mod session;
+mod steering;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use serde_json::{Map, Value};
 
 pub(crate) use context::PermissionContext;
 pub(crate) use entry::{Case, Decided, Ended, Entry, Event, Frame, Peer, Start};
@@ -31,6 +33,7 @@ pub(crate) use question::{Ending, Stub, headline};
 pub(crate) use refusal::{Refusal, RefusalName, ShownDecision};
 pub(crate) use requests::OpenRequests;
 pub(crate) use session::{Place, SessionKey};
+pub(crate) use steering::{SessionState, Steering};
 
 use crate::action::{Call, Disk};
 use crate::policy::{Decision, Policy, Reason, Verdict};
@@ -63,6 +66,8 @@ pub(crate) enum Owner {
 pub(crate) struct Permit {
     id: CallId,
     slot: usize,
+    /// The arguments that an approver gave an MCP call in place of its own. The permit is for these alone.
+    pub(crate) arguments: Option<Arc<Map<String, Value>>>,
 }
 
 /// A call that asks to pass.
@@ -240,7 +245,7 @@ impl Gate {
     }
 
     fn clear(&mut self, id: CallId, owner: Owner, session: SessionKey) {
-        let permit = Permit { id, slot: self.out.reserve(id) };
+        let permit = Permit { id, slot: self.out.reserve(id), arguments: None };
         self.cleared.push(Cleared { permit, owner, session });
     }
 

@@ -16,6 +16,8 @@ pub(crate) enum Effect {
     Ask(Arc<Question>),
     /// A question that was put to them has ended.
     Settled(CallId, Ending),
+    /// Why the answer or the change that an approver has just sent changed nothing.
+    Declined(String),
     /// Write these rules and load the policies again.
     Remember(Proposal),
     /// Load this workspace's policy, and keep it up to date.

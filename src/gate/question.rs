@@ -46,12 +46,15 @@ pub struct Answer {
     pub(crate) by: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) reason: Option<String>,
+    /// For an MCP call: what it is to run with, in place of its own arguments.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) arguments: Option<Map<String, Value>>,
 }
 
 impl Answer {
     /// `by` names the approver in the journal.
     pub fn new(choice: Choice, by: impl Into<String>) -> Self {
-        Self { choice, by: by.into(), reason: None }
+        Self { choice, by: by.into(), reason: None, arguments: None }
     }
 
     /// Adds a reason, which reaches the model where the protocol can carry it.
@@ -69,6 +72,17 @@ pub(crate) enum Ending {
     Denied,
     Cancelled,
     Expired,
+}
+
+impl Ending {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Approved => "approved",
+            Self::Denied => "denied",
+            Self::Cancelled => "cancelled",
+            Self::Expired => "expired",
+        }
+    }
 }
 
 /// A tool that nothing has registered, as it was called.
@@ -133,13 +147,16 @@ impl Question {
 
     /// Why it asks, and what is at stake, in lines that are safe to show.
     pub(crate) fn details(&self) -> String {
+        format!("{}\nRisk: {:?}.", self.reasons().join("\n"), self.context.approval_context.risk_label)
+    }
+
+    pub(crate) fn reasons(&self) -> Vec<String> {
         let mut lines = vec![explanation(&self.decision)];
         if let Some(stub) = &self.stub {
             lines.push(format!("Countersign does not know this tool of {}.", printable(&stub.origin)));
         }
         lines.extend(self.caution.as_deref().map(|caution| printable(caution).into_owned()));
-        lines.push(format!("Risk: {:?}.", self.context.approval_context.risk_label));
-        lines.join("\n")
+        lines
     }
 
     pub(crate) fn label(&self, choice: Choice) -> String {

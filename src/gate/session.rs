@@ -24,12 +24,14 @@ pub(super) struct Session {
     pub(super) name: String,
     /// The agent's profile, or the MCP client's name.
     pub(super) agent: String,
-    owner: Owner,
+    pub(super) owner: Owner,
     pub(super) place: Arc<Place>,
     pub(super) policy: Arc<Policy>,
     pub(super) mode: Mode,
     before_plan: Option<Mode>,
     pub(super) grants: BTreeSet<String>,
+    /// Those grants that only stand in until the rules of an "always" load. Kept, they would outlast a revocation.
+    pub(super) bridges: Vec<String>,
     pub(super) turn: u64,
     started: Timestamp,
     pub(super) expired: bool,
@@ -83,6 +85,9 @@ impl Gate {
             return;
         };
         let old = std::mem::replace(&mut session.policy, policy.clone());
+        for bridge in session.bridges.drain(..) {
+            session.grants.remove(&bridge);
+        }
         if old.fingerprint() != policy.fingerprint() {
             session.grants.clear();
         }
@@ -109,6 +114,7 @@ impl Gate {
             mode,
             before_plan: None,
             grants: BTreeSet::new(),
+            bridges: Vec::new(),
             turn: 0,
             started: self.now,
             expired: false,

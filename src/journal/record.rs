@@ -164,6 +164,9 @@ fn digested(event: &Event) -> serde_json::Result<Value> {
     let mut event = serde_json::to_value(event)?;
     if let Some(members) = event.as_object_mut() {
         members.shift_remove("facts");
+        if let Some(arguments) = members.get_mut("answer").and_then(|answer| answer.get_mut("arguments")) {
+            *arguments = serde_json::json!({ "sha256": sha256(arguments.to_string().as_bytes()) });
+        }
         members.entry("setup").and_modify(|setup| *setup = Value::Null);
         for (_, value) in members.iter_mut().filter(|(name, _)| QUOTING.contains(&name.as_str())) {
             let texts = match value {

@@ -1,10 +1,13 @@
 //! The way of one gated request: session, registry, gate, server and back.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
+use serde_json::{Map, Value};
 
 use super::params::{self, Gated, Malformed};
 use super::registry::Binding;
-use super::{Client, Handshake, Link, Open, refusal_result};
+use super::{Client, Handshake, Link, Open, edits, refusal_result};
 use crate::gate::{CallId, Gate, Origin, Owner, Permit, Refusal, Request, Standing, Stub, meta};
 use crate::policy::{Reason, UnknownTools};
 use crate::text::shortened;
@@ -19,6 +22,8 @@ pub(super) struct Held {
     pub(super) is_tool: bool,
     pub(super) stateless: bool,
     pub(super) progress_token: Option<RequestId>,
+    /// The arguments that an approver gave it.
+    pub(super) edited: Option<Arc<Map<String, Value>>>,
 }
 
 #[derive(Debug)]
@@ -51,6 +56,7 @@ impl Link {
             line: message.line.clone(),
             is_tool: gated.target.tool_name().is_some(),
             stateless: gated.is_stateless(),
+            edited: None,
             progress_token: gated.meta("progressToken").and_then(|token| RequestId::read(&token.to_string())),
         };
         if let Some(state) = gated.request_state().and_then(|state| gate.ids.strip_own(state)) {
@@ -163,6 +169,10 @@ impl Link {
         let Some(held) = self.held.remove(&id) else { return self.asking.keep_for_retry(id, outcome) };
         match outcome {
             Ok(permit) => {
+                let mut held = Held { edited: permit.arguments.clone(), ..held };
+                if let Some(arguments) = &held.edited {
+                    held.line = edits::with_arguments(&held.line, arguments).unwrap_or_default();
+                }
                 gate.out.forward(permit, self.server, held.line.clone());
                 // Only a stateless call can come round again, so only its text is needed later.
                 let held = if held.stateless { held } else { Held { line: Bytes::new(), ..held } };
@@ -187,7 +197,10 @@ impl Link {
             return self.refuse(gate, &held, &refusal);
         }
         self.progress.forget(held.progress_token.as_ref());
-        gate.out.pass(self.client, message);
+        match held.edited.as_ref().and_then(|arguments| edits::with_notice(message, arguments)) {
+            Some(line) => gate.out.send(self.client, line),
+            None => gate.out.pass(self.client, message),
+        }
         if held.stateless {
             self.expect_continuation(gate, id, &held, message);
         }

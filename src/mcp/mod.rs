@@ -2,6 +2,7 @@
 
 mod asking;
 mod calls;
+mod edits;
 mod listing;
 mod params;
 mod progress;

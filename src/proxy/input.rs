@@ -39,6 +39,7 @@ pub(crate) enum Input {
     },
     /// An answer from out of band.
     Answer(CallId, Answer),
+    Steer(crate::gate::Steering),
     /// The next deadline has come.
     Tick,
 }
@@ -62,6 +63,7 @@ impl Input {
             Self::Interrupted(signal) => Event::RunInterrupted { signal: signal.clone() },
             Self::Approver { attached } => Event::ApproverChanged { attached: *attached },
             Self::Answer(id, answer) => Event::AnswerReceived { id: *id, answer: answer.clone() },
+            Self::Steer(steering) => Event::SessionSteered(steering.clone()),
             Self::Tick => Event::ClockTicked,
         })
     }

@@ -83,6 +83,10 @@ impl Proxy {
         }
     }
 
+    pub(crate) fn gate(&self) -> &Gate {
+        &self.gate
+    }
+
     /// The time that the entries of the last input bear.
     pub(crate) fn now(&self) -> Timestamp {
         self.gate.now()
@@ -107,7 +111,8 @@ impl Proxy {
             Input::Closed(peer, reason) => self.closed(peer, &reason),
             Input::Interrupted(cause) => self.interrupt(&format!("the proxy was stopped ({cause})")),
             Input::Approver { attached } => self.gate.set_approver_attached(attached),
-            Input::Answer(id, answer) => self.gate.answer(id, &answer),
+            Input::Answer(id, answer) => self.gate.answer_out_of_band(id, &answer, disk),
+            Input::Steer(steering) => self.gate.steer(&steering),
             Input::Tick => {
                 self.links.values_mut().for_each(|link| link.tick(&mut self.gate));
                 self.acp.iter_mut().for_each(|acp| acp.tick(&mut self.gate, &self.links));

@@ -67,6 +67,7 @@ fn input(event: Event) -> Result<Option<Input>, ReplayError> {
         Event::RelayConnected { link, server } => Input::RelayConnected { link, server },
         Event::PeerClosed { peer, reason } => Input::Closed(peer, reason),
         Event::ApproverChanged { attached } => Input::Approver { attached },
+        Event::SessionSteered(steering) => Input::Steer(steering),
         Event::AnswerReceived { id, answer } => Input::Answer(id, answer),
         Event::ClockTicked => Input::Tick,
         _ => return Ok(None),

@@ -12,6 +12,7 @@ use tokio::time::{Instant, Sleep};
 
 use super::Notice;
 use super::approver::Route;
+use super::inbox::Inbox;
 use super::peers::{EXIT_TIME, Peers};
 use super::policies::Policies;
 use crate::action::RealDisk;
@@ -52,6 +53,7 @@ pub(super) struct Driver {
     status: u8,
     policies: Policies,
     approver: Option<Route>,
+    inbox: Inbox,
     stderr: Stderr,
     phase: Phase,
     links: u32,
@@ -80,6 +82,7 @@ impl Driver {
             policies,
             approver,
             stderr,
+            inbox: Inbox::default(),
             phase: Phase::Serving,
             links: 0,
             inputs: Vec::new(),
@@ -89,7 +92,8 @@ impl Driver {
     }
 
     /// Returns the child's exit status.
-    pub(super) async fn run(mut self, mut notices: UnboundedReceiver<Notice>) -> u8 {
+    pub(super) async fn run(mut self, mut notices: UnboundedReceiver<Notice>, inbox: Inbox) -> u8 {
+        self.inbox = inbox;
         self.record();
         let mut timer = pin!(tokio::time::sleep(Duration::ZERO));
         let mut armed = None;
@@ -107,10 +111,12 @@ impl Driver {
             Poll::Pending
         })
         .await;
-        let Self { journal, mut stderr, status, journal_has_failed, .. } = self;
+        let Self { journal, mut stderr, status, journal_has_failed, inbox, .. } = self;
         if let Some(failure) = journal.finish(Timestamp::now()).err().filter(|_| !journal_has_failed) {
             stderr.notice(&failure.to_string());
         }
+        drop(notices);
+        inbox.close().await;
         status
     }
 
@@ -192,6 +198,15 @@ impl Driver {
     fn notice(&mut self, notice: Notice) {
         match notice {
             Notice::Input(input) => self.feed(input),
+            Notice::Inbox(news) => {
+                match self.inbox.hear(news, self.proxy.gate()) {
+                    Ok(input) => input.into_iter().for_each(|input| self.feed(input)),
+                    Err(error) => {
+                        self.stderr.notice(&format!("{error}. Approvers will not find questions there."))
+                    }
+                }
+                self.inbox.reply();
+            }
             Notice::PolicyFilesChanged => self.policies.files_changed(),
             Notice::Signal(signal, name) => {
                 self.feed(Input::Interrupted(name.to_owned()));
@@ -293,7 +308,9 @@ impl Driver {
     }
 
     fn carry_out(&mut self, effect: Effect) {
+        self.inbox.observe(&effect, self.proxy.gate());
         match effect {
+            Effect::Declined(_) => {}
             Effect::Ask(question) => self.approver.iter_mut().for_each(|route| route.ask(question.clone())),
             Effect::Settled(id, _) => self.approver.iter_mut().for_each(|route| route.ended(id)),
             Effect::Remember(proposal) => {

@@ -2,6 +2,7 @@
 
 mod approver;
 mod driver;
+mod inbox;
 mod launch;
 mod peers;
 mod policies;
@@ -38,7 +39,7 @@ pub(crate) struct Plan {
     /// The child's program and arguments.
     pub(crate) command: Vec<OsString>,
     pub(crate) sources: Sources,
-    /// Who answers out of band.
+    /// Who answers out of band, in place of the inbox.
     pub(crate) approver: Option<Box<dyn Approver>>,
 }
 
@@ -66,6 +67,7 @@ enum Notice {
     Exited(Peer, io::Result<std::process::ExitStatus>),
     Relay { server: u32, pipes: Pipes },
     PolicyFilesChanged,
+    Inbox(crate::inbox::News),
 }
 
 type Notices = mpsc::UnboundedSender<Notice>;
@@ -81,7 +83,7 @@ async fn start(plan: Plan) -> Result<u8, RunError> {
     let (program, arguments) = words.split_first().ok_or(RunError::NoCommand)?;
     let mut command = Command::new(program);
     command.args(arguments);
-    let (notices, inbox) = mpsc::unbounded_channel();
+    let (notices, news) = mpsc::unbounded_channel();
     let mut stderr = Stderr::default();
     let (home, workspace) = (sources.home().clone(), sources.workspace().map(ToOwned::to_owned));
     let mut policies = policies::Policies::new(sources, notices.clone());
@@ -113,11 +115,15 @@ async fn start(plan: Plan) -> Result<u8, RunError> {
     let now = Timestamp::now();
     let journal = Writer::create(&home, &policy.settings().journal, now);
     let command = words.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+    let inbox = match approver {
+        None => inbox::Inbox::open(&home, journal.run(), policy.settings().approvals, notices.clone()).await,
+        Some(_) => inbox::Inbox::default(),
+    };
     let proxy = Proxy::new(Beginning { seed, setup, command, workspace, policy }, now);
     policies.watch(&mut stderr);
     let approver = approver.map(|approver| approver::Route::new(approver, notices));
     let status =
-        driver::Driver::new(proxy, journal, peers, child, policies, approver, stderr).run(inbox).await;
+        driver::Driver::new(proxy, journal, peers, child, policies, approver, stderr).run(news, inbox).await;
     drop(stdio);
     Ok(status)
 }

@@ -1,0 +1,146 @@
+//! A question as approvers get it.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use super::view::{self, Block};
+use crate::gate::{CallId, Case, Choice, Gate, PermissionContext, Question};
+use crate::secrets::{Masker, Syntax, with_uniform_placeholders};
+use crate::text::{printable, shortened};
+
+const DIGEST_BYTES: usize = 12;
+const LONGEST_NAME: usize = 200;
+
+/// A question that waits. Every text outside `context` is safe to show as it is.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Entry {
+    pub(crate) id: CallId,
+    /// The run of the proxy that asks.
+    pub(crate) run: String,
+    /// Stands for all of this entry. An answer that names it can reach no other call.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(crate) digest: String,
+    /// The agent or client, and the subagents that the call came through.
+    pub(crate) asker: String,
+    pub(crate) workspace: Option<String>,
+    /// Why it asks, and what else an approver should know.
+    pub(crate) reasons: Vec<String>,
+    /// The whole call, laid out for reading.
+    pub(crate) blocks: Vec<Block>,
+    pub(crate) choices: Vec<Choice>,
+    /// The rules that `allow_always` would write.
+    pub(crate) always: Vec<String>,
+    /// Whether an answer may replace the call's arguments.
+    pub(crate) editable: bool,
+    pub(crate) context: PermissionContext,
+}
+
+/// What a proxy knows of a question. Laying it out is left to another thread.
+#[derive(Debug)]
+pub(crate) struct Posting {
+    pub(super) question: Arc<Question>,
+    case: Arc<Case>,
+    /// The session's agent or client.
+    agent: String,
+    editable: bool,
+}
+
+/// An entry ready for the database.
+#[derive(Debug)]
+pub(super) struct Stored {
+    pub(super) id: CallId,
+    pub(super) digest: String,
+    pub(super) likeness: String,
+    pub(super) json: String,
+}
+
+impl Posting {
+    /// `None` if the question has ended already.
+    pub(crate) fn of(id: CallId, gate: &Gate) -> Option<Self> {
+        let (question, (case, agent)) = (gate.question(id)?.clone(), gate.asked_by(id)?);
+        Some(Self { question, case: case.clone(), agent: agent.to_owned(), editable: gate.is_editable(id) })
+    }
+
+    pub(super) fn store(&self, run: &str) -> Stored {
+        let Self { question, case, agent, editable } = self;
+        let safe = |text: &str| printable(&shortened(text, LONGEST_NAME)).into_owned();
+        let names: Vec<_> = [agent].into_iter().chain(&question.subagents).map(|name| safe(name)).collect();
+        let rules = question.proposal.iter().flat_map(|proposal| &proposal.rules);
+        let entry = Entry {
+            id: question.id,
+            run: run.to_owned(),
+            digest: String::new(),
+            asker: names.join(" > "),
+            workspace: case.place.workspace.as_deref().map(Path::to_string_lossy).map(|path| safe(&path)),
+            reasons: question.reasons(),
+            blocks: view::lay_out(&case.call),
+            choices: question.choices.clone(),
+            always: rules.map(|rule| printable(rule).into_owned()).collect(),
+            editable: *editable,
+            context: question.context.clone(),
+        };
+        let json = serde_json::to_string(&entry).unwrap_or_default();
+        Stored { id: entry.id, digest: digest(json.as_bytes()), likeness: self.likeness(), json }
+    }
+
+    /// It outlasts the question, so nobody must be able to test guesses at a secret against it.
+    fn likeness(&self) -> String {
+        let call = &self.case.call;
+        // Each proxy of a chain has its own name for the server.
+        let tool = call.tool.rsplit("__").next();
+        let json = json!([tool, call.input, call.subject, call.env]).to_string();
+        digest(&with_uniform_placeholders(&Masker::built_in([0; 16]).mask(json.as_bytes(), Syntax::Json)))
+    }
+}
+
+impl Entry {
+    /// The digest comes from the text that was read, so the proxy can tell whether that is what it wrote.
+    pub(super) fn read(json: &str) -> serde_json::Result<Self> {
+        let mut reader = serde_json::Deserializer::from_str(json);
+        // The arguments were within `limits.nesting`, and lie a few levels down here.
+        reader.disable_recursion_limit();
+        Ok(Self { digest: digest(json.as_bytes()), ..Self::deserialize(&mut reader)? })
+    }
+
+    pub(crate) fn tool(&self) -> &str {
+        &self.context.approval_context.display_tool_name
+    }
+
+    pub(crate) fn risk(&self) -> String {
+        format!("{:?}", self.context.approval_context.risk_label).to_lowercase()
+    }
+
+    pub(crate) fn summary(&self) -> &str {
+        &self.context.approval_context.display_arguments_summary
+    }
+
+    /// Who asks and why, and what "always" would write, each under a label.
+    pub(crate) fn facts(&self) -> Vec<(&'static str, String)> {
+        let session = shortened(&self.context.session.session_id, LONGEST_NAME);
+        let place = self.workspace.as_ref().map(|folder| format!(", in {folder}")).unwrap_or_default();
+        let mut facts = vec![("From", format!("{}, session {}{place}", self.asker, printable(&session)))];
+        for (label, texts) in [("Why", &self.reasons), ("Always", &self.always)] {
+            facts.extend([label].into_iter().chain(std::iter::repeat("")).zip(texts.iter().cloned()));
+        }
+        facts
+    }
+
+    /// The time until it expires, as `4:07` or `2:04:07`.
+    pub(crate) fn time_left(&self, now: Timestamp) -> String {
+        let seconds = self.context.decision_required_by.duration_since(now).as_secs().max(0);
+        match (seconds / 3600, seconds / 60 % 60, seconds % 60) {
+            (0, minutes, seconds) => format!("{minutes}:{seconds:02}"),
+            (hours, minutes, seconds) => format!("{hours}:{minutes:02}:{seconds:02}"),
+        }
+    }
+}
+
+fn digest(bytes: &[u8]) -> String {
+    hex::encode(&Sha256::digest(bytes)[..DIGEST_BYTES])
+}

@@ -1,0 +1,42 @@
+//! What an approver can ask of a running proxy, and what it hears back.
+
+use serde::{Deserialize, Serialize};
+
+use crate::gate::{Answer, CallId, SessionState, Steering};
+
+/// A proxy refuses an order or a member that it does not know, rather than carry out a part of it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub(crate) enum Order {
+    /// An answer to the entry with this digest.
+    Answer {
+        id: CallId,
+        digest: String,
+        answer: Answer,
+    },
+    Sessions,
+    Steer(Steering),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Reply {
+    Done,
+    Sessions(Vec<SessionState>),
+    /// The question had ended.
+    Late,
+    /// The digest is not that of the question.
+    OtherCall,
+    /// Why nothing changed.
+    Refused(String),
+}
+
+/// The first line that an approver sends on a proxy's socket.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Opening {
+    /// The approver stays. The proxy sends its run's id as a line, and then an empty line for each change.
+    Attach,
+    /// The proxy sends its [`Reply`] as a line.
+    Order(Order),
+}

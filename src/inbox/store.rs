@@ -1,0 +1,197 @@
+//! What approvers need of a store, and all that they do with one.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::{Map, Value};
+use tokio::sync::watch;
+
+use super::{Entry, InboxError, Order, Reply};
+use crate::gate::{Answer, CallId, Choice, Ending};
+use crate::wire::read_strictly;
+
+/// The most characters of a reason. It goes to the model and into the journal.
+const LONGEST_REASON: usize = 2000;
+/// Leaves room for the messages that edited arguments travel in.
+const DEEPEST_EDIT: usize = 120;
+
+/// Where questions are kept, and the way back to the proxies that asked them.
+pub(crate) trait Store: Send + Sync {
+    /// The questions that changed after `revision`, in that order. Without one: at least those that wait,
+    /// and the last that changed.
+    fn since(&self, revision: Option<i64>) -> BoxFuture<'_, Result<Vec<Record>, InboxError>>;
+
+    /// The questions that have had this id, in the order of their last change.
+    fn find(&self, id: CallId) -> BoxFuture<'_, Result<Vec<Record>, InboxError>>;
+
+    /// Marked whenever [`Self::since`] may have more to give.
+    fn changes(&self) -> watch::Receiver<()>;
+
+    /// The runs that may take orders.
+    fn runs(&self) -> BoxFuture<'_, Result<Vec<String>, InboxError>>;
+
+    /// Hands an order to a run's proxy, and waits for its reply.
+    fn send<'a>(&'a self, run: &'a str, order: Order) -> BoxFuture<'a, Result<Reply, InboxError>>;
+}
+
+/// One proxy's question.
+#[derive(Debug)]
+pub(crate) struct Record {
+    pub(crate) id: CallId,
+    pub(crate) run: String,
+    pub(crate) revision: i64,
+    /// Equal where chained proxies ask about the same call.
+    pub(crate) likeness: String,
+    pub(crate) state: State,
+}
+
+#[derive(Debug)]
+pub(crate) enum State {
+    Waiting(Arc<Entry>),
+    Ended(Ending),
+}
+
+impl Record {
+    fn entry(&self) -> Option<&Arc<Entry>> {
+        match &self.state {
+            State::Waiting(entry) => Some(entry),
+            State::Ended(_) => None,
+        }
+    }
+
+    fn ending(&self) -> Option<Ending> {
+        match self.state {
+            State::Waiting(_) => None,
+            State::Ended(ending) => Some(ending),
+        }
+    }
+}
+
+/// A change to the questions on show.
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub(crate) enum Update {
+    Asked {
+        entry: Arc<Entry>,
+    },
+    /// The entry with this digest needs no answer any more.
+    Ended {
+        id: CallId,
+        digest: String,
+        /// Null if another proxy of a chain has taken the question over.
+        ending: Option<Ending>,
+    },
+}
+
+/// Follows a store. Where chained proxies ask about one call, only the last to ask is on show.
+#[derive(Default)]
+pub(crate) struct Feed {
+    revision: Option<i64>,
+    /// By id and likeness, in the order asked.
+    waiting: BTreeMap<(CallId, String), Vec<Arc<Entry>>>,
+}
+
+impl Feed {
+    /// What has changed since the last call. The first gives every question that waits.
+    pub(crate) async fn read(&mut self, store: &dyn Store) -> Result<Vec<Update>, InboxError> {
+        let mut updates = Vec::new();
+        for record in store.since(self.revision).await? {
+            self.revision = Some(record.revision);
+            let key = (record.id, record.likeness.clone());
+            let mut chain = self.waiting.remove(&key).unwrap_or_default();
+            let before = chain.last().cloned();
+            chain.retain(|entry| entry.run != record.run);
+            chain.extend(record.entry().cloned());
+            if before.as_ref().map(|entry| &entry.digest) != chain.last().map(|entry| &entry.digest) {
+                let (id, ending) = (record.id, record.ending());
+                updates.extend(before.map(|entry| Update::Ended {
+                    id,
+                    digest: entry.digest.clone(),
+                    ending,
+                }));
+                updates.extend(chain.last().map(|entry| Update::Asked { entry: entry.clone() }));
+            }
+            if !chain.is_empty() {
+                self.waiting.insert(key, chain);
+            }
+        }
+        Ok(updates)
+    }
+
+    /// The questions on show, oldest first.
+    pub(crate) fn entries(&self) -> impl Iterator<Item = &Arc<Entry>> {
+        self.waiting.values().filter_map(|chain| chain.last())
+    }
+}
+
+/// The questions that wait, oldest first.
+pub(crate) async fn pending(store: &dyn Store) -> Result<Vec<Arc<Entry>>, InboxError> {
+    let mut feed = Feed::default();
+    feed.read(store).await?;
+    Ok(feed.entries().cloned().collect())
+}
+
+/// The question that an approver means, or else the last that had its id.
+async fn find(store: &dyn Store, id: CallId, digest: Option<&str>) -> Result<Record, InboxError> {
+    let mut records = store.find(id).await?;
+    let is_meant = |entry: &Arc<Entry>| digest.is_none_or(|digest| digest == entry.digest);
+    let Some(index) = records.iter().rposition(|record| record.entry().is_some_and(is_meant)) else {
+        return match records.iter().any(|record| record.entry().is_some()) {
+            true => Err(InboxError::OtherCall(id)),
+            false => records.pop().ok_or(InboxError::Unknown(id)),
+        };
+    };
+    let meant = records.remove(index);
+    // A caller can offer its own id, and so could offer that of a harmless call which the approver has read.
+    if digest.is_none() && records.iter().any(|other| other.likeness != meant.likeness) {
+        return Err(InboxError::Ambiguous(id));
+    }
+    Ok(meant)
+}
+
+/// Succeeds only if this very answer ended the question, which it then returns.
+pub(crate) async fn answer(
+    store: &dyn Store,
+    id: CallId,
+    digest: Option<&str>,
+    mut answer: Answer,
+) -> Result<Arc<Entry>, InboxError> {
+    answer.reason.take_if(|reason| reason.trim().is_empty());
+    if answer.reason.as_ref().is_some_and(|reason| reason.chars().count() > LONGEST_REASON) {
+        return Err(InboxError::Refused(format!("a reason has at most {LONGEST_REASON} characters")));
+    }
+    let record = find(store, id, digest).await?;
+    // A late answer goes to the proxy too, for its journal.
+    let digest = record.entry().map(|entry| entry.digest.clone()).unwrap_or_default();
+    match (store.send(&record.run, Order::Answer { id, digest, answer }).await, record.state) {
+        (_, State::Ended(ending)) => Err(InboxError::Late { id, ending: Some(ending) }),
+        (Ok(Reply::Done), State::Waiting(entry)) => Ok(entry),
+        (Ok(Reply::Refused(why)), _) => Err(InboxError::Refused(why)),
+        (Ok(Reply::OtherCall), _) => Err(InboxError::OtherCall(id)),
+        (Ok(Reply::Late | Reply::Sessions(_)) | Err(InboxError::Gone(_)), _) => {
+            let now = store.find(id).await?.into_iter().find(|now| now.run == record.run);
+            Err(InboxError::Late { id, ending: now.and_then(|now| now.ending()) })
+        }
+        (Err(error), _) => Err(error),
+    }
+}
+
+/// Reads the arguments that an approver has typed.
+pub(crate) fn read_arguments(json: &str) -> Result<Map<String, Value>, String> {
+    read_strictly(json, &[], DEEPEST_EDIT)
+        .map_err(|fault| format!("the arguments must be one JSON object: {fault}"))
+}
+
+/// What an answer did, for the approver who gave it.
+pub(crate) fn receipt(entry: &Entry, choice: Choice) -> String {
+    let verb = match choice {
+        Choice::AllowOnce => "Allowed once",
+        Choice::AllowSession => "Allowed for the session",
+        Choice::AllowAlways => return format!("Always allowed {}", entry.always.join(", ")),
+        Choice::Deny => "Denied",
+    };
+    format!("{verb}: {}", entry.tool())
+}
