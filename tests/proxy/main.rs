@@ -1,0 +1,21 @@
+//! The proxy as its peers see it.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod acp_calls;
+mod acp_chain;
+mod acp_modes;
+mod acp_servers;
+mod acp_sessions;
+mod bad_input;
+mod hostile_bypass;
+mod hostile_cancel;
+mod hostile_deny;
+mod hostile_removal;
+mod mcp_asking;
+mod mcp_registry;
+mod mcp_stateless;
+mod process;
+mod reloading;
+mod wire;
