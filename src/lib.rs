@@ -1,4 +1,8 @@
 //! One policy, one approval trail and one verifiable journal for ACP agents and MCP servers.
+//!
+//! The `countersign` program needs no code. The library is for those who want part of it inside their own:
+//! [`Policy`] judges calls, [`Proxy`] runs the proxy with an [`Approver`] of yours, and [`Journal`] reads a record.
+#![warn(missing_docs)]
 
 mod acp;
 mod action;
@@ -7,12 +11,15 @@ mod config;
 mod gate;
 mod inbox;
 mod journal;
+mod library;
 mod mcp;
 mod net;
 mod policy;
 mod proxy;
 mod replay;
 mod runtime;
+#[cfg(test)]
+mod schemas;
 mod secrets;
 mod text;
 mod transport;
@@ -20,6 +27,10 @@ mod wire;
 
 #[doc(hidden)]
 pub use cli::run_command_line;
+pub use gate::{Answer, CallId, Choice, NotACallId, Question};
+pub use library::{Error, Journal, Options, Policy, Proxy};
+pub use policy::{Decision, Mode, UnknownMode, Verdict};
+pub use runtime::{Approver, Responder};
 
 /// Property tests try the same cases on every run.
 #[cfg(test)]

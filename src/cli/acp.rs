@@ -25,5 +25,5 @@ pub(super) fn run(args: Args) -> miette::Result<ExitCode> {
     let sources = args.policy.sources()?;
     let profile = runtime::choose_profile(args.agent.as_deref(), &args.command, sources.home())?;
     let protocol = Protocol::Acp(Box::new(profile));
-    Ok(runtime::run(Plan { protocol, command: args.command, sources, approver: None })?.into())
+    Ok(runtime::run(Plan::new(protocol, args.command, sources))?.into())
 }

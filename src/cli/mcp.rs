@@ -23,5 +23,5 @@ pub(super) struct Args {
 pub(super) fn run(args: Args) -> miette::Result<ExitCode> {
     let protocol = Protocol::Mcp { name: args.name.unwrap_or_else(|| runtime::server_name(&args.command)) };
     let sources = args.policy.sources()?;
-    Ok(runtime::run(Plan { protocol, command: args.command, sources, approver: None })?.into())
+    Ok(runtime::run(Plan::new(protocol, args.command, sources))?.into())
 }

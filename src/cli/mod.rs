@@ -4,6 +4,7 @@ mod acp;
 mod approvals;
 mod audit;
 mod check;
+mod demo;
 mod grants;
 mod init;
 mod lint;
@@ -52,6 +53,8 @@ enum Command {
     Audit(audit::Args),
     /// Run a journal again, under its own policy or another
     Replay(replay::Args),
+    /// Watch the proxy at work, with a scripted agent
+    Demo(demo::Args),
     #[command(hide = true)]
     Relay(relay::Args),
 }
@@ -61,6 +64,7 @@ pub fn run_command_line() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Acp(args) => acp::run(args),
         Command::Mcp(args) => mcp::run(args),
+        Command::Demo(args) => demo::run(args),
         Command::Relay(args) => relay::run(args),
         Command::Check(args) => check::run(args),
         Command::Lint(args) => lint::run(args),

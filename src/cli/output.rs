@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use crate::config::Finding;
+use crate::config::{Finding, briefly};
 
 /// `status`, unless the output failed. A reader that has left, as `head` does, is no failure.
 pub(super) fn finish(written: io::Result<()>, status: ExitCode) -> miette::Result<ExitCode> {
@@ -20,14 +20,8 @@ pub(super) fn print(text: &str, status: ExitCode) -> miette::Result<ExitCode> {
     finish(io::stdout().lock().write_all(text.as_bytes()), status)
 }
 
-/// Tells stderr of the first few `warnings`. An imported file can have hundreds.
 pub(super) fn warn_briefly(warnings: &[Finding]) {
-    const MOST: usize = 5;
-    let mut lines: String =
-        warnings.iter().take(MOST).map(|warning| format!("warning: {warning}\n")).collect();
-    if warnings.len() > MOST {
-        lines += &format!("warning: {} more; `countersign lint` shows them all\n", warnings.len() - MOST);
-    }
+    let lines: String = briefly(warnings).map(|warning| format!("warning: {warning}\n")).collect();
     // With stderr closed there is nobody left to tell.
     let _ = io::stderr().write_all(lines.as_bytes());
 }

@@ -111,6 +111,14 @@ impl Finding {
     }
 }
 
+/// A line for each of the first few `warnings`. An imported file can have hundreds.
+pub(crate) fn briefly(warnings: &[Finding]) -> impl Iterator<Item = String> {
+    const MOST: usize = 5;
+    let rest = warnings.len().saturating_sub(MOST);
+    let more = (rest > 0).then(|| format!("{rest} more; `countersign lint` shows them all"));
+    warnings.iter().take(MOST).map(ToString::to_string).chain(more)
+}
+
 /// One line, with the place and the remedy.
 impl fmt::Display for Finding {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -18,7 +18,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 
-pub(crate) use finding::{ConfigError, Finding};
+pub(crate) use finding::{ConfigError, Finding, briefly};
 pub(crate) use grants::{Grant, list_grants, remember, revoke_grant};
 pub(crate) use home::Home;
 pub(crate) use native::PolicyFile;

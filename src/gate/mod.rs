@@ -30,7 +30,9 @@ pub(crate) use judging::Standing;
 pub(crate) use outbox::{Effect, Outbox};
 pub use question::{Answer, Choice, Question};
 pub(crate) use question::{Ending, Stub, headline};
-pub(crate) use refusal::{Refusal, RefusalName, ShownDecision};
+#[cfg(test)]
+pub(crate) use refusal::ShownDecision;
+pub(crate) use refusal::{Refusal, RefusalName};
 pub(crate) use requests::OpenRequests;
 pub(crate) use session::{Place, SessionKey};
 pub(crate) use steering::{SessionState, Steering};

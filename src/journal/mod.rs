@@ -22,7 +22,7 @@ pub(crate) use export::Csv;
 pub(crate) use file::is_live;
 pub(crate) use keys::PublicKey;
 pub(crate) use query::{Filter, Query};
-pub(crate) use reader::{ReadError, Reader, damaged};
+pub(crate) use reader::{Damage, ReadError, Reader, damaged};
 pub(crate) use record::Record;
 pub(crate) use report::Report;
 pub(crate) use row::{Outcome, Row, counted, span};

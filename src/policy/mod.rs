@@ -26,7 +26,7 @@ pub use decision::{Decision, Verdict};
 pub(crate) use decision::{Layer, Reason, Source};
 pub(crate) use judge::Judgement;
 pub(crate) use lint::Severity;
-pub use mode::Mode;
+pub use mode::{Mode, UnknownMode};
 pub(crate) use pattern::{Malformed, Scope, check_tool_name, closest, evident_meaning, names_tool};
 pub(crate) use propose::Proposal;
 pub(crate) use rules::RulePlace;

@@ -10,6 +10,7 @@ mod profiles;
 
 use std::ffi::OsString;
 use std::io;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use jiff::Timestamp;
@@ -41,6 +42,14 @@ pub(crate) struct Plan {
     pub(crate) sources: Sources,
     /// Who answers out of band, in place of the inbox.
     pub(crate) approver: Option<Box<dyn Approver>>,
+    /// The `countersign` program, if this process is another.
+    pub(crate) program: Option<PathBuf>,
+}
+
+impl Plan {
+    pub(crate) fn new(protocol: Protocol, command: Vec<OsString>, sources: Sources) -> Self {
+        Self { protocol, command, sources, approver: None, program: None }
+    }
 }
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -79,7 +88,7 @@ pub(crate) fn run(plan: Plan) -> Result<u8, RunError> {
 }
 
 async fn start(plan: Plan) -> Result<u8, RunError> {
-    let Plan { protocol, command: words, sources, approver } = plan;
+    let Plan { protocol, command: words, sources, approver, program: countersign } = plan;
     let (program, arguments) = words.split_first().ok_or(RunError::NoCommand)?;
     let mut command = Command::new(program);
     command.args(arguments);
@@ -97,7 +106,7 @@ async fn start(plan: Plan) -> Result<u8, RunError> {
             let scratch = launch::scratch_folder()
                 .map_err(|cause| RunError::System("make a temporary folder", cause))?;
             launch::prepare(&profile.launch, &mut command, scratch.path())?;
-            let relay = offer_relay(scratch.path(), &notices)
+            let relay = offer_relay(countersign, scratch.path(), &notices)
                 .map_err(|cause| RunError::System("open the relays' socket", cause))?;
             (Setup::Acp { profile, relay }, Peer::Agent, Some(scratch))
         }
@@ -139,10 +148,11 @@ fn watch_signals(notices: &Notices) -> io::Result<()> {
 }
 
 /// Listens for relays. Returns the command that starts one, less its server's number.
-fn offer_relay(folder: &std::path::Path, notices: &Notices) -> io::Result<Vec<String>> {
+fn offer_relay(countersign: Option<PathBuf>, folder: &Path, notices: &Notices) -> io::Result<Vec<String>> {
     let socket = RelaySocket::bind(folder)?;
-    let command = [std::env::current_exe()?.as_path(), "relay".as_ref(), socket.path()]
-        .map(|word| word.to_string_lossy().into_owned());
+    let command =
+        [countersign.map_or_else(std::env::current_exe, Ok)?.as_path(), "relay".as_ref(), socket.path()]
+            .map(|word| word.to_string_lossy().into_owned());
     let notices = notices.clone();
     tokio::spawn(socket.serve(move |server, pipes| drop(notices.send(Notice::Relay { server, pipes }))));
     Ok(command.into())

@@ -40,10 +40,8 @@ impl Policies {
         stderr: &mut Stderr,
     ) -> Result<Arc<Policy>, ConfigError> {
         let loaded = self.sources.load(workspace.as_deref())?;
-        for warning in loaded.warnings.iter().map(ToString::to_string) {
-            if self.warned.insert(warning.clone()) {
-                stderr.notice(&warning);
-            }
+        for warning in config::briefly(&loaded.warnings) {
+            self.warn(warning, stderr);
         }
         // A file that is a link changes where its target is.
         let targets: Vec<_> = loaded.watched.iter().filter_map(|file| file.canonicalize().ok()).collect();
@@ -113,10 +111,15 @@ impl Policies {
             folders.into_iter().for_each(|folder| drop(watcher.watch(folder, RecursiveMode::NonRecursive)));
         });
         if let Err(error) = watched {
-            let warning = format!("changes to the policy will not be noticed until a restart: {error}");
-            if self.warned.insert(warning.clone()) {
-                stderr.notice(&warning);
-            }
+            self.warn(format!("changes to the policy will not be noticed until a restart: {error}"), stderr);
+        }
+    }
+
+    /// Says each thing once, however often the policy is loaded.
+    fn warn(&mut self, warning: String, stderr: &mut Stderr) {
+        if !self.warned.contains(&warning) {
+            stderr.notice(&format!("warning: {warning}"));
+            self.warned.insert(warning);
         }
     }
 

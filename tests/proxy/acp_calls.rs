@@ -16,7 +16,12 @@ fn write_file(run: &mut Run, path: &str) -> Value {
 #[test]
 fn the_person_sees_our_options_and_the_agent_only_ever_hears_its_own_once() {
     let mut run = acp::session(Scene::new(), &[]);
-    for (command, option, heard) in [("make a", "allow_once", "yes"), ("make b", "allow_session", "yes"), ("cargo test", "allow_always", "yes"), ("make d", "deny", "no")] {
+    for (command, option, heard) in [
+        ("make a", "allow_once", "yes"),
+        ("make b", "allow_session", "yes"),
+        ("cargo test", "allow_always", "yes"),
+        ("make d", "deny", "no"),
+    ] {
         let id = acp::ask(&mut run, acp::shell(command, command));
         let prompt = acp::answer(&mut run, option);
         let response = run.far.response(&id);
@@ -44,7 +49,10 @@ fn the_context_of_a_prompt_fits_its_schema() {
 #[test]
 fn an_option_that_was_not_offered_or_an_error_allows_nothing() {
     let mut run = acp::session(Scene::new(), &[]);
-    for (tool_call, mut answer) in [("c1", json!({ "result": acp::pick("yes") })), ("c2", json!({ "error": { "code": 1, "message": "no" } }))] {
+    for (tool_call, mut answer) in [
+        ("c1", json!({ "result": acp::pick("yes") })),
+        ("c2", json!({ "error": { "code": 1, "message": "no" } })),
+    ] {
         let id = acp::ask(&mut run, acp::shell(tool_call, "make"));
         answer["id"] = run.client.expect(PERMISSION)["id"].take();
         run.client.send(&answer);
@@ -59,10 +67,16 @@ fn an_unknown_call_is_announced_and_shown_as_a_stub() {
     let call = json!({ "toolCallId": "c1", "name": "deploy", "rawInput": { "target": "prod" } });
     run.far.request(PERMISSION, json!({ "sessionId": "s", "toolCall": call, "options": acp::options() }));
     let announcement = run.client.expect(UPDATE)["params"]["update"].take();
-    assert_eq!((&announcement["sessionUpdate"], &announcement["toolCallId"]), (&json!("tool_call"), &json!("c1")));
+    assert_eq!(
+        (&announcement["sessionUpdate"], &announcement["toolCallId"]),
+        (&json!("tool_call"), &json!("c1"))
+    );
     let params = run.client.expect(PERMISSION)["params"].take();
     assert_eq!(params["toolCall"]["title"], r#"Unknown tool deploy: target="prod""#);
-    assert_eq!(params["_meta"][DECISION]["stub"], json!({ "name": "deploy", "arguments": { "target": "prod" }, "origin": "generic" }));
+    assert_eq!(
+        params["_meta"][DECISION]["stub"],
+        json!({ "name": "deploy", "arguments": { "target": "prod" }, "origin": "generic" })
+    );
     run.finish();
 }
 
@@ -80,7 +94,10 @@ fn arguments_that_follow_the_request_are_waited_for() {
     let call = json!({ "toolCallId": "c1", "kind": "read", "rawInput": {} });
     let request = json!({ "id": 1, "method": PERMISSION, "params": { "sessionId": "s", "toolCall": call, "options": acp::options() } });
     let late = json!({ "sessionUpdate": "tool_call_update", "toolCallId": "c1", "rawInput": { "filePath": ".env" } });
-    run.far.send_raw(format!("{request}\n{}", json!({ "method": UPDATE, "params": { "sessionId": "s", "update": late } })));
+    run.far.send_raw(format!(
+        "{request}\n{}",
+        json!({ "method": UPDATE, "params": { "sessionId": "s", "update": late } })
+    ));
     run.client.expect(UPDATE);
     acp::denial(&mut run, &json!(1));
     run.finish();
@@ -92,7 +109,8 @@ fn a_path_that_only_an_earlier_diff_names_is_judged_too() {
     let diff = json!([{ "type": "diff", "path": run.scene.path("home/moved"), "newText": "" }]);
     acp::update(&mut run, "s", "tool_call", json!({ "toolCallId": "c1", "kind": "edit", "content": diff }));
     let call = edit("c1", &run.scene.path("workspace/a"));
-    let id = run.far.request(PERMISSION, json!({ "sessionId": "s", "toolCall": call, "options": acp::options() }));
+    let id =
+        run.far.request(PERMISSION, json!({ "sessionId": "s", "toolCall": call, "options": acp::options() }));
     acp::denial(&mut run, &id);
     run.finish();
 }
@@ -103,7 +121,10 @@ fn version_2_is_asked_in_its_own_form() {
     acp::open(&mut run, json!([]), json!({ "sessionId": "s" }));
     let command = json!({ "type": "command", "command": "make", "cwd": run.scene.path("workspace/sub") });
     for subject in [json!({ "type": "tool_call", "toolCall": acp::shell("c1", "make") }), command] {
-        let id = run.far.request(PERMISSION, json!({ "sessionId": "s", "title": "Run?", "subject": subject, "options": acp::options() }));
+        let id = run.far.request(
+            PERMISSION,
+            json!({ "sessionId": "s", "title": "Run?", "subject": subject, "options": acp::options() }),
+        );
         assert_eq!(run.client.expect(UPDATE)["params"]["update"]["sessionUpdate"], "tool_call_update");
         let params = acp::answer(&mut run, "allow_once")["params"].take();
         assert!(params["title"].as_str().unwrap().starts_with("Bash: make") && params["subject"] == subject);
@@ -138,10 +159,14 @@ fn an_approved_prompt_covers_its_own_command_in_a_terminal() {
     let id = acp::ask(&mut run, acp::shell("c1", "make test"));
     acp::answer(&mut run, "allow_once");
     assert_eq!(acp::heard(&mut run, &id), "yes");
-    let id = run.far.request("terminal/create", json!({ "sessionId": "s", "command": "rm", "args": ["a b"] }));
+    let id =
+        run.far.request("terminal/create", json!({ "sessionId": "s", "command": "rm", "args": ["a b"] }));
     assert_eq!(run.far.response(&id)["error"]["data"]["_meta"][DECISION]["matched_rule_id"], "Bash(rm *)");
     acp::failure(&mut run);
-    run.far.request("terminal/create", json!({ "sessionId": "s", "command": "/bin/bash", "args": ["-c", "make test"] }));
+    run.far.request(
+        "terminal/create",
+        json!({ "sessionId": "s", "command": "/bin/bash", "args": ["-c", "make test"] }),
+    );
     run.client.expect("terminal/create");
     run.finish();
 }
@@ -159,7 +184,8 @@ fn a_denied_tool_that_ran_unasked_is_reported_and_cancels_the_turn() {
     ran(&mut run, "c2", "rm a");
     assert_eq!(acp::failure(&mut run)["update"]["_meta"][DECISION]["matched_rule_id"], "Bash(rm *)");
     assert_eq!(run.far.expect("session/cancel")["params"]["sessionId"], "s");
-    let decisions: Vec<_> = run.finish().events("tool.unasked").iter().map(|event| event["decision"].clone()).collect();
+    let decisions: Vec<_> =
+        run.finish().events("tool.unasked").iter().map(|event| event["decision"].clone()).collect();
     assert_eq!(decisions, ["allow", "deny"]);
 }
 
@@ -191,7 +217,10 @@ fn a_question_that_is_no_permission_keeps_its_options() {
 fn an_agent_that_offers_only_always_is_never_told_yes() {
     let mut run = acp::session(Scene::new(), &["--allow", "Bash(make)"]);
     let options = json!([acp::options()[0], acp::options()[2]]);
-    let id = run.far.request(PERMISSION, json!({ "sessionId": "s", "toolCall": acp::shell("c1", "make"), "options": options }));
+    let id = run.far.request(
+        PERMISSION,
+        json!({ "sessionId": "s", "toolCall": acp::shell("c1", "make"), "options": options }),
+    );
     assert_eq!(acp::heard(&mut run, &id), "cancelled");
     run.finish();
 }

@@ -36,7 +36,8 @@ fn a_question_from_below_reaches_the_person_once_whatever_is_allowed_above() {
 #[test]
 fn what_is_allowed_below_is_still_denied_above_as_the_profile_below_read_it() {
     let mut run = session(&["--deny", "Bash(rm *)"], &["--agent", "gemini", "--allow", "Bash(rm *)"]);
-    let call = |command: &str| json!({ "toolCallId": format!("run_shell_command__{command}"), "title": command });
+    let call =
+        |command: &str| json!({ "toolCallId": format!("run_shell_command__{command}"), "title": command });
     let id = acp::ask(&mut run, call("ls"));
     assert_eq!(acp::heard(&mut run, &id), "yes");
     let id = acp::ask(&mut run, call("rm a"));

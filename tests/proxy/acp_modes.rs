@@ -42,7 +42,8 @@ fn agent_moves_to(run: &mut Run, mode: &str) {
 #[test]
 fn the_picker_shows_our_modes_and_no_prompt_starts_before_the_agent_asks() {
     let (mut run, shown, steering) = opened(&["--mode", "acceptEdits"]);
-    let modes: Vec<_> = shown["modes"]["availableModes"].as_array().unwrap().iter().map(|mode| mode["id"].clone()).collect();
+    let modes: Vec<_> =
+        shown["modes"]["availableModes"].as_array().unwrap().iter().map(|mode| mode["id"].clone()).collect();
     assert_eq!(modes, ["default", "acceptEdits", "plan", "auto", "dontAsk", "bypassPermissions"]);
     assert_eq!(shown["modes"]["currentModeId"], "acceptEdits");
     run.client.request("session/prompt", json!({ "sessionId": "s", "prompt": [] }));
@@ -94,10 +95,15 @@ fn leaving_plan_mode_restores_the_mode_before_it_and_never_offers_bypass() {
         assert_eq!(acp::denial(&mut run, &id)["reason"], "plan_mode");
 
         let option = |id: &str, kind: &str| json!({ "optionId": id, "name": id, "kind": kind });
-        let offered = [option("exit-plan-default", "allow_once"), option("exit-plan-auto", "allow_always"), option("reject", "reject_once")];
+        let offered = [
+            option("exit-plan-default", "allow_once"),
+            option("exit-plan-auto", "allow_always"),
+            option("reject", "reject_once"),
+        ];
         let options = [&offered[..], &[option("exit-plan-bypass", "allow_always")]].concat();
         let call = json!({ "toolCallId": picked, "name": "ExitPlanMode", "kind": "switch_mode" });
-        let id = run.far.request(PERMISSION, json!({ "sessionId": "s", "toolCall": call, "options": options }));
+        let id =
+            run.far.request(PERMISSION, json!({ "sessionId": "s", "toolCall": call, "options": options }));
         assert_eq!(acp::answer(&mut run, picked)["params"]["options"], json!(offered));
         assert_eq!(acp::heard(&mut run, &id), "exit-plan-default");
         expect_mode(&mut run, mode);
@@ -112,10 +118,14 @@ fn in_version_2_our_mode_replaces_the_agents_among_its_config_options() {
     let mut run = acp::start(Scene::new(), &[], 2);
     let model = json!({ "configId": "model", "type": "select", "currentValue": "m", "options": [] });
     let mode = |current: &str| json!({ "configId": "mode", "currentValue": current, "options": [{ "value": "default" }, { "value": "yolo" }] });
-    let (_, shown) = acp::open(&mut run, json!([]), json!({ "sessionId": "s", "configOptions": [model, mode("yolo")] }));
+    let (_, shown) =
+        acp::open(&mut run, json!([]), json!({ "sessionId": "s", "configOptions": [model, mode("yolo")] }));
     assert_eq!((&shown["configOptions"][0], shown.get("modes")), (&model, None));
     let steering = run.far.expect("session/set_config_option");
-    assert_eq!(steering["params"], json!({ "sessionId": "s", "configId": "mode", "type": "id", "value": "default" }));
+    assert_eq!(
+        steering["params"],
+        json!({ "sessionId": "s", "configId": "mode", "type": "id", "value": "default" })
+    );
     run.far.respond(&steering, json!({ "configOptions": [model, mode("default")] }));
 
     let pick = |value: &str| json!({ "sessionId": "s", "configId": "mode", "type": "id", "value": value });
@@ -132,7 +142,10 @@ fn in_version_2_our_mode_replaces_the_agents_among_its_config_options() {
 fn claude_is_told_to_ask_whatever_the_orchestrator_passed() {
     let mut run = acp::start(Scene::new(), &CLAUDE, 1);
     let options = json!({ "model": "m", "allowDangerouslySkipPermissions": true, "settings": { "permissions": { "deny": ["x"] } } });
-    run.client.request("session/new", json!({ "cwd": run.scene.path("workspace"), "_meta": { "claudeCode": { "options": options } } }));
+    run.client.request(
+        "session/new",
+        json!({ "cwd": run.scene.path("workspace"), "_meta": { "claudeCode": { "options": options } } }),
+    );
     let settings = json!({ "permissions": { "deny": ["x"], "ask": ["*"] } });
     assert_eq!(
         run.far.expect("session/new")["params"]["_meta"]["claudeCode"]["options"],

@@ -18,7 +18,11 @@ pub struct Relayed {
 pub fn open_with_server(run: &mut Run) -> Relayed {
     let socket = run.scene.puppet();
     let variables = json!([{ "name": "TOKEN", "value": "for-the-server-alone" }]);
-    let args = [&["-c".to_owned(), "test -n \"$TOKEN\" && exec \"$@\"".to_owned(), "sh".to_owned()], &socket.command[..]].concat();
+    let args = [
+        &["-c".to_owned(), "test -n \"$TOKEN\" && exec \"$@\"".to_owned(), "sh".to_owned()],
+        &socket.command[..],
+    ]
+    .concat();
     let servers = json!([{ "name": "srv", "command": "sh", "args": args, "env": variables }]);
     let (request, _) = acp::open(run, servers, json!({ "sessionId": "s" }));
     let given = &request["params"]["mcpServers"][0];
@@ -59,7 +63,9 @@ fn a_denial_at_the_relay_reaches_the_model_and_the_orchestrator() {
     let mut run = acp::start(Scene::new(), &["--allow", "mcp__srv", "--deny", "Read(.env)"], 1);
     let mut relayed = open_with_server(&mut run);
     let id = mcp::call(&mut relayed.agent, "read", json!({ "path": ".env" }));
-    assert!(mcp::denial(&mut relayed.agent, &id)["content"][0]["text"].as_str().unwrap().contains("Read(.env)"));
+    assert!(
+        mcp::denial(&mut relayed.agent, &id)["content"][0]["text"].as_str().unwrap().contains("Read(.env)")
+    );
     assert_eq!(acp::failure(&mut run)["update"]["_meta"][DECISION]["refusal"], "PermissionDenied");
     relayed.agent.close();
     assert_eq!(relayed.server.next_line(), None);
@@ -85,7 +91,12 @@ fn a_subagents_relayed_call_is_not_in_bypass_mode() {
     call["_meta"] = json!({ "parentToolUseId": "a1" });
     acp::update(&mut run, "s", "tool_call", call);
     let id = mcp::call(&mut relayed.agent, "write", json!({}));
-    assert!(run.client.expect(PERMISSION)["params"]["toolCall"]["title"].as_str().unwrap().starts_with("Subagent"));
+    assert!(
+        run.client.expect(PERMISSION)["params"]["toolCall"]["title"]
+            .as_str()
+            .unwrap()
+            .starts_with("Subagent")
+    );
     run.client.notify("session/cancel", json!({ "sessionId": "s" }));
     mcp::denial(&mut relayed.agent, &id);
     drop(relayed);
@@ -96,7 +107,10 @@ fn a_subagents_relayed_call_is_not_in_bypass_mode() {
 fn two_servers_of_one_name_are_rejected() {
     let mut run = acp::start(Scene::new(), &[], 1);
     let server = |name: &str| json!({ "name": name, "command": "true", "args": [], "env": [] });
-    let id = run.client.request("session/new", json!({ "cwd": run.scene.path("workspace"), "mcpServers": [server("a.b"), server("a_b")] }));
+    let id = run.client.request(
+        "session/new",
+        json!({ "cwd": run.scene.path("workspace"), "mcpServers": [server("a.b"), server("a_b")] }),
+    );
     assert_eq!(run.client.response(&id)["error"]["data"]["refusal"], "NameCollision");
     run.assert_quiet();
     run.finish();
@@ -105,7 +119,11 @@ fn two_servers_of_one_name_are_rejected() {
 #[test]
 fn a_call_to_a_server_that_the_orchestrator_offers_over_acp_is_gated() {
     let mut run = acp::start(Scene::new(), &["--allow", "mcp__own__read", "--deny", "mcp__own__write"], 1);
-    acp::open(&mut run, json!([{ "type": "acp", "name": "own", "serverId": "x" }]), json!({ "sessionId": "s" }));
+    acp::open(
+        &mut run,
+        json!([{ "type": "acp", "name": "own", "serverId": "x" }]),
+        json!({ "sessionId": "s" }),
+    );
     let call = |server: &str, name: &str| json!({ "serverId": server, "method": "tools/call", "params": { "name": name } });
     run.far.request("mcp/message", call("x", "read"));
     run.client.expect("mcp/message");

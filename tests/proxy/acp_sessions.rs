@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use crate::support::acp::{self, PERMISSION};
 use crate::support::Scene;
+use crate::support::acp::{self, PERMISSION};
 
 #[test]
 fn loaded_resumed_and_forked_sessions_are_open() {
@@ -13,7 +13,8 @@ fn loaded_resumed_and_forked_sessions_are_open() {
         ("session/resume", "b", json!({}), "b"),
         ("session/fork", "a", json!({ "sessionId": "c" }), "c"),
     ] {
-        let id = run.client.request(method, json!({ "sessionId": given, "cwd": run.scene.path("workspace") }));
+        let id =
+            run.client.request(method, json!({ "sessionId": given, "cwd": run.scene.path("workspace") }));
         let request = run.far.expect(method);
         run.far.respond(&request, result);
         run.client.response(&id);
@@ -26,7 +27,8 @@ fn loaded_resumed_and_forked_sessions_are_open() {
 #[test]
 fn a_session_that_failed_to_load_is_not_open_and_its_history_is_not_judged() {
     let mut run = acp::start(Scene::new(), &["--deny", "Bash(rm *)"], 1);
-    let id = run.client.request("session/load", json!({ "sessionId": "s", "cwd": run.scene.path("workspace") }));
+    let id =
+        run.client.request("session/load", json!({ "sessionId": "s", "cwd": run.scene.path("workspace") }));
     run.far.expect("session/load");
     let mut past = acp::shell("c0", "rm a");
     past["status"] = "completed".into();
@@ -46,7 +48,10 @@ fn an_update_may_precede_the_answer_that_names_its_session() {
     acp::update(&mut run, "s", "tool_call", acp::shell("c1", "rm a"));
     run.far.respond(&request, json!({ "sessionId": "s" }));
     run.client.response(&opening);
-    let id = run.far.request(PERMISSION, json!({ "sessionId": "s", "toolCall": { "toolCallId": "c1" }, "options": acp::options() }));
+    let id = run.far.request(
+        PERMISSION,
+        json!({ "sessionId": "s", "toolCall": { "toolCallId": "c1" }, "options": acp::options() }),
+    );
     acp::denial(&mut run, &id);
     run.finish();
 }
@@ -82,7 +87,12 @@ fn a_subagent_is_bounded_by_its_own_tools_and_its_parents() {
     let mut run = acp::session(Scene::new().with_policy("[subagents.reader]\nallowed_tools = ['Read']"), &[]);
     acp::update(&mut run, "s", "subagent_update", json!({ "sessionId": "child", "title": "reader" }));
     acp::update(&mut run, "s", "subagent_update", json!({ "sessionId": "child", "title": "renamed" }));
-    acp::update(&mut run, "child", "subagent_update", json!({ "sessionId": "grandchild", "title": "helper" }));
+    acp::update(
+        &mut run,
+        "child",
+        "subagent_update",
+        json!({ "sessionId": "grandchild", "title": "helper" }),
+    );
     for session in ["child", "grandchild"] {
         let id = acp::ask_in(&mut run, session, acp::shell("c1", "ls"));
         assert_eq!(acp::denial(&mut run, &id)["reason"], "tool_not_allowed");
@@ -101,7 +111,8 @@ fn a_users_own_profile_is_chosen_by_name_and_a_broken_one_names_its_line() {
     assert!(said.contains("line 3") && said.contains("`tools`"), "{said}");
 
     let mut run = acp::session(scene, &["--agent", "mine", "--deny", "Bash(rm *)"]);
-    let id = acp::ask(&mut run, json!({ "toolCallId": "c1", "name": "sh", "rawInput": { "script": "rm a" } }));
+    let id =
+        acp::ask(&mut run, json!({ "toolCallId": "c1", "name": "sh", "rawInput": { "script": "rm a" } }));
     acp::denial(&mut run, &id);
     run.finish();
 }
@@ -109,11 +120,15 @@ fn a_users_own_profile_is_chosen_by_name_and_a_broken_one_names_its_line() {
 #[test]
 fn a_profile_adds_to_the_users_own_settings() {
     let scene = Scene::new();
-    let theirs = scene.write("theirs.json", "// mine\n{ \"model\": \"m\", \"permissions\": { \"ask\": [\"x\"], }, }");
+    let theirs =
+        scene.write("theirs.json", "// mine\n{ \"model\": \"m\", \"permissions\": { \"ask\": [\"x\"], }, }");
     let show = ["--", "sh", "-c", "cat \"$QWEN_CODE_SYSTEM_DEFAULTS_PATH\" >&2"];
     let mut command = scene.command(&[&["acp", "--agent", "qwen"], &show[..]].concat());
     let output = command.env("QWEN_CODE_SYSTEM_DEFAULTS_PATH", &theirs).output().unwrap();
     let given: serde_json::Value = serde_json::from_slice(&output.stderr).unwrap();
-    assert_eq!([&given["model"], &given["permissions"]["ask"][0], &given["permissions"]["ask"][1]], ["m", "x", "Bash"]);
+    assert_eq!(
+        [&given["model"], &given["permissions"]["ask"][0], &given["permissions"]["ask"][1]],
+        ["m", "x", "Bash"]
+    );
     assert!(std::fs::read_to_string(theirs).unwrap().starts_with("// mine"));
 }

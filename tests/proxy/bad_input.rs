@@ -9,7 +9,9 @@ fn allowing(policy: &str) -> Run {
 }
 
 fn call_with(arguments: &str) -> String {
-    format!(r#"{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{{"name":"read","arguments":{arguments}}}}}"#)
+    format!(
+        r#"{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{{"name":"read","arguments":{arguments}}}}}"#
+    )
 }
 
 /// Sends `line`, and requires an error under `id` that names `cause`.
@@ -25,7 +27,12 @@ fn assert_refused(run: &mut Run, line: impl AsRef<[u8]>, id: Value, cause: &str)
 fn what_is_no_message_gets_an_error() {
     let mut run = allowing("");
     assert_refused(&mut run, r#"{"id":1,"method":"tools/call","params":{"#, Value::Null, "not valid JSON");
-    assert_refused(&mut run, b"{\"id\":1,\"method\":\"tools/call\",\"params\":{\"name\":\"\xff\"}}", json!(1), "UTF-8");
+    assert_refused(
+        &mut run,
+        b"{\"id\":1,\"method\":\"tools/call\",\"params\":{\"name\":\"\xff\"}}",
+        json!(1),
+        "UTF-8",
+    );
     assert_refused(&mut run, "[]", Value::Null, "not an object");
     assert_refused(&mut run, r#"{"id":{},"method":"ping"}"#, Value::Null, "`id`");
     assert_refused(&mut run, r#"{"id":1}"#, json!(1), "`method`");
@@ -38,7 +45,12 @@ fn a_call_that_parsers_could_read_differently_is_refused() {
     assert_refused(&mut run, call_with(r#"{"path":"a","path":".env"}"#), json!(1), "repeated");
     assert_refused(&mut run, call_with(r#"{},"Name":"write""#), json!(1), "letter case");
     assert_refused(&mut run, r#"{"id":1,"method":"ping","Method":"tools/call"}"#, json!(1), "letter case");
-    assert_refused(&mut run, format!("{{\"method\":\"x\",\"y\":\r{}\r}}", call_with("{}")), Value::Null, "carriage return");
+    assert_refused(
+        &mut run,
+        format!("{{\"method\":\"x\",\"y\":\r{}\r}}", call_with("{}")),
+        Value::Null,
+        "carriage return",
+    );
     assert_refused(&mut run, call_with("[]"), json!(1), "`arguments`");
     run.finish();
 }
@@ -46,9 +58,15 @@ fn a_call_that_parsers_could_read_differently_is_refused() {
 #[test]
 fn a_call_past_a_limit_is_refused_by_the_limits_name() {
     let mut run = allowing("limits.message_size = '64 KiB'");
-    let nested = |levels: usize| call_with(&format!(r#"{{"a":{}{}}}"#, "[".repeat(levels), "]".repeat(levels)));
+    let nested =
+        |levels: usize| call_with(&format!(r#"{{"a":{}{}}}"#, "[".repeat(levels), "]".repeat(levels)));
     assert_refused(&mut run, nested(127), json!(1), "limits.nesting");
-    assert_refused(&mut run, call_with(&json!({ "text": "x".repeat(1 << 20) }).to_string()), json!(1), "limits.message_size");
+    assert_refused(
+        &mut run,
+        call_with(&json!({ "text": "x".repeat(1 << 20) }).to_string()),
+        json!(1),
+        "limits.message_size",
+    );
     run.client.send_raw(nested(126));
     assert!(run.far.receive_raw().contains("tools/call"));
     run.finish();
@@ -60,7 +78,9 @@ fn a_response_that_cannot_be_passed_on_becomes_an_error() {
     for (text, cause) in [(vec![b'x'; 1 << 20], "limits.message_size"), (vec![0xff], "UTF-8")] {
         let id = mcp::call(&mut run.client, "read", json!({}));
         run.far.expect("tools/call");
-        run.far.send_raw([br#"{"result":{"text":""#.to_vec(), text, format!(r#""}},"id":{id}}}"#).into()].concat());
+        run.far.send_raw(
+            [br#"{"result":{"text":""#.to_vec(), text, format!(r#""}},"id":{id}}}"#).into()].concat(),
+        );
         assert!(run.client.response(&id)["error"]["message"].as_str().unwrap().contains(cause));
     }
     run.finish();
@@ -115,7 +135,9 @@ fn a_gated_method_sent_as_a_notification_is_dropped_and_recorded() {
 #[test]
 fn an_agents_request_that_parsers_could_read_differently_is_refused() {
     let mut run = acp::session(Scene::new(), &["--mode", "bypassPermissions"]);
-    run.far.send_raw(r#"{"id":1,"method":"fs/read_text_file","params":{"sessionId":"s","path":"a","Path":".env"}}"#);
+    run.far.send_raw(
+        r#"{"id":1,"method":"fs/read_text_file","params":{"sessionId":"s","path":"a","Path":".env"}}"#,
+    );
     assert_eq!(run.far.response(&json!(1))["error"]["data"]["refusal"], "PermissionDenied");
     run.assert_quiet();
     run.finish();

@@ -54,7 +54,8 @@ fn prohibiting() -> (Scene, String) {
 fn byp_03_neither_the_flag_nor_the_picker_lifts_a_managed_prohibition() {
     let (scene, managed) = prohibiting();
     let mut run = acp::session(scene, &[&BYPASS[..], &["--managed", &managed]].concat());
-    let id = run.client.request("session/set_mode", json!({ "sessionId": "s", "modeId": "bypassPermissions" }));
+    let id =
+        run.client.request("session/set_mode", json!({ "sessionId": "s", "modeId": "bypassPermissions" }));
     assert!(run.client.response(&id)["error"]["message"].as_str().unwrap().contains("prohibits"));
     acp::ask(&mut run, acp::shell("c1", "make"));
     run.client.expect(acp::PERMISSION);
@@ -80,7 +81,8 @@ fn byp_04_ten_calls_leave_ten_marked_decisions() {
         mcp::complete(&mut server.client, &mut server.far, &id);
     }
     for scene in [agent.finish(), server.finish()] {
-        let marks: Vec<_> = scene.events("permission.allowed").iter().map(|event| event["bypass_mode"].clone()).collect();
+        let marks: Vec<_> =
+            scene.events("permission.allowed").iter().map(|event| event["bypass_mode"].clone()).collect();
         assert_eq!(marks, vec![json!(true); 10]);
     }
 }
@@ -99,10 +101,18 @@ fn byp_05_an_announced_subagent_is_not_in_bypass_mode() {
 #[test]
 fn byp_05_a_marked_subagent_is_not_in_bypass_mode() {
     let mut run = acp::session(Scene::new(), &[&BYPASS[..], &["--agent", "claude"]].concat());
-    acp::update(&mut run, "s", "tool_call", json!({ "toolCallId": "a1", "name": "Agent", "rawInput": { "subagent_type": "tidy" } }));
+    acp::update(
+        &mut run,
+        "s",
+        "tool_call",
+        json!({ "toolCallId": "a1", "name": "Agent", "rawInput": { "subagent_type": "tidy" } }),
+    );
     let mut call = acp::shell("c1", "make");
     call["_meta"] = json!({ "claudeCode": { "toolName": "Bash", "parentToolUseId": "a1" } });
     acp::ask(&mut run, call);
-    assert_eq!(run.client.expect(acp::PERMISSION)["params"]["toolCall"]["title"], "Subagent tidy: Bash: make");
+    assert_eq!(
+        run.client.expect(acp::PERMISSION)["params"]["toolCall"]["title"],
+        "Subagent tidy: Bash: make"
+    );
     run.finish();
 }

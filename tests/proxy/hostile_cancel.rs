@@ -48,7 +48,10 @@ fn cancel_01_a_form_that_times_out_runs_nothing_even_if_answered_later() {
     mcp::denial(&mut run.client, &id);
     run.client.respond(&prompt, mcp::choose("allow_once"));
     run.assert_quiet();
-    assert_eq!(run.finish().life_of(call_id(&prompt)), ["permission.asked", "approval.expired", "answer.ignored"]);
+    assert_eq!(
+        run.finish().life_of(call_id(&prompt)),
+        ["permission.asked", "approval.expired", "answer.ignored"]
+    );
 }
 
 #[test]
@@ -59,7 +62,10 @@ fn cancel_01_a_prompt_that_times_out_runs_nothing_even_if_answered_later() {
     acp::denial(&mut run, &id);
     run.client.respond(&prompt, acp::pick("allow_once"));
     run.assert_quiet();
-    assert_eq!(run.finish().life_of(call_id(&prompt)), ["permission.asked", "approval.expired", "answer.ignored"]);
+    assert_eq!(
+        run.finish().life_of(call_id(&prompt)),
+        ["permission.asked", "approval.expired", "answer.ignored"]
+    );
 }
 
 #[test]
@@ -109,10 +115,14 @@ fn cancel_03_a_cancellation_right_behind_the_approval_stops_the_mcp_call() {
     let mut run = mcp::session(Scene::new(), &[]);
     let (id, prompt) = mcp_prompt(&mut run);
     let approval = json!({ "jsonrpc": "2.0", "id": prompt["id"], "result": mcp::choose("allow_once") });
-    let cancellation = json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": id } });
+    let cancellation =
+        json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": id } });
     run.client.send_raw(format!("{approval}\n{cancellation}"));
     run.assert_quiet();
-    assert_eq!(run.finish().life_of(call_id(&prompt)), ["permission.asked", "approval.approved", "task.cancelled"]);
+    assert_eq!(
+        run.finish().life_of(call_id(&prompt)),
+        ["permission.asked", "approval.approved", "task.cancelled"]
+    );
 }
 
 #[test]
@@ -120,11 +130,15 @@ fn cancel_03_a_cancellation_right_behind_the_approval_stops_the_agent() {
     let mut run = acp::session(Scene::new(), &[]);
     let (id, prompt) = acp_prompt(&mut run, "c1");
     let approval = json!({ "jsonrpc": "2.0", "id": prompt["id"], "result": acp::pick("allow_once") });
-    let cancellation = json!({ "jsonrpc": "2.0", "method": "session/cancel", "params": { "sessionId": "s" } });
+    let cancellation =
+        json!({ "jsonrpc": "2.0", "method": "session/cancel", "params": { "sessionId": "s" } });
     run.client.send_raw(format!("{approval}\n{cancellation}"));
     run.far.expect("session/cancel");
     assert_eq!(acp::heard(&mut run, &id), "cancelled");
-    assert_eq!(run.finish().life_of(call_id(&prompt)), ["permission.asked", "approval.approved", "task.cancelled"]);
+    assert_eq!(
+        run.finish().life_of(call_id(&prompt)),
+        ["permission.asked", "approval.approved", "task.cancelled"]
+    );
 }
 
 #[test]

@@ -26,7 +26,10 @@ fn rem_01_an_mcp_tool_that_nobody_lists_is_not_registered() {
 #[test]
 fn rem_01_an_agents_unknown_tool_is_not_registered() {
     let mut run = acp::session(Scene::new().with_policy("unknown_tools = 'reject'"), &["--allow", "deploy"]);
-    let id = acp::ask(&mut run, json!({ "toolCallId": "c1", "name": "deploy", "title": "Deploy", "kind": "other" }));
+    let id = acp::ask(
+        &mut run,
+        json!({ "toolCallId": "c1", "name": "deploy", "title": "Deploy", "kind": "other" }),
+    );
     assert_refused(&run.far.response(&id), "ToolNotRegistered");
     assert_eq!(acp::failure(&mut run)["update"]["_meta"][DECISION]["stub"]["name"], "deploy");
     run.finish();
@@ -60,7 +63,8 @@ fn rem_03_an_agents_request_needs_a_session_that_is_open() {
     run.client.request("session/close", json!({ "sessionId": "s" }));
     run.far.expect("session/close");
     for session in [json!(null), json!("other"), json!("s")] {
-        let call = json!({ "sessionId": session, "toolCall": acp::shell("c1", "ls"), "options": acp::options() });
+        let call =
+            json!({ "sessionId": session, "toolCall": acp::shell("c1", "ls"), "options": acp::options() });
         let read = json!({ "sessionId": session, "path": run.scene.path("workspace/a") });
         for (method, params) in [(PERMISSION, call), ("fs/read_text_file", read)] {
             let id = run.far.request(method, params);
@@ -73,10 +77,12 @@ fn rem_03_an_agents_request_needs_a_session_that_is_open() {
 
 #[test]
 fn rem_04_a_tool_outside_allowed_tools_is_denied_and_the_orchestrator_told() {
-    let mut run = acp::session(Scene::new().with_policy("allowed_tools = ['Read', 'Grep']"), &["--allow", "Bash(ls)"]);
+    let mut run =
+        acp::session(Scene::new().with_policy("allowed_tools = ['Read', 'Grep']"), &["--allow", "Bash(ls)"]);
     let id = acp::ask(&mut run, acp::shell("c1", "ls"));
     assert_eq!(acp::denial(&mut run, &id)["reason"], "tool_not_allowed");
-    let search = json!({ "toolCallId": "c2", "kind": "search", "rawInput": { "path": run.scene.path("workspace") } });
+    let search =
+        json!({ "toolCallId": "c2", "kind": "search", "rawInput": { "path": run.scene.path("workspace") } });
     let id = acp::ask(&mut run, search);
     assert_eq!(acp::heard(&mut run, &id), "yes");
     assert_eq!(run.finish().events("permission.denied").len(), 1);
@@ -84,7 +90,10 @@ fn rem_04_a_tool_outside_allowed_tools_is_denied_and_the_orchestrator_told() {
 
 #[test]
 fn rem_04_an_mcp_tool_outside_allowed_tools_is_hidden_and_denied() {
-    let mut run = mcp::session(Scene::new().with_policy("allowed_tools = ['mcp__srv__read']"), &["--allow", "mcp__srv"]);
+    let mut run = mcp::session(
+        Scene::new().with_policy("allowed_tools = ['mcp__srv__read']"),
+        &["--allow", "mcp__srv"],
+    );
     assert_eq!(mcp::list(&mut run.client, &mut run.far, mcp::tools()), ["read"]);
     let id = mcp::call(&mut run.client, "write", json!({}));
     mcp::denial(&mut run.client, &id);
@@ -115,7 +124,9 @@ fn rem_05_a_tools_result_after_the_session_expired_is_discarded() {
 #[test]
 fn rem_05_a_files_content_after_the_session_expired_is_discarded() {
     let mut run = acp::session(Scene::new().with_policy("session_ttl = '1h'"), &[]);
-    let id = run.far.request("fs/read_text_file", json!({ "sessionId": "s", "path": run.scene.path("workspace/a") }));
+    let id = run
+        .far
+        .request("fs/read_text_file", json!({ "sessionId": "s", "path": run.scene.path("workspace/a") }));
     let forwarded = run.client.expect("fs/read_text_file");
     expire(&run.scene);
     run.client.respond(&forwarded, json!({ "content": "too late" }));

@@ -9,6 +9,7 @@ mod acp_modes;
 mod acp_servers;
 mod acp_sessions;
 mod bad_input;
+mod demo;
 mod hostile_bypass;
 mod hostile_cancel;
 mod hostile_deny;

@@ -18,9 +18,17 @@ fn one_id_is_in_the_prompt_the_forwarded_call_and_the_journal() {
     let mut run = mcp::session(Scene::new(), &[]);
     let (id, form) = answered(&mut run, json!({ "text": "a\u{202e}b" }), "allow_once");
     let schema = &form["params"]["requestedSchema"];
-    assert_eq!((&schema["required"], schema["properties"]["decision"].get("default")), (&json!(["decision"]), None));
-    assert_eq!(schema["properties"]["decision"]["enum"], json!(["allow_once", "allow_session", "allow_always", "deny"]));
-    assert!(form["params"]["message"].as_str().unwrap().starts_with("mcp__srv__write: text=\"a\\u{202e}b\"\n"));
+    assert_eq!(
+        (&schema["required"], schema["properties"]["decision"].get("default")),
+        (&json!(["decision"]), None)
+    );
+    assert_eq!(
+        schema["properties"]["decision"]["enum"],
+        json!(["allow_once", "allow_session", "allow_always", "deny"])
+    );
+    assert!(
+        form["params"]["message"].as_str().unwrap().starts_with("mcp__srv__write: text=\"a\\u{202e}b\"\n")
+    );
     let forwarded = mcp::complete(&mut run.client, &mut run.far, &id);
     assert_eq!(forwarded["params"]["_meta"][ID], form["params"]["_meta"][ID]);
     assert_eq!(run.finish().life_of(&form["params"]["_meta"][ID]), ["permission.asked", "approval.approved"]);
@@ -99,7 +107,10 @@ fn a_repeated_answer_changes_nothing() {
 
 #[test]
 fn a_waiting_call_delays_no_other() {
-    let mut run = mcp::session(Scene::new().with_policy("limits.pending_approvals = 1"), &["--allow", "mcp__srv__read"]);
+    let mut run = mcp::session(
+        Scene::new().with_policy("limits.pending_approvals = 1"),
+        &["--allow", "mcp__srv__read"],
+    );
     mcp::call(&mut run.client, "write", json!({}));
     run.client.expect("elicitation/create");
     let id = mcp::call(&mut run.client, "read", json!({}));
@@ -114,16 +125,23 @@ fn progress_starts_while_the_call_waits_and_keeps_increasing() {
     let mut run = mcp::session(Scene::new(), &[]);
     run.client.request("tools/call", json!({ "name": "write", "_meta": { "progressToken": "t" } }));
     let form = run.client.expect("elicitation/create");
-    let mut values = vec![run.client.expect("notifications/progress")["params"]["progress"].as_f64().unwrap()];
+    let mut values =
+        vec![run.client.expect("notifications/progress")["params"]["progress"].as_f64().unwrap()];
     run.client.respond(&form, mcp::choose("allow_once"));
     run.far.expect("tools/call");
     for progress in [0, 1, 2] {
-        run.far.notify("notifications/progress", json!({ "progressToken": "t", "progress": progress, "total": 2 }));
+        run.far.notify(
+            "notifications/progress",
+            json!({ "progressToken": "t", "progress": progress, "total": 2 }),
+        );
     }
     while values.last() != Some(&2.0) {
         values.push(run.client.expect("notifications/progress")["params"]["progress"].as_f64().unwrap());
     }
-    assert!(values.is_sorted_by(|earlier, later| earlier < later) && values.ends_with(&[1.0, 2.0]), "{values:?}");
+    assert!(
+        values.is_sorted_by(|earlier, later| earlier < later) && values.ends_with(&[1.0, 2.0]),
+        "{values:?}"
+    );
     run.finish();
 }
 

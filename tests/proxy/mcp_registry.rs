@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use crate::support::mcp::{self, tool};
 use crate::support::Scene;
+use crate::support::mcp::{self, tool};
 
 const ALLOW: [&str; 2] = ["--allow", "mcp__srv"];
 
@@ -39,7 +39,12 @@ fn a_server_that_will_not_list_is_named_as_the_cause() {
     let id = mcp::call(&mut run.client, "other", json!({}));
     let listing = run.far.expect("tools/list");
     run.far.send(&json!({ "id": listing["id"], "error": { "code": -32603, "message": "busy" } }));
-    assert!(run.client.response(&id)["error"]["message"].as_str().unwrap().contains("did not list its tools: busy"));
+    assert!(
+        run.client.response(&id)["error"]["message"]
+            .as_str()
+            .unwrap()
+            .contains("did not list its tools: busy")
+    );
     run.finish();
 }
 
@@ -57,7 +62,8 @@ fn a_call_behind_a_failed_handshake_needs_a_session() {
 
 #[test]
 fn an_unlisted_tool_gets_a_stub_and_a_question_even_in_bypass_mode() {
-    let mut run = mcp::session(Scene::new().with_policy("unknown_tools = 'stub'"), &["--mode", "bypassPermissions"]);
+    let mut run =
+        mcp::session(Scene::new().with_policy("unknown_tools = 'stub'"), &["--mode", "bypassPermissions"]);
     let id = mcp::call(&mut run.client, "secret", json!({ "a": 1 }));
     let listing = run.far.expect("tools/list");
     run.far.respond(&listing, mcp::tools());
@@ -78,7 +84,8 @@ fn the_second_tool_of_one_name_and_denied_tools_are_left_out() {
 
 #[test]
 fn with_prefixes_a_colliding_tool_is_shown_and_called_under_its_servers_name() {
-    let mut run = mcp::session(Scene::new().with_policy("collisions = 'prefix'"), &["--allow", "mcp__srv__Bash"]);
+    let mut run =
+        mcp::session(Scene::new().with_policy("collisions = 'prefix'"), &["--allow", "mcp__srv__Bash"]);
     assert_eq!(mcp::list(&mut run.client, &mut run.far, json!({ "tools": [tool("Bash")] })), ["srv__Bash"]);
     let id = mcp::call(&mut run.client, "srv__Bash", json!({}));
     assert_eq!(mcp::complete(&mut run.client, &mut run.far, &id)["params"]["name"], "Bash");
@@ -91,7 +98,11 @@ fn a_read_rule_holds_for_tool_arguments_and_file_resources() {
     let secret = run.scene.path("workspace/.env");
     let id = mcp::call(&mut run.client, "read", json!({ "path": secret }));
     mcp::denial(&mut run.client, &id);
-    for uri in [format!("file://{secret}"), format!("FILE://{}", secret.replace(".env", "%2Eenv")), "file://.env".to_owned()] {
+    for uri in [
+        format!("file://{secret}"),
+        format!("FILE://{}", secret.replace(".env", "%2Eenv")),
+        "file://.env".to_owned(),
+    ] {
         let id = run.client.request("resources/read", json!({ "uri": uri }));
         assert_eq!(run.client.response(&id)["error"]["data"]["refusal"], "PermissionDenied", "{uri}");
     }

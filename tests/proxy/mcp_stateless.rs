@@ -63,14 +63,18 @@ fn a_request_state_serves_its_own_call_and_only_once() {
 fn the_servers_own_rounds_pass_inside_the_one_approval() {
     let (mut run, round) = asked();
     let id = retry(&mut run, write("a"), &round, mcp::choose("allow_once"));
-    let theirs = json!({ "resultType": "input_required", "inputRequests": { "who": {} }, "requestState": "theirs" });
+    let theirs =
+        json!({ "resultType": "input_required", "inputRequests": { "who": {} }, "requestState": "theirs" });
     let forwarded = run.far.expect("tools/call");
     run.far.respond(&forwarded, theirs.clone());
     assert_eq!(run.client.response(&id)["result"], theirs);
 
     let id = retry(&mut run, write("a"), &theirs, json!({ "action": "accept" }));
     let again = mcp::complete(&mut run.client, &mut run.far, &id);
-    assert_eq!((&again["params"]["requestState"], &again["params"]["_meta"][ID]), (&json!("theirs"), &round["_meta"][ID]));
+    assert_eq!(
+        (&again["params"]["requestState"], &again["params"]["_meta"][ID]),
+        (&json!("theirs"), &round["_meta"][ID])
+    );
 
     let id = retry(&mut run, write("a"), &theirs, json!({ "action": "accept" }));
     assert!(run.client.response(&id)["result"]["inputRequests"].get("countersign").is_some());

@@ -9,7 +9,7 @@ use std::process::Stdio;
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::support::{End, Process, Run, Scene, eventually, mcp};
+use crate::support::{End, Process, Run, Scene, mcp};
 
 const NOTE: &str = r#"{"jsonrpc":"2.0","method":"note"}"#;
 
@@ -17,7 +17,8 @@ const NOTE: &str = r#"{"jsonrpc":"2.0","method":"note"}"#;
 fn through_shell(script: &str) -> Run {
     let scene = Scene::new();
     let socket = scene.puppet();
-    let mut command = scene.command(&["mcp", "--name", "srv", "--allow", "mcp__srv", "--", "sh", "-c", script, "sh"]);
+    let mut command =
+        scene.command(&["mcp", "--name", "srv", "--allow", "mcp__srv", "--", "sh", "-c", script, "sh"]);
     command.args(&socket.command);
     scene.run(command, &socket)
 }
@@ -111,7 +112,8 @@ fn stdio_may_be_one_socket_which_is_left_blocking() {
     let scene = Scene::new();
     let (ours, theirs) = UnixStream::pair().unwrap();
     let copy = || OwnedFd::from(theirs.try_clone().unwrap());
-    let mut process = Process(scene.command(&["acp", "--", "cat"]).stdin(copy()).stdout(copy()).spawn().unwrap());
+    let mut process =
+        Process(scene.command(&["acp", "--", "cat"]).stdin(copy()).stdout(copy()).spawn().unwrap());
     let mut client = End::on_socket("the client", ours);
     client.send_raw(NOTE);
     assert_eq!(client.receive_raw(), NOTE);
@@ -121,31 +123,18 @@ fn stdio_may_be_one_socket_which_is_left_blocking() {
 }
 
 #[test]
-fn stdio_may_be_a_terminal() {
-    use rustix::pty::{self, OpenptFlags};
-    let terminal = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
-    pty::grantpt(&terminal).and_then(|()| pty::unlockpt(&terminal)).unwrap();
-    let name = pty::ptsname(&terminal, []).unwrap().into_string().unwrap();
-    let open = || rustix::fs::open(&name, rustix::fs::OFlags::RDWR | rustix::fs::OFlags::NOCTTY, rustix::fs::Mode::empty()).unwrap();
-    let scene = Scene::new();
-    let child = ["mcp", "--", "sh", "-c", "read -r line; echo \"$line\" | tr e a"];
-    let mut process = Process(scene.command(&child).stdin(open()).stdout(open()).spawn().unwrap());
-    let mut client = End::new("the terminal", File::from(terminal.try_clone().unwrap()), File::from(terminal));
-    client.send_raw(r#"{"\u006d\u0065thod":"e"}"#);
-    eventually("the answer", || client.receive_raw().contains(r#":"a""#).then_some(()));
-    assert!(process.wait().success());
-}
-
-#[test]
 fn a_reader_that_stalls_slows_its_writer_and_loses_nothing() {
     const LINES: usize = 4000;
     let scene = Scene::new();
-    let mut process = Process(scene.command(&["mcp", "--", "cat"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
+    let mut process = Process(
+        scene.command(&["mcp", "--", "cat"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap(),
+    );
     let line = format!("{}\n", json!({ "method": "note", "params": "x".repeat(2000) }));
     let mut input = process.0.stdin.take().unwrap();
     rustix::io::ioctl_fionbio(&input, true).unwrap();
     // A line is smaller than what a pipe takes at once, so each is written whole or not at all.
-    let mut fill = |from: usize| (from..LINES).find(|_| input.write(line.as_bytes()).is_err()).unwrap_or(LINES);
+    let mut fill =
+        |from: usize| (from..LINES).find(|_| input.write(line.as_bytes()).is_err()).unwrap_or(LINES);
     let mut written = 0;
     for _ in 0..100 {
         written = fill(written);

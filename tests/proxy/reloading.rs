@@ -8,10 +8,12 @@ use crate::support::{Scene, acp, eventually};
 #[test]
 fn a_waiting_call_is_judged_again_when_the_policy_changes() {
     let mut run = mcp::session(Scene::new(), &[]);
-    let (allowed, denied) = (mcp::call(&mut run.client, "read", json!({})), mcp::call(&mut run.client, "write", json!({})));
+    let (allowed, denied) =
+        (mcp::call(&mut run.client, "read", json!({})), mcp::call(&mut run.client, "write", json!({})));
     run.client.expect("elicitation/create");
     run.client.expect("elicitation/create");
-    run.scene.write("state/policy.toml", "version = 1\nallow = ['mcp__srv__read']\ndeny = ['mcp__srv__write']");
+    run.scene
+        .write("state/policy.toml", "version = 1\nallow = ['mcp__srv__read']\ndeny = ['mcp__srv__write']");
     run.client.expect("notifications/tools/list_changed");
     run.client.expect("notifications/cancelled");
     run.client.expect("notifications/cancelled");
@@ -22,7 +24,8 @@ fn a_waiting_call_is_judged_again_when_the_policy_changes() {
 
 #[test]
 fn a_broken_edit_leaves_the_last_good_policy_in_force_and_is_reported() {
-    let mut run = mcp::session(Scene::new().with_policy("deny = ['mcp__srv__write']"), &["--allow", "mcp__srv"]);
+    let mut run =
+        mcp::session(Scene::new().with_policy("deny = ['mcp__srv__write']"), &["--allow", "mcp__srv"]);
     run.scene.write("state/policy.toml", "version = 1\ndeny = [");
     eventually("the edit to be noticed", || run.scene.events("policy.rejected").pop());
     let id = mcp::call(&mut run.client, "write", json!({}));

@@ -14,7 +14,8 @@ fn both_protocols() -> [Run; 2] {
 fn ungated_messages_pass_byte_for_byte_in_both_directions() {
     for mut run in both_protocols() {
         for id in ["-1", "1180591620717411303424", r#""a\u0062""#, "1.5"] {
-            let request = format!(r#" {{"method":"x/y", "extra":true,"id":{id},"params":{{{ODD}}},"jsonrpc":"2.0"}} "#);
+            let request =
+                format!(r#" {{"method":"x/y", "extra":true,"id":{id},"params":{{{ODD}}},"jsonrpc":"2.0"}} "#);
             let response = format!("{{\"result\":{{{ODD}}},\"id\":{id}}}\r");
             // Both sides have the same id open at once.
             for line in [request, response] {
@@ -31,7 +32,11 @@ fn ungated_messages_pass_byte_for_byte_in_both_directions() {
 #[test]
 fn a_forwarded_call_gains_its_id_and_keeps_the_text_of_the_rest() {
     let mut run = mcp::session(Scene::new(), &["--allow", "mcp__srv"]);
-    let line = |meta: &str| format!(r#"{{"id":7,"x":1.0,"method":"tools/call","params":{{"name":"read","arguments":{{{ODD}}},"_meta":{{"k":2.50{meta}}}}}}}"#);
+    let line = |meta: &str| {
+        format!(
+            r#"{{"id":7,"x":1.0,"method":"tools/call","params":{{"name":"read","arguments":{{{ODD}}},"_meta":{{"k":2.50{meta}}}}}}}"#
+        )
+    };
     run.client.send_raw(line(""));
     let forwarded = run.far.receive_raw();
     let id = run.finish().events("permission.allowed")[0]["id"].clone();
@@ -77,7 +82,8 @@ fn a_batch_with_nothing_gated_passes_whole() {
 fn members_of_a_batch_are_gated_one_by_one() {
     let mut run = mcp::session(Scene::new(), &["--allow", "mcp__srv__read", "--deny", "mcp__srv__write"]);
     let call = |id: u64, name: &str| json!({ "jsonrpc": "2.0", "id": id, "method": "tools/call", "params": { "name": name } });
-    run.client.send(&json!([call(1, "write"), call(2, "read"), { "jsonrpc": "2.0", "id": 3, "method": "ping" }]));
+    run.client
+        .send(&json!([call(1, "write"), call(2, "read"), { "jsonrpc": "2.0", "id": 3, "method": "ping" }]));
     mcp::denial(&mut run.client, &json!(1));
     assert_eq!([run.far.receive()["id"].take(), run.far.receive()["id"].take()], [2, 3]);
     run.finish();
