@@ -20,6 +20,7 @@ mod replay;
 mod runtime;
 #[cfg(test)]
 mod schemas;
+mod screening;
 mod secrets;
 mod text;
 mod transport;

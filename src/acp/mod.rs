@@ -152,6 +152,7 @@ impl Acp {
                     return;
                 }
                 gate.begin_turn(session);
+                gate.note_message(session, || words_of_the_user(message));
                 ClientRequest::Prompt(session)
             }
             ("session/close" | "session/delete", Some(_)) => {
@@ -368,6 +369,15 @@ impl Acp {
     pub(crate) fn interrupt(&mut self, gate: &mut Gate, reason: &str) {
         self.cancel_calls(gate, reason, |_| true);
     }
+}
+
+/// What the user wrote in a prompt. The content of an attached file is not the user's word.
+fn words_of_the_user(prompt: &Message) -> String {
+    let words = |json: &str| {
+        let block = wire::Object::lenient(Some(json));
+        block.get::<String>(if block.text("type")? == "text" { "text" } else { "uri" })
+    };
+    prompt.params().items("prompt").into_iter().filter_map(words).collect::<Vec<_>>().join("\n")
 }
 
 fn cancelled_request(message: &Message) -> Option<RequestId> {

@@ -8,6 +8,13 @@ use crate::policy::{Mode, Settings, names_tool};
 pub(super) fn fill(stronger: &mut Map<String, Value>, weaker: &Map<String, Value>) {
     for (key, value) in weaker {
         match (stronger.get_mut(key), value) {
+            // A hook or an endpoint comes whole from one layer, so that no other can narrow or redirect it.
+            (Some(_), _) if key == "classifier" => {}
+            (Some(Value::Object(own)), Value::Object(other)) if key == "hooks" || key == "notify" => {
+                for (name, hook) in other {
+                    own.entry(name).or_insert_with(|| hook.clone());
+                }
+            }
             (Some(Value::Object(own)), Value::Object(other)) => fill(own, other),
             (Some(_), _) => {}
             (None, _) => drop(stronger.insert(key.clone(), value.clone())),

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 
 use super::judging::Admitted;
 use super::refusal::explanation;
+use super::screening::Screening;
 use super::session::Session;
 use super::{
     Answer, CallId, Choice, Effect, Ended, Ending, Event, Gate, Outcome, PermissionContext, Question,
@@ -24,9 +25,11 @@ const BY_PROXY: &str = "proxy";
 const BY_CLIENT: &str = "client";
 
 #[derive(Debug)]
-struct Approval {
-    call: Admitted,
-    question: Arc<Question>,
+pub(super) struct Approval {
+    pub(super) call: Admitted,
+    pub(super) question: Arc<Question>,
+    /// While this lasts, no person has been shown the question.
+    pub(super) screening: Option<Screening>,
     grant_key: String,
     asked: Timestamp,
     /// Whether the question stands open on the stream.
@@ -50,6 +53,14 @@ impl Approvals {
 
     pub(super) fn of(&self, session: SessionKey) -> impl ExactSizeIterator<Item = CallId> {
         self.by_session.get(&session).map(BTreeSet::iter).unwrap_or_default().copied()
+    }
+
+    pub(super) fn get(&self, id: CallId) -> Option<&Approval> {
+        self.pending.get(&id)
+    }
+
+    pub(super) fn get_mut(&mut self, id: CallId) -> Option<&mut Approval> {
+        self.pending.get_mut(&id)
     }
 
     fn insert(&mut self, approval: Approval) {
@@ -76,13 +87,13 @@ impl Approvals {
 }
 
 /// How an approval ends, and at whose word.
-struct Close<'a> {
-    ending: Ending,
-    by: &'a str,
-    choice: Option<Choice>,
-    reason: Option<&'a str>,
+pub(super) struct Close<'a> {
+    pub(super) ending: Ending,
+    pub(super) by: &'a str,
+    pub(super) choice: Option<Choice>,
+    pub(super) reason: Option<&'a str>,
     /// What the caller is told. An approved call has none.
-    refusal: Option<Decision>,
+    pub(super) refusal: Option<Decision>,
 }
 
 impl<'a> Close<'a> {
@@ -92,7 +103,7 @@ impl<'a> Close<'a> {
     }
 }
 
-fn denial(why: String) -> Decision {
+pub(super) fn denial(why: String) -> Decision {
     Decision::builtin(Verdict::Deny, Reason::Approval, why)
 }
 
@@ -114,24 +125,38 @@ impl Gate {
         proposal: Option<&Proposal>,
     ) -> Option<Decision> {
         let settings = session.policy.settings();
-        let (reason, justification) =
-            if self.approvals.of(call.session).len() >= settings.limits.pending_approvals {
-                let limit = settings.limits.pending_approvals;
-                (
-                    Reason::Limit,
-                    format!("{limit} calls are waiting for approval already (`limits.pending_approvals`)."),
-                )
-            } else if asks_in_band(call, settings.approvals)
-                || self.approvals.waits_out_of_band(settings.approvals)
-            {
-                return None;
-            } else {
-                (Reason::NobodyToAsk, nobody_to_ask(asked, proposal))
-            };
-        Some(Decision { verdict: Verdict::Deny, reason, justification, ..asked.clone() })
+        let limit = settings.limits.pending_approvals;
+        if self.approvals.of(call.session).len() < limit {
+            return self.lack_of_approver(call, settings.approvals, asked, proposal);
+        }
+        let justification =
+            format!("{limit} calls are waiting for approval already (`limits.pending_approvals`).");
+        Some(Decision { verdict: Verdict::Deny, reason: Reason::Limit, justification, ..asked.clone() })
     }
 
-    pub(super) fn ask(&mut self, call: Admitted, judgement: Judgement, proposal: Option<Proposal>) {
+    fn lack_of_approver(
+        &self,
+        call: &Admitted,
+        routes: policy::Approvals,
+        asked: &Decision,
+        proposal: Option<&Proposal>,
+    ) -> Option<Decision> {
+        let is_possible = asks_in_band(call, routes) || self.approvals.waits_out_of_band(routes);
+        (!is_possible).then(|| Decision {
+            verdict: Verdict::Deny,
+            reason: Reason::NobodyToAsk,
+            justification: nobody_to_ask(asked, proposal),
+            ..asked.clone()
+        })
+    }
+
+    pub(super) fn ask(
+        &mut self,
+        call: Admitted,
+        judgement: Judgement,
+        proposal: Option<Proposal>,
+        screening: Option<Screening>,
+    ) {
         let Some(session) = self.sessions.get(&call.session) else { return };
         let settings = session.policy.settings();
         let deadline = self.after(settings.approval_timeout);
@@ -152,17 +177,57 @@ impl Gate {
             subagents: call.case.subagents.clone(),
             caution: call.origin.caution.clone(),
         });
-        let in_band = asks_in_band(&call, settings.approvals);
-        if let Some(asker) = call.asker.filter(|_| in_band) {
-            self.outcomes.push_back((asker, Outcome::Ask(question.clone())));
+        let (id, owner, is_screened) = (call.id, call.owner, screening.is_some());
+        let (asked, in_band, out_of_band) = (self.now, false, false);
+        self.approvals.insert(Approval { call, question, screening, grant_key, asked, in_band, out_of_band });
+        if is_screened {
+            self.begin_screening(id)
+        } else {
+            self.put(id)
         }
-        self.outcomes.push_back((call.owner, Outcome::Waiting(call.id)));
+        if self.question(id).is_some() {
+            self.outcomes.push_back((owner, Outcome::Waiting(id)));
+        }
+    }
+
+    /// Shows a question on every route that there is.
+    fn put(&mut self, id: CallId) {
+        let Some(approval) = self.approvals.pending.get_mut(&id) else { return };
+        let Some(session) = self.sessions.get(&approval.call.session) else { return };
+        let routes = session.policy.settings().approvals;
+        approval.in_band = asks_in_band(&approval.call, routes);
+        if let Some(asker) = approval.call.asker.filter(|_| approval.in_band) {
+            self.outcomes.push_back((asker, Outcome::Ask(approval.question.clone())));
+        }
         // An approver who attaches later should find the question too.
-        let out_of_band = matches!(settings.approvals, policy::Approvals::Auto | policy::Approvals::Inbox);
-        if out_of_band {
-            self.out.effect(Effect::Ask(question.clone()));
+        approval.out_of_band = matches!(routes, policy::Approvals::Auto | policy::Approvals::Inbox);
+        if approval.out_of_band {
+            self.out.effect(Effect::Ask(approval.question.clone()));
         }
-        self.approvals.insert(Approval { call, question, grant_key, asked: self.now, in_band, out_of_band });
+        self.announce(id);
+    }
+
+    /// Puts a question that screening has not settled, or denies the call if there is nobody to ask.
+    pub(super) fn put_screened(&mut self, id: CallId, remarks: &str) {
+        let with_remarks =
+            |text: Option<&str>| format!("{} {remarks}", text.unwrap_or_default()).trim().to_owned();
+        let Some(Approval { call, question, .. }) = self.approvals.get(id) else { return };
+        let routes = self.policy(Some(call.session)).settings().approvals;
+        if let Some(mut refusal) =
+            self.lack_of_approver(call, routes, &question.decision, question.proposal.as_ref())
+        {
+            refusal.justification = with_remarks(Some(&refusal.justification));
+            self.end(
+                id,
+                Close { refusal: Some(refusal), ..Close::by_proxy(Ending::Denied, "there is nobody to ask") },
+            );
+            return;
+        }
+        if let Some(approval) = self.approvals.get_mut(id).filter(|_| !remarks.is_empty()) {
+            let question = Arc::make_mut(&mut approval.question);
+            question.caution = Some(with_remarks(question.caution.as_deref()));
+        }
+        self.put(id);
     }
 
     /// The question of a call that still waits.
@@ -215,7 +280,10 @@ impl Gate {
     }
 
     pub(crate) fn answer(&mut self, id: CallId, answer: &Answer) {
-        let Some(approval) = self.approvals.pending.get(&id) else { return self.ignore_late(Some(id)) };
+        let Some(approval) = self.approvals.pending.get(&id).filter(|approval| approval.screening.is_none())
+        else {
+            return self.ignore_late(Some(id));
+        };
         let Answer { choice, by, reason, .. } = answer;
         if !approval.question.choices.contains(choice) {
             return self.decline(id, format!("`{}` was not offered", choice.name()));
@@ -230,6 +298,9 @@ impl Gate {
             _ => (Ending::Approved, None),
         };
         self.end(id, Close { ending, by, choice: Some(*choice), reason: reason.as_deref(), refusal });
+        if let Some(session) = self.sessions.get_mut(&key).filter(|_| ending == Ending::Approved) {
+            session.history.end_run_of_blocks();
+        }
         if let (Choice::AllowAlways, Some(proposal)) = (choice, &question.proposal) {
             self.out.effect(Effect::Remember(proposal.clone()));
             self.sessions.entry(key).and_modify(|session| session.bridges.push(grant_key.clone()));
@@ -259,10 +330,12 @@ impl Gate {
     }
 
     pub(super) fn review(&mut self, id: CallId, disk: &dyn Disk) {
-        let Some(Approval { call, .. }) = self.approvals.pending.get(&id) else { return };
+        let Some(Approval { call, screening, .. }) = self.approvals.get_mut(id) else { return };
         let Some(session) = self.sessions.get(&call.session) else { return };
         let disk = RecordingDisk::new(disk);
-        let decision = call.judge(session, &disk).decision;
+        let judgement = call.judge(session, &disk);
+        screening.iter_mut().for_each(|screening| screening.review(&call.case, session, &judgement));
+        let decision = judgement.decision;
         self.out.record(Event::PermissionReviewed(call.decided(
             session,
             decision.clone(),
@@ -290,8 +363,12 @@ impl Gate {
     }
 
     /// Returns the approval's session, if it was still open.
-    fn end(&mut self, id: CallId, close: Close) -> Option<SessionKey> {
-        let Approval { call, question, asked, in_band, out_of_band, .. } = self.approvals.remove(id)?;
+    pub(super) fn end(&mut self, id: CallId, close: Close) -> Option<SessionKey> {
+        let Approval { call, question, asked, in_band, out_of_band, screening, .. } =
+            self.approvals.remove(id)?;
+        if screening.is_some() {
+            self.out.effect(Effect::Recall(id));
+        }
         let remembered = question.proposal.as_ref().filter(|_| close.choice == Some(Choice::AllowAlways));
         let ended = Box::new(Ended {
             id,

@@ -134,6 +134,13 @@ pub(crate) enum Event {
     /// An approver asked for a change to a session. What it brought about follows.
     #[serde(rename = "session.steered")]
     SessionSteered(super::Steering),
+    /// A hook or the classifier answered, or failed to. What that brought about follows.
+    #[serde(rename = "screening.answered")]
+    ScreeningAnswered {
+        id: CallId,
+        #[serde(flatten)]
+        opinion: super::Opinion,
+    },
     /// A deadline came.
     #[serde(rename = "clock.ticked")]
     ClockTicked,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::question::{headline, subject};
+use super::screening::Screening;
 use super::session::Session;
 use super::{
     CallId, Case, Decided, Event, Gate, Origin, Outcome, Refusal, RefusalName, Request, SessionKey, Stub,
@@ -166,6 +167,7 @@ impl Gate {
                     judgement.decision,
                     disk.into_facts(),
                 )));
+                self.note_call(&call);
                 return self.clear(call.id, call.owner, call.session);
             }
             Verdict::Deny => judgement.decision,
@@ -178,17 +180,23 @@ impl Gate {
                     .is_none()
                     .then(|| session.policy.propose(&call.case.call, &context, &judgement, &disk))
                     .flatten();
-                match self.obstacle_to_asking(&call, session, &judgement.decision, proposal.as_ref()) {
+                let screening = Screening::of(&call, session, &judgement);
+                let obstacle =
+                    self.obstacle_to_asking(&call, session, &judgement.decision, proposal.as_ref());
+                // A hook needs nobody to be there.
+                match obstacle.filter(|denial| denial.reason != Reason::NobodyToAsk || screening.is_none()) {
                     Some(denial) => denial,
                     None => {
                         let decided = call.decided(session, judgement.decision.clone(), disk.into_facts());
                         self.out.record(Event::PermissionAsked(decided));
-                        return self.ask(call, judgement, proposal);
+                        self.note_call(&call);
+                        return self.ask(call, judgement, proposal, screening);
                     }
                 }
             }
         };
         self.out.record(Event::PermissionDenied(call.decided(session, decision.clone(), disk.into_facts())));
+        self.note_call(&call);
         self.outcomes.push_back((call.owner, Outcome::Refuse(call.refusal(decision))));
     }
 

@@ -13,8 +13,10 @@ mod outbox;
 mod question;
 mod refusal;
 mod requests;
+mod screening;
 mod session;
 mod steering;
+mod transcript;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::path::PathBuf;
@@ -34,8 +36,10 @@ pub(crate) use question::{Ending, Stub, headline};
 pub(crate) use refusal::ShownDecision;
 pub(crate) use refusal::{Refusal, RefusalName};
 pub(crate) use requests::OpenRequests;
+pub(crate) use screening::{Advice, Errand, ErrandKind, Opinion};
 pub(crate) use session::{Place, SessionKey};
 pub(crate) use steering::{SessionState, Steering};
+pub(crate) use transcript::Transcript;
 
 use crate::action::{Call, Disk};
 use crate::policy::{Decision, Policy, Reason, Verdict};
@@ -285,10 +289,12 @@ impl Gate {
         }
     }
 
-    /// Calls off a call only if it still waits for a person.
+    /// A call's asker has left. It is called off only if it waits for a person.
     pub(crate) fn cancel_if_waiting(&mut self, id: CallId, reason: &str) {
-        if self.question(id).is_some() {
-            self.cancel(id, reason);
+        match self.approvals.get_mut(id) {
+            Some(approval) if approval.screening.is_some() => approval.call.asker = None,
+            Some(_) => self.cancel(id, reason),
+            None => {}
         }
     }
 

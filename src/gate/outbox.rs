@@ -18,6 +18,10 @@ pub(crate) enum Effect {
     Settled(CallId, Ending),
     /// Why the answer or the change that an approver has just sent changed nothing.
     Declined(String),
+    /// Run a hook, a notification or the classifier.
+    Errand(super::Errand),
+    /// Stop the hooks and the classifier that are still at work on a call.
+    Recall(CallId),
     /// Write these rules and load the policies again.
     Remember(Proposal),
     /// Load this workspace's policy, and keep it up to date.

@@ -33,6 +33,7 @@ pub(super) struct Session {
     /// Those grants that only stand in until the rules of an "always" load. Kept, they would outlast a revocation.
     pub(super) bridges: Vec<String>,
     pub(super) turn: u64,
+    pub(super) history: super::screening::History,
     started: Timestamp,
     pub(super) expired: bool,
 }
@@ -116,6 +117,7 @@ impl Gate {
             grants: BTreeSet::new(),
             bridges: Vec::new(),
             turn: 0,
+            history: Default::default(),
             started: self.now,
             expired: false,
         };

@@ -221,6 +221,10 @@ fn describe(name: &str, event: &Value) -> (&'static str, String) {
         "session.expired" => ("session", format!("{} expired", text("session"))),
         "mode.changed" => ("mode", format!("{} → {} in {}", text("previous"), text("mode"), text("session"))),
         "task.cancelled" => (outcome, text("reason")),
+        "screening.answered" => (
+            "screened",
+            format!("{}: {}{}", text("by"), text("verdict"), clause(": ", &event["justification"], "")),
+        ),
         "answer.ignored" => ("ignored", format!("an answer{reason}")),
         "frame.refused" => ("refused", format!("a message from the {}{reason}", text("from"))),
         "frame.oversized" => {

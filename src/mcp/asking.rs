@@ -82,7 +82,8 @@ impl Link {
             self.asking.forms.insert(request, id);
             return;
         }
-        let Some(Held { request, line, .. }) = self.held.remove(&id) else { return };
+        let Some(Held { request, line, progress_token, .. }) = self.held.remove(&id) else { return };
+        self.progress.forget(progress_token.as_ref());
         let result = json!({
             "resultType": "input_required",
             "inputRequests": { ROUND_KEY: { "method": ELICIT, "params": form(&question) } },

@@ -10,6 +10,7 @@ mod mode;
 mod pattern;
 mod propose;
 mod rules;
+mod screening;
 mod settings;
 mod spec;
 #[cfg(test)]
@@ -25,11 +26,13 @@ pub(crate) use breadth::Breadth;
 pub use decision::{Decision, Verdict};
 pub(crate) use decision::{Layer, Reason, Source};
 pub(crate) use judge::Judgement;
+pub(crate) use judge::Waiver;
 pub(crate) use lint::Severity;
 pub use mode::{Mode, UnknownMode};
 pub(crate) use pattern::{Malformed, Scope, check_tool_name, closest, evident_meaning, names_tool};
 pub(crate) use propose::Proposal;
 pub(crate) use rules::RulePlace;
+pub(crate) use screening::{Address, Api, Classifier, Hook, Variable};
 pub(crate) use settings::*;
 pub(crate) use spec::*;
 

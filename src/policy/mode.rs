@@ -18,7 +18,7 @@ pub enum Mode {
     AcceptEdits,
     /// Anything that is not read-only is denied.
     Plan,
-    /// Edits inside the workspace pass, and blanket allow rules are set aside. The rest asks.
+    /// Edits inside the workspace pass, and blanket allow rules are set aside. A classifier judges the rest.
     Auto,
     /// Every question becomes a denial.
     DontAsk,
@@ -46,7 +46,7 @@ impl Mode {
             Self::Default => "Ask about whatever no rule covers",
             Self::AcceptEdits => "Edits inside the workspace pass; the rest asks",
             Self::Plan => "Read only: anything else is denied",
-            Self::Auto => "Edits inside the workspace pass; blanket allow rules are set aside",
+            Self::Auto => "Edits inside the workspace pass; a classifier, if one is set up, judges the rest",
             Self::DontAsk => "Never ask: deny whatever no rule allows",
             Self::BypassPermissions => "Allow all but destructive calls; deny and ask rules hold",
         }

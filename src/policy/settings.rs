@@ -10,7 +10,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Mode;
+use super::{Classifier, Hook, Mode};
 
 const MIB: usize = 1 << 20;
 
@@ -54,6 +54,14 @@ pub(crate) struct Settings {
     pub(crate) journal: JournalSettings,
     /// Bounds on subagents, by name.
     pub(crate) subagents: BTreeMap<String, Subagent>,
+    /// Commands and endpoints that may answer a question before a person is asked, by name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) hooks: BTreeMap<String, Hook>,
+    /// Commands and endpoints that are told of each question for a person, by name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) notify: BTreeMap<String, Hook>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) classifier: Option<Classifier>,
 }
 
 impl Default for Settings {
@@ -75,6 +83,9 @@ impl Default for Settings {
             limits: Limits::default(),
             journal: JournalSettings::default(),
             subagents: BTreeMap::new(),
+            hooks: BTreeMap::new(),
+            notify: BTreeMap::new(),
+            classifier: None,
         }
     }
 }
@@ -249,14 +260,14 @@ pub(crate) fn parse_duration(text: &str) -> Result<Duration, String> {
         .ok_or_else(|| format!("`{text}` is not a time between 1ms and a year: write it like 90s, 5m or 8h"))
 }
 
-mod duration {
+pub(super) mod duration {
     use super::{Deserialize, Duration, parse_duration};
 
-    pub(super) fn serialize<S: serde::Serializer>(value: &Duration, out: S) -> Result<S::Ok, S::Error> {
+    pub(crate) fn serialize<S: serde::Serializer>(value: &Duration, out: S) -> Result<S::Ok, S::Error> {
         out.collect_str(&humantime::format_duration(*value))
     }
 
-    pub(super) fn deserialize<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
+    pub(crate) fn deserialize<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
         let text = String::deserialize(input).map_err(|_| {
             serde::de::Error::custom("expected a time with its unit, in quotes, such as \"5m\"")
         })?;

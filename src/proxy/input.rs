@@ -40,6 +40,8 @@ pub(crate) enum Input {
     /// An answer from out of band.
     Answer(CallId, Answer),
     Steer(crate::gate::Steering),
+    /// The answer of a hook or the classifier.
+    Screened(CallId, crate::gate::Opinion),
     /// The next deadline has come.
     Tick,
 }
@@ -64,6 +66,7 @@ impl Input {
             Self::Approver { attached } => Event::ApproverChanged { attached: *attached },
             Self::Answer(id, answer) => Event::AnswerReceived { id: *id, answer: answer.clone() },
             Self::Steer(steering) => Event::SessionSteered(steering.clone()),
+            Self::Screened(id, opinion) => Event::ScreeningAnswered { id: *id, opinion: opinion.clone() },
             Self::Tick => Event::ClockTicked,
         })
     }

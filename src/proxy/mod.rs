@@ -98,7 +98,7 @@ impl Proxy {
             self.gate.out.record(event);
         }
         // An answer that comes after its deadline is late, whether or not a tick has said so yet.
-        if matches!(input, Input::Answer(..) | Input::Tick) {
+        if matches!(input, Input::Answer(..) | Input::Screened(..) | Input::Tick) {
             self.gate.expire();
             self.dispatch(disk);
         }
@@ -113,6 +113,7 @@ impl Proxy {
             Input::Approver { attached } => self.gate.set_approver_attached(attached),
             Input::Answer(id, answer) => self.gate.answer_out_of_band(id, &answer, disk),
             Input::Steer(steering) => self.gate.steer(&steering),
+            Input::Screened(id, opinion) => self.gate.screened(id, &opinion),
             Input::Tick => {
                 self.links.values_mut().for_each(|link| link.tick(&mut self.gate));
                 self.acp.iter_mut().for_each(|acp| acp.tick(&mut self.gate, &self.links));

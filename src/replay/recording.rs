@@ -68,6 +68,7 @@ fn input(event: Event) -> Result<Option<Input>, ReplayError> {
         Event::PeerClosed { peer, reason } => Input::Closed(peer, reason),
         Event::ApproverChanged { attached } => Input::Approver { attached },
         Event::SessionSteered(steering) => Input::Steer(steering),
+        Event::ScreeningAnswered { id, opinion } => Input::Screened(id, opinion),
         Event::AnswerReceived { id, answer } => Input::Answer(id, answer),
         Event::ClockTicked => Input::Tick,
         _ => return Ok(None),

@@ -19,6 +19,7 @@ use crate::action::RealDisk;
 use crate::gate::{Effect, Peer, ServerCommand};
 use crate::journal::{Failure, Writer};
 use crate::proxy::{Input, Proxy};
+use crate::screening::{Report, Screener};
 use crate::transport::{Account, Stderr, exit_code};
 
 /// How long calls in flight have to finish once the client's input has ended.
@@ -54,6 +55,7 @@ pub(super) struct Driver {
     policies: Policies,
     approver: Option<Route>,
     inbox: Inbox,
+    screener: Screener,
     stderr: Stderr,
     phase: Phase,
     links: u32,
@@ -73,7 +75,9 @@ impl Driver {
         approver: Option<Route>,
         stderr: Stderr,
     ) -> Self {
+        let notices = peers.notices();
         Self {
+            screener: Screener::new(move |report| drop(notices.send(Notice::Screening(report)))),
             proxy,
             journal,
             peers,
@@ -207,6 +211,8 @@ impl Driver {
                 }
                 self.inbox.reply();
             }
+            Notice::Screening(Report::Opinion(id, opinion)) => self.feed(Input::Screened(id, opinion)),
+            Notice::Screening(Report::Warning(text)) => self.stderr.notice(&text),
             Notice::PolicyFilesChanged => self.policies.files_changed(),
             Notice::Signal(signal, name) => {
                 self.feed(Input::Interrupted(name.to_owned()));
@@ -264,6 +270,9 @@ impl Driver {
             let now = Timestamp::now();
             let mut inputs = std::mem::take(&mut self.inputs);
             for input in inputs.drain(..) {
+                if let Input::Policy { loaded: Ok(policy), .. } = &input {
+                    self.peers.withhold_secrets_of(policy);
+                }
                 self.proxy.handle(input, now, &RealDisk);
             }
             self.inputs = inputs;
@@ -313,6 +322,8 @@ impl Driver {
             Effect::Declined(_) => {}
             Effect::Ask(question) => self.approver.iter_mut().for_each(|route| route.ask(question.clone())),
             Effect::Settled(id, _) => self.approver.iter_mut().for_each(|route| route.ended(id)),
+            Effect::Errand(errand) => self.screener.run(errand),
+            Effect::Recall(id) => self.screener.stop(id),
             Effect::Remember(proposal) => {
                 self.inputs.extend(self.policies.remember(&proposal, &mut self.stderr))
             }

@@ -76,6 +76,7 @@ enum Notice {
     Exited(Peer, io::Result<std::process::ExitStatus>),
     Relay { server: u32, pipes: Pipes },
     PolicyFilesChanged,
+    Screening(crate::screening::Report),
     Inbox(crate::inbox::News),
 }
 
@@ -114,6 +115,7 @@ async fn start(plan: Plan) -> Result<u8, RunError> {
     let (stdio, pipes) =
         Stdio::open().map_err(|cause| RunError::System("use standard input and output", cause))?;
     let mut peers = peers::Peers::new(policy.settings().limits.message_size, notices.clone());
+    peers.withhold_secrets_of(&policy);
     peers.connect(Peer::Client, pipes);
     peers.start(child, command)?;
 

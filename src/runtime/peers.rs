@@ -1,6 +1,6 @@
 //! The streams and processes of a run, and how each comes to its end.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::process::{Command, ExitStatus};
 use std::task::{Context, Poll};
@@ -12,6 +12,7 @@ use tokio::time::Instant;
 
 use super::{Notice, Notices};
 use crate::gate::Peer;
+use crate::policy::Policy;
 use crate::proxy::Input;
 use crate::transport::{Account, Child, Pipes, StartError, Stream, describe_exit};
 use crate::wire::Line;
@@ -38,18 +39,34 @@ pub(super) struct Peers {
     ends: BTreeMap<Peer, End>,
     message_size: usize,
     notices: Notices,
+    /// The environment variables that no child inherits.
+    withheld: BTreeSet<String>,
 }
 
 impl Peers {
     pub(super) fn new(message_size: usize, notices: Notices) -> Self {
-        Self { ends: BTreeMap::new(), message_size, notices }
+        Self { ends: BTreeMap::new(), message_size, notices, withheld: BTreeSet::new() }
+    }
+
+    pub(super) fn notices(&self) -> Notices {
+        self.notices.clone()
+    }
+
+    pub(super) fn withhold_secrets_of(&mut self, policy: &Policy) {
+        self.withheld.extend(policy.settings().secret_variables().map(str::to_owned));
     }
 
     pub(super) fn connect(&mut self, peer: Peer, pipes: Pipes) {
         self.add(peer, pipes, Process::None);
     }
 
-    pub(super) fn start(&mut self, peer: Peer, command: Command) -> Result<(), StartError> {
+    pub(super) fn start(&mut self, peer: Peer, mut command: Command) -> Result<(), StartError> {
+        for name in &self.withheld {
+            // A value that the child was given on purpose is its own.
+            if command.get_envs().all(|(own, _)| own != name.as_str()) {
+                command.env_remove(name);
+            }
+        }
         let (child, pipes, exit) = Child::start(command)?;
         let notices = self.notices.clone();
         tokio::spawn(async move { drop(notices.send(Notice::Exited(peer, exit.await))) });

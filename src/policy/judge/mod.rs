@@ -65,7 +65,27 @@ pub(crate) struct Judgement {
     pub(super) notes: Vec<Note>,
 }
 
+/// The least trusted party that may allow a call which the policy asks about.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Waiver {
+    Person,
+    Classifier,
+    Hook,
+}
+
 impl Judgement {
+    /// Every reason to ask counts, not only the one that is shown.
+    pub(crate) fn waiver(&self) -> Waiver {
+        let asks = self.notes.iter().filter(|note| note.verdict != Verdict::Allow).map(|note| note.reason);
+        let waivers = asks.chain([self.decision.reason]).map(|reason| match reason {
+            _ if !self.action.unreadable.is_empty() => Waiver::Person,
+            Reason::Mode => Waiver::Hook,
+            Reason::ProtectedPath => Waiver::Classifier,
+            _ => Waiver::Person,
+        });
+        waivers.min().unwrap_or(Waiver::Person)
+    }
+
     /// Whether a session grant may answer this ask. It may not where the same call could mean something else.
     pub(crate) fn grantable(&self) -> bool {
         let needs_a_person =

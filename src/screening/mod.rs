@@ -1,0 +1,213 @@
+//! Runs hooks, notifications and the classifier. What their answers count for is up to the gate.
+//!
+//! They run on a thread of their own, which starts with the first of them, so none can hold up the streams.
+
+mod classifier;
+mod command;
+mod endpoint;
+mod hooks;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use tokio::sync::{Semaphore, mpsc, oneshot};
+
+use crate::gate::{Advice, CallId, Errand, ErrandKind, Opinion};
+use crate::policy::Policy;
+use crate::secrets::{Masker, Syntax};
+use crate::text::shortened;
+
+/// How many errands of one kind run at once. The wait for a turn counts towards an errand's time.
+const MOST_AT_ONCE: usize = 32;
+/// In bytes.
+const LONGEST_ANSWER: usize = 256 * 1024;
+/// In characters.
+const LONGEST_REASON: usize = 600;
+
+/// Why an errand brought no answer. None holds an address, a key or a peer's own words.
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error("it gave no answer within {} (`timeout`).", humantime::format_duration(*.0))]
+    TimedOut(Duration),
+    #[error("it could not be run: {0}.")]
+    System(String),
+    #[error("it {0}.")]
+    Exited(String),
+    #[error("the environment variable {0} is not set, or is empty.")]
+    Unset(String),
+    #[error("{0}.")]
+    Address(&'static str),
+    #[error("its endpoint could not be reached: {0}.")]
+    Unreachable(String),
+    #[error("its endpoint answered {0}.")]
+    Status(reqwest::StatusCode),
+    #[error("its answer is longer than {} KiB.", LONGEST_ANSWER / 1024)]
+    TooLong,
+    #[error("its answer is not {0}.")]
+    Unreadable(&'static str),
+}
+
+impl From<io::Error> for Failure {
+    fn from(cause: io::Error) -> Self {
+        Self::System(cause.to_string())
+    }
+}
+
+/// An answer, and the reason that came with it.
+type Said = (Advice, Option<String>);
+
+#[derive(Debug)]
+pub(crate) enum Report {
+    Opinion(CallId, Opinion),
+    /// Something for the user's stderr.
+    Warning(String),
+}
+
+type Reporter = Arc<dyn Fn(Report) + Send + Sync>;
+/// An errand, and a channel that closes when it is called off.
+type Order = (Errand, Option<oneshot::Receiver<()>>);
+
+/// Dropping it stops whatever still runs.
+pub(crate) struct Screener {
+    report: Reporter,
+    orders: Option<mpsc::UnboundedSender<Order>>,
+    running: BTreeMap<CallId, Vec<oneshot::Sender<()>>>,
+}
+
+impl Screener {
+    pub(crate) fn new(report: impl Fn(Report) + Send + Sync + 'static) -> Self {
+        Self { report: Arc::new(report), orders: None, running: BTreeMap::new() }
+    }
+
+    /// Each hook and classifier gives exactly one opinion, unless it is [stopped](Self::stop) first.
+    pub(crate) fn run(&mut self, errand: Errand) {
+        let (id, kind) = (errand.question.id, &errand.kind);
+        let orders = match self.orders.take().map_or_else(|| start_thread(self.report.clone()), Ok) {
+            Ok(orders) => self.orders.insert(orders),
+            Err(cause) => return conclude(&self.report, &errand, Err(cause.into())),
+        };
+        let called_off = (!matches!(kind, ErrandKind::Notify(_))).then(|| {
+            let (holder, called_off) = oneshot::channel();
+            self.running.entry(id).or_default().push(holder);
+            called_off
+        });
+        if let Err(mpsc::error::SendError((errand, _))) = orders.send((errand, called_off)) {
+            conclude(&self.report, &errand, Err(io::Error::from(io::ErrorKind::BrokenPipe).into()));
+        }
+    }
+
+    /// A call's screening is over.
+    pub(crate) fn stop(&mut self, id: CallId) {
+        self.running.remove(&id);
+    }
+}
+
+fn start_thread(report: Reporter) -> io::Result<mpsc::UnboundedSender<Order>> {
+    let (orders, received) = mpsc::unbounded_channel();
+    let mut salt = [0; 16];
+    getrandom::fill(&mut salt).map_err(io::Error::other)?;
+    let worker = Worker {
+        report,
+        salt,
+        http: endpoint::Http::default(),
+        checks: Semaphore::new(MOST_AT_ONCE),
+        notifications: Semaphore::new(MOST_AT_ONCE),
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    std::thread::Builder::new().name("screening".to_owned()).spawn(move || {
+        runtime.block_on(worker.serve(received));
+        runtime.shutdown_background();
+    })?;
+    Ok(orders)
+}
+
+struct Worker {
+    report: Reporter,
+    salt: [u8; 16],
+    http: endpoint::Http,
+    checks: Semaphore,
+    notifications: Semaphore,
+}
+
+impl Worker {
+    async fn serve(&self, mut orders: mpsc::UnboundedReceiver<Order>) {
+        let mut running = FuturesUnordered::new();
+        loop {
+            tokio::select! {
+                order = orders.recv() => match order {
+                    Some(order) => running.push(self.follow(order)),
+                    None => return,
+                },
+                Some(()) = running.next() => {}
+            }
+        }
+    }
+
+    async fn follow(&self, (errand, called_off): Order) {
+        tokio::select! {
+            biased;
+            Some(_) = futures::future::OptionFuture::from(called_off) => {}
+            said = self.carry_out(&errand) => conclude(&self.report, &errand, said),
+        }
+    }
+
+    async fn carry_out(&self, errand: &Errand) -> Result<Said, Failure> {
+        let settings = errand.policy.settings();
+        let unknown = || Failure::from(io::Error::from(io::ErrorKind::NotFound));
+        match &errand.kind {
+            ErrandKind::Hook(name) => {
+                let hook = settings.hooks.get(name).ok_or_else(unknown)?;
+                in_turn(&self.checks, hook.timeout, hooks::ask(self, hook, errand)).await
+            }
+            ErrandKind::Classify(transcript) => {
+                let model = settings.classifier.as_ref().ok_or_else(unknown)?;
+                in_turn(&self.checks, model.timeout, classifier::judge(self, model, transcript, errand)).await
+            }
+            ErrandKind::Notify(name) => {
+                let hook = settings.notify.get(name).ok_or_else(unknown)?;
+                in_turn(&self.notifications, hook.timeout, hooks::notify(self, hook, errand)).await?;
+                Ok((Advice::Pass, None))
+            }
+        }
+    }
+
+    /// What the journal would not keep is not sent to a model or a chat either.
+    fn masker(&self, policy: &Policy) -> Result<Masker, Failure> {
+        Masker::new(&policy.settings().journal.mask, self.salt)
+            .map_err(|cause| Failure::System(cause.to_string()))
+    }
+}
+
+fn masked(masker: &Masker, text: &str, syntax: Syntax) -> String {
+    String::from_utf8_lossy(&masker.mask(text.as_bytes(), syntax)).into_owned()
+}
+
+async fn in_turn<T>(
+    turns: &Semaphore,
+    limit: Duration,
+    work: impl Future<Output = Result<T, Failure>>,
+) -> Result<T, Failure> {
+    let queued = async {
+        let _turn = turns.acquire().await;
+        work.await
+    };
+    tokio::time::timeout(limit, queued).await.map_err(|_| Failure::TimedOut(limit))?
+}
+
+fn conclude(report: &Reporter, errand: &Errand, said: Result<Said, Failure>) {
+    if let ErrandKind::Notify(name) = &errand.kind {
+        let warning = said.err().map(|failure| format!("The notification `{name}` failed: {failure}"));
+        return warning.into_iter().for_each(|text| report(Report::Warning(text)));
+    }
+    let (verdict, reason) = said.unwrap_or_else(|failure| (Advice::Failed, Some(failure.to_string())));
+    // A reason goes on to the agent and the journal, and an endpoint may quote the key that it was sent.
+    let secrets = errand.policy.settings().secret_variables().filter_map(|name| endpoint::secret(name).ok());
+    let reason = reason.map(|text| secrets.fold(text, |text, secret| text.replace(&secret, "[secret]")));
+    let reason = reason.as_deref().map(str::trim).filter(|text| !text.is_empty());
+    let justification = reason.map(|text| shortened(text, LONGEST_REASON).into_owned());
+    report(Report::Opinion(errand.question.id, Opinion { by: errand.kind.label(), verdict, justification }));
+}
