@@ -76,7 +76,10 @@ impl Acp {
         }
         self.judge_if_unasked(gate, links, session, &id);
         if let Some(named) = self.names.get_mut(session) {
-            named.covers.end(&id);
+            // A Countersign below ends its own card for a relayed call before that call reaches our relay.
+            if !self.countersign_below {
+                named.covers.end(&id);
+            }
             named.calls.entry(&id).forget_details();
         }
     }

@@ -61,6 +61,9 @@ enum Command {
 
 /// Runs the `countersign` program with this process's arguments.
 pub fn run_command_line() -> ExitCode {
+    // An error often ends in a client's log, where it should stay one line.
+    let _ =
+        miette::set_hook(Box::new(|_| Box::new(miette::MietteHandlerOpts::new().wrap_lines(false).build())));
     let outcome = match Cli::parse().command {
         Command::Acp(args) => acp::run(args),
         Command::Mcp(args) => mcp::run(args),

@@ -15,8 +15,9 @@ use super::{
     Answer, CallId, Choice, Effect, Ended, Ending, Event, Gate, Outcome, PermissionContext, Question,
     Refusal, SessionKey, Work,
 };
-use crate::action::{Disk, RecordingDisk};
+use crate::action::{Call, Disk, RecordingDisk};
 use crate::policy::{self, Decision, Judgement, Proposal, Reason, Verdict};
+use crate::text::shortened;
 
 /// Who ended an approval, when no approver did.
 const BY_POLICY: &str = "policy";
@@ -145,7 +146,7 @@ impl Gate {
         (!is_possible).then(|| Decision {
             verdict: Verdict::Deny,
             reason: Reason::NobodyToAsk,
-            justification: nobody_to_ask(asked, proposal),
+            justification: nobody_to_ask(&call.case.call, asked, proposal),
             ..asked.clone()
         })
     }
@@ -404,14 +405,21 @@ impl Gate {
     }
 }
 
-fn nobody_to_ask(asked: &Decision, proposal: Option<&Proposal>) -> String {
-    let rule = match proposal {
-        Some(proposal) => {
-            let flags: Vec<_> = proposal.rules.iter().map(|rule| format!("--allow '{rule}'")).collect();
-            format!(", or allow it by rule with {}", flags.join(" "))
+fn nobody_to_ask(call: &Call, asked: &Decision, proposal: Option<&Proposal>) -> String {
+    let rules = match (proposal, asked.reason, &asked.normalized_command) {
+        (Some(proposal), ..) => proposal.rules.clone(),
+        // A rule that "always" would not write by itself is still the user's to choose.
+        (None, Reason::Mode | Reason::Destructive, _) if call.tool.starts_with("mcp__") => {
+            vec![call.tool.clone()]
         }
-        None => String::new(),
+        (None, Reason::Mode | Reason::Destructive, Some(command)) => {
+            vec![format!("Bash({})", shortened(asked.part.as_ref().unwrap_or(command), 200))]
+        }
+        _ => Vec::new(),
     };
+    let flags: String =
+        rules.iter().map(|rule| format!(" --allow '{}'", rule.replace('\'', r"'\''"))).collect();
+    let rule = if flags.is_empty() { flags } else { format!(", or allow it by rule with{flags}") };
     format!(
         "The call needs approval, and there is nobody to ask. {} The user can answer such questions with \
          `countersign approvals watch` in a terminal{rule}.",
