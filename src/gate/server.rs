@@ -46,6 +46,16 @@ pub(crate) enum BadRemote {
     HeaderValue(String),
 }
 
+impl ServerSpec {
+    /// The command line or the origin, for the journal.
+    pub(crate) fn shown(&self) -> Vec<OsString> {
+        match &self.reach {
+            Reach::Command { command, .. } => command.clone(),
+            Reach::Http(remote) => vec![remote.origin().into()],
+        }
+    }
+}
+
 impl Remote {
     pub(crate) fn new(
         url: &str,
@@ -77,7 +87,7 @@ impl Remote {
     }
 
     /// The scheme, host and port. Some services keep a key in the rest.
-    pub(crate) fn origin(&self) -> String {
+    fn origin(&self) -> String {
         self.url.origin().ascii_serialization()
     }
 }

@@ -1,0 +1,14 @@
+//! The MCP clients that come and go over HTTP. Each has a link, and a server, of its own.
+
+use super::Proxy;
+use crate::gate::{Caller, Effect, Peer};
+use crate::mcp::Link;
+
+impl Proxy {
+    pub(super) fn client_connected(&mut self, link: u32, caller: Caller) {
+        let client = Peer::Relay(link);
+        let Some(name) = &self.server_name else { return self.gate.out.effect(Effect::Close(client)) };
+        self.links.insert(link, Link::new(link, client, name, None).called_by(caller));
+        self.gate.out.effect(Effect::StartListed { peer: Peer::Server(link), index: 0 });
+    }
+}
