@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::Acp;
-use crate::gate::{Gate, Refusal, ServerCommand, SessionKey};
+use crate::gate::{BadRemote, Gate, Reach, Refusal, Remote, ServerSpec, SessionKey};
 use crate::mcp::server_name_in_rules;
 use crate::policy::Reason;
 use crate::text::shortened;
@@ -21,10 +21,13 @@ pub(super) struct Variable {
     pub(super) value: String,
 }
 
+/// The server that a relay stands in for, or what is wrong with its entry.
+type Relayed = Result<Arc<ServerSpec>, String>;
+
 #[derive(Debug)]
 pub(super) struct Servers {
     relay: Vec<String>,
-    relayed: BTreeMap<u32, (SessionKey, Arc<ServerCommand>)>,
+    relayed: BTreeMap<u32, (SessionKey, Relayed)>,
     numbered: u32,
     /// Servers that the orchestrator runs and offers over ACP, by their id and by each connection's.
     over_acp: BTreeMap<String, (SessionKey, String)>,
@@ -71,9 +74,13 @@ impl Servers {
                 self.over_acp.insert(id, (session, server_name_in_rules(&name)));
             }
             let (program, arguments) = self.relay.split_first()?;
-            let command = stdio_command(&server, &name, workspace)?;
+            // Even a bad entry gets a relay, since the agent might make sense of it and go round the gate.
+            let relayed = match reach(&server, workspace)? {
+                Ok(reach) => Ok(Arc::new(ServerSpec { name: name.clone(), reach })),
+                Err(fault) => Err(format!("MCP server `{name}`: {fault}")),
+            };
             self.numbered += 1;
-            self.relayed.insert(self.numbered, (session, Arc::new(command)));
+            self.relayed.insert(self.numbered, (session, relayed));
             let arguments = [arguments, &[self.numbered.to_string()]].concat();
             let mut relay = json!({ "name": name, "command": program, "args": arguments, "env": [] });
             if version >= 2 {
@@ -107,23 +114,23 @@ impl Servers {
     }
 }
 
-fn stdio_command(server: &Object, name: &str, workspace: Option<&Path>) -> Option<ServerCommand> {
-    if server.text("type").is_some_and(|kind| kind != "stdio") {
-        return None;
-    }
+fn reach(server: &Object, workspace: Option<&Path>) -> Option<Result<Reach, BadRemote>> {
+    let pairs = |key| {
+        let listed: Vec<Variable> = server.get(key).unwrap_or_default();
+        listed.into_iter().map(|Variable { name, value }| (name, value))
+    };
+    let is_stdio = server.text("type").is_none_or(|kind| kind == "stdio");
+    let Some(program) = server.get::<String>("command").filter(|_| is_stdio) else {
+        return Some(Remote::new(&server.text("url")?, pairs("headers")).map(Reach::Http));
+    };
     let arguments: Vec<String> = server.get("args").unwrap_or_default();
-    let variables: Vec<Variable> = server.get("env").unwrap_or_default();
-    Some(ServerCommand {
-        name: name.to_owned(),
-        command: std::iter::once(server.get("command")?).chain(arguments).collect(),
-        env: variables.into_iter().map(|Variable { name, value }| (name, value)).collect(),
-        cwd: workspace.map(Path::to_owned),
-    })
+    let command = std::iter::once(program).chain(arguments).map(Into::into).collect();
+    Some(Ok(Reach::Command { command, env: pairs("env").collect(), cwd: workspace.map(Path::to_owned) }))
 }
 
 impl Acp {
-    /// The session and command of the server that a relay stands in for.
-    pub(crate) fn relayed_server(&self, number: u32) -> Option<(SessionKey, Arc<ServerCommand>)> {
+    /// The session and the server that a relay stands in for.
+    pub(crate) fn relayed_server(&self, number: u32) -> Option<(SessionKey, Relayed)> {
         self.servers.relayed.get(&number).cloned()
     }
 }

@@ -51,7 +51,8 @@ impl RemoteOptions {
     pub(super) fn remote(&self) -> miette::Result<Option<Remote>> {
         let Some(url) = &self.url else { return Ok(None) };
         let header = |text: &String| {
-            let (name, value) = text.split_once(':').ok_or_else(|| miette!("write --header as 'NAME: VALUE'"))?;
+            let (name, value) =
+                text.split_once(':').ok_or_else(|| miette!("write --header as 'NAME: VALUE'"))?;
             Ok((name.to_owned(), expand(value)?))
         };
         let headers = self.header.iter().map(header).collect::<miette::Result<Vec<_>>>()?;
@@ -65,7 +66,9 @@ impl ListenOptions {
         let tokens = match (self.token_file, self.no_auth) {
             (Some(file), _) => Some(Tokens::read(&file)?),
             (None, true) if address.is_loopback() => None,
-            (None, true) => bail!(help = "pass --token-file", "--no-auth is for loopback only, and {address} is not"),
+            (None, true) => {
+                bail!(help = "pass --token-file", "--no-auth is for loopback only, and {address} is not")
+            }
             (None, false) => bail!(
                 help = "`openssl rand -hex 32 > FILE` makes one. On loopback, --no-auth does without",
                 "--listen needs the bearer token of --token-file FILE"
@@ -83,11 +86,16 @@ pub(super) fn server_name(remote: &Remote) -> String {
 }
 
 fn some_time(text: &str) -> Result<Duration, &'static str> {
-    humantime::parse_duration(text).ok().filter(|time| !time.is_zero()).ok_or("give a time such as 90s or 10m")
+    humantime::parse_duration(text)
+        .ok()
+        .filter(|time| !time.is_zero())
+        .ok_or("give a time such as 90s or 10m")
 }
 
 fn host_name(text: &str) -> Result<String, &'static str> {
-    url::Host::parse(text).map(|host| host.to_string()).map_err(|_| "give the name alone, without scheme or port")
+    url::Host::parse(text)
+        .map(|host| host.to_string())
+        .map_err(|_| "give the name alone, without scheme or port")
 }
 
 fn expand(text: &str) -> miette::Result<String> {
@@ -95,7 +103,8 @@ fn expand(text: &str) -> miette::Result<String> {
     while let Some((before, (name, after))) =
         rest.split_once("${").and_then(|(before, after)| Some((before, after.split_once('}')?)))
     {
-        let value = std::env::var(name).map_err(|_| miette!("the environment variable {name:?} is not set"))?;
+        let value =
+            std::env::var(name).map_err(|_| miette!("the environment variable {name:?} is not set"))?;
         expanded.extend([before, &value]);
         rest = after;
     }

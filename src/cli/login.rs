@@ -64,7 +64,8 @@ pub(super) fn log_in(args: Args) -> miette::Result<ExitCode> {
 }
 
 pub(super) fn log_out(server: &Server) -> miette::Result<ExitCode> {
-    let text = if server.sign_in()?.forget()? { "The tokens are deleted.\n" } else { "There are no tokens.\n" };
+    let text =
+        if server.sign_in()?.forget()? { "The tokens are deleted.\n" } else { "There are no tokens.\n" };
     output::print(text, ExitCode::SUCCESS)
 }
 
@@ -73,6 +74,11 @@ fn show(page: &Url, in_browser: bool) {
     let _ = writeln!(std::io::stderr(), "Sign in at this page:\n{page}");
     if in_browser {
         let mut browser = Command::new(std::env::var_os("BROWSER").unwrap_or(OPENER.into()));
-        let _ = browser.arg(page.as_str()).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+        let _ = browser
+            .arg(page.as_str())
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn();
     }
 }

@@ -3,25 +3,39 @@
 use std::ffi::OsString;
 use std::process::ExitCode;
 
+use super::http::{self, ListenOptions, RemoteOptions};
 use super::options::PolicyOptions;
+use crate::gate::{Reach, ServerSpec};
 use crate::runtime::{self, Plan, Protocol};
 
 #[derive(Debug, clap::Args)]
+#[command(group = clap::ArgGroup::new("upstream").required(true))]
 #[command(after_help = "Example:\n  countersign mcp --name files --allow 'mcp__files__read_*' -- \
                         npx @modelcontextprotocol/server-filesystem .")]
 pub(super) struct Args {
     #[command(flatten)]
     policy: PolicyOptions,
-    /// The server's name in rules, as in mcp__NAME__tool [default: from the command]
+    /// The server's name in rules, as in mcp__NAME__tool [default: from the command or URL]
     #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     name: Option<String>,
     /// The server's command
-    #[arg(last = true, required = true, value_name = "SERVER")]
+    #[arg(last = true, group = "upstream", value_name = "SERVER")]
     command: Vec<OsString>,
+    #[command(flatten)]
+    remote: RemoteOptions,
+    #[command(flatten)]
+    listen: ListenOptions,
 }
 
 pub(super) fn run(args: Args) -> miette::Result<ExitCode> {
-    let protocol = Protocol::Mcp { name: args.name.unwrap_or_else(|| runtime::server_name(&args.command)) };
-    let sources = args.policy.sources()?;
-    Ok(runtime::run(Plan::new(protocol, args.command, sources))?.into())
+    let (remote, listen) = (args.remote.remote()?, args.listen.listen()?);
+    let name = args.name.unwrap_or_else(|| {
+        remote.as_ref().map_or_else(|| runtime::server_name(&args.command), http::server_name)
+    });
+    let command = Reach::Command { command: args.command, env: Vec::new(), cwd: None };
+    let is_child = remote.is_none() && listen.is_none();
+    let server = ServerSpec { name: name.clone(), reach: remote.map_or(command, Reach::Http) };
+    let plan = Plan::new(Protocol::Mcp { name }, server.shown(), args.policy.sources()?);
+    let servers = if is_child { Vec::new() } else { vec![server] };
+    Ok(runtime::run(Plan { servers, listen, upstream_timeout: args.remote.upstream_timeout, ..plan })?.into())
 }

@@ -6,8 +6,10 @@ mod audit;
 mod check;
 mod demo;
 mod grants;
+mod http;
 mod init;
 mod lint;
+mod login;
 mod mcp;
 mod options;
 mod output;
@@ -37,6 +39,10 @@ enum Command {
     Acp(acp::Args),
     /// Stand between an MCP client and a server
     Mcp(mcp::Args),
+    /// Sign in to a remote MCP server with OAuth
+    Login(login::Args),
+    /// Delete the tokens of a remote MCP server
+    Logout(login::Server),
     /// Explain what the policy decides for one call
     Check(check::Args),
     /// Report mistakes in the policy
@@ -67,6 +73,8 @@ pub fn run_command_line() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Acp(args) => acp::run(args),
         Command::Mcp(args) => mcp::run(args),
+        Command::Login(args) => login::log_in(args),
+        Command::Logout(server) => login::log_out(&server),
         Command::Demo(args) => demo::run(args),
         Command::Relay(args) => relay::run(args),
         Command::Check(args) => check::run(args),

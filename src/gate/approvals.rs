@@ -163,7 +163,7 @@ impl Gate {
         let deadline = self.after(settings.approval_timeout);
         let offers = [
             Some(Choice::AllowOnce),
-            judgement.grantable().then_some(Choice::AllowSession),
+            (judgement.grantable() && !session.is_shared).then_some(Choice::AllowSession),
             proposal.as_ref().map(|_| Choice::AllowAlways),
             Some(Choice::Deny),
         ];

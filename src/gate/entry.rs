@@ -122,6 +122,9 @@ pub(crate) enum Event {
     /// An agent connected to the relay of the session's `server`th MCP server, counted over the run.
     #[serde(rename = "relay.connected")]
     RelayConnected { link: u32, server: u32 },
+    /// An HTTP client began a session. It is `relay.N`, and its server `server.N`.
+    #[serde(rename = "client.connected")]
+    ClientConnected { link: u32, caller: super::Caller },
     /// Nothing more will come from a peer.
     #[serde(rename = "peer.closed")]
     PeerClosed { peer: Peer, reason: String },

@@ -14,6 +14,7 @@ mod question;
 mod refusal;
 mod requests;
 mod screening;
+mod server;
 mod session;
 mod steering;
 mod transcript;
@@ -37,7 +38,8 @@ pub(crate) use refusal::ShownDecision;
 pub(crate) use refusal::{Refusal, RefusalName};
 pub(crate) use requests::OpenRequests;
 pub(crate) use screening::{Advice, Errand, ErrandKind, Opinion};
-pub(crate) use session::{Place, SessionKey};
+pub(crate) use server::{BadRemote, Reach, Remote, ServerSpec};
+pub(crate) use session::{Caller, Place, SessionKey};
 pub(crate) use steering::{SessionState, Steering};
 pub(crate) use transcript::Transcript;
 
@@ -49,15 +51,6 @@ pub(crate) mod meta {
     pub(crate) const ID: &str = "countersign/id";
     pub(crate) const DECISION: &str = "countersign/decision";
     pub(crate) const CONTEXT: &str = "countersign/context";
-}
-
-/// How to start an MCP server over stdio.
-#[derive(Debug, Clone, PartialEq)]
-pub(crate) struct ServerCommand {
-    pub(crate) name: String,
-    pub(crate) command: Vec<String>,
-    pub(crate) env: Vec<(String, String)>,
-    pub(crate) cwd: Option<PathBuf>,
 }
 
 /// One of the protocol machines.

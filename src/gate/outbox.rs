@@ -27,7 +27,9 @@ pub(crate) enum Effect {
     /// Load this workspace's policy, and keep it up to date.
     LoadPolicy(PathBuf),
     /// Start the MCP server of a link.
-    StartServer(u32, Arc<crate::gate::ServerCommand>),
+    StartServer(u32, Arc<super::ServerSpec>),
+    /// Start one of the servers that the user listed. The runtime holds those, since they hold secrets.
+    StartListed { peer: Peer, index: usize },
     /// Send this peer what is queued for it, then end its input.
     Close(Peer),
     /// Tell the user, on stderr.

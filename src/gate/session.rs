@@ -19,6 +19,15 @@ pub(crate) struct Place {
     pub(crate) extra_directories: Vec<PathBuf>,
 }
 
+/// Who is behind a client that came over HTTP.
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+pub(crate) struct Caller {
+    /// The name of its token, if that has one.
+    pub(crate) credential: Option<String>,
+    /// Several clients may be behind it, and nothing tells them apart.
+    pub(crate) shared: bool,
+}
+
 #[derive(Debug)]
 pub(super) struct Session {
     pub(super) name: String,
@@ -32,6 +41,8 @@ pub(super) struct Session {
     pub(super) grants: BTreeSet<String>,
     /// Those grants that only stand in until the rules of an "always" load. Kept, they would outlast a revocation.
     pub(super) bridges: Vec<String>,
+    /// A grant would hold for other clients too, so none is offered.
+    pub(super) is_shared: bool,
     pub(super) turn: u64,
     pub(super) history: super::screening::History,
     started: Timestamp,
@@ -116,6 +127,7 @@ impl Gate {
             before_plan: None,
             grants: BTreeSet::new(),
             bridges: Vec::new(),
+            is_shared: false,
             turn: 0,
             history: Default::default(),
             started: self.now,
@@ -123,6 +135,10 @@ impl Gate {
         };
         self.sessions.insert(key, session);
         key
+    }
+
+    pub(crate) fn share_session(&mut self, key: SessionKey) {
+        self.sessions.entry(key).and_modify(|session| session.is_shared = true);
     }
 
     pub(crate) fn close_session(&mut self, key: SessionKey, reason: &str) {

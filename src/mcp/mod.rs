@@ -16,11 +16,13 @@ use jiff::Timestamp;
 pub(crate) use params::{gated_call, refusal_result};
 pub(crate) use registry::server_name_in_rules;
 
-use crate::gate::{CallId, Gate, OpenRequests, Outcome, Owner, Peer, SessionKey};
+use crate::gate::{CallId, Caller, Gate, OpenRequests, Outcome, Owner, Peer, SessionKey};
 use crate::wire::{self, Kind, Message, Object, RequestId, code};
 
 const MOST_QUEUED: usize = 1024;
 const CANCELLED: &str = "notifications/cancelled";
+/// From the HTTP adapter: nobody is left to read this request's response.
+pub(crate) const ABANDONED: &str = "countersign/abandoned";
 const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
 
 /// What the link needs to know when the server answers one of the client's requests.
@@ -71,6 +73,8 @@ pub(crate) struct Link {
     host: Option<SessionKey>,
     session: Option<SessionKey>,
     sessions_opened: u32,
+    /// Who the client is, if it came over HTTP.
+    caller: Option<Caller>,
     handshake: Handshake,
     from_client: OpenRequests<Open>,
     from_server: OpenRequests<()>,
@@ -98,6 +102,7 @@ impl Link {
             host,
             session: host,
             sessions_opened: 0,
+            caller: None,
             handshake: Handshake::None,
             from_client: OpenRequests::of(client),
             from_server: OpenRequests::of(server),
@@ -110,6 +115,10 @@ impl Link {
             client_closed: false,
             server_closed: None,
         }
+    }
+
+    pub(crate) fn called_by(self, caller: Caller) -> Self {
+        Self { caller: Some(caller), ..self }
     }
 
     pub(crate) fn receive(&mut self, gate: &mut Gate, from: Peer, message: &Message) {
@@ -152,6 +161,14 @@ impl Link {
     fn client_notification(&mut self, gate: &mut Gate, method: &str, message: &Message) {
         if gated_call(method, message.raw_params(), gate.policy(self.session)).is_some() {
             return gate.drop_frame(self.client, format!("`{method}` needs an id"));
+        }
+        if method == ABANDONED && self.caller.is_some() {
+            // A lost connection cancels nothing that runs, but no call should start for a client that has left.
+            let request = message.params().raw("requestId").and_then(RequestId::read);
+            if let Some(Open::Held(id)) = request.and_then(|request| self.from_client.get(&request)) {
+                gate.cancel_if_waiting(*id, "the client's connection closed");
+            }
+            return;
         }
         if let Some(request) = cancelled_request(method, message) {
             match self.from_client.remove(&request) {
@@ -240,11 +257,27 @@ impl Link {
             gate.close_session(old, "the client started a new session");
         }
         self.sessions_opened += 1;
-        let name = format!("{}-{}", self.registry.server(), self.sessions_opened);
-        let agent = client.name.clone().unwrap_or_else(|| "client".to_owned());
+        let name = match (&self.caller, self.owner) {
+            (Some(Caller { credential, .. }), Owner::Link(number)) => {
+                format!("{}-{number}", credential.as_deref().unwrap_or("http"))
+            }
+            _ => format!("{}-{}", self.registry.server(), self.sessions_opened),
+        };
+        let is_shared = self.caller.as_ref().is_some_and(|caller| caller.shared);
+        let agent = client.name.clone().filter(|_| !is_shared).unwrap_or_else(|| "client".to_owned());
         let session = gate.open_session(self.owner, agent, gate.own_place());
         gate.name_session(session, &name);
+        if is_shared {
+            gate.share_session(session);
+        }
         *self.session.insert(session)
+    }
+
+    /// An ACP session outlives its servers, so that one is left alone.
+    pub(crate) fn end_session(&mut self, gate: &mut Gate, reason: &str) {
+        if let Some(session) = self.session.take_if(|_| self.host.is_none()) {
+            gate.close_session(session, reason);
+        }
     }
 
     /// The server's name and each of its tools, if this is a relay of `session`.

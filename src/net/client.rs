@@ -12,6 +12,10 @@ const CONNECTING_TIME: Duration = Duration::from_secs(10);
 /// Building it reads the system's certificates, so build one and clone it.
 pub(crate) fn client() -> reqwest::ClientBuilder {
     // Only the first call installs it.
+    #[expect(
+        deprecated,
+        reason = "ring has no post-quantum key exchange, but is far lighter to build than aws-lc"
+    )]
     let _ = rustls::crypto::ring::default_provider().install_default();
     reqwest::Client::builder()
         .user_agent(concat!("countersign/", env!("CARGO_PKG_VERSION")))

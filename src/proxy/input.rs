@@ -30,6 +30,11 @@ pub(crate) enum Input {
         link: u32,
         server: u32,
     },
+    /// An HTTP client has begun a session. `link` is a new number, above 0.
+    ClientConnected {
+        link: u32,
+        caller: crate::gate::Caller,
+    },
     /// Nothing more will come from a peer, and why.
     Closed(Peer, String),
     /// The proxy is about to stop, and why.
@@ -61,6 +66,9 @@ impl Input {
                 Event::PolicyRejected { workspace: workspace.clone(), reason: reason.clone() }
             }
             Self::RelayConnected { link, server } => Event::RelayConnected { link: *link, server: *server },
+            Self::ClientConnected { link, caller } => {
+                Event::ClientConnected { link: *link, caller: caller.clone() }
+            }
             Self::Closed(peer, reason) => Event::PeerClosed { peer: *peer, reason: reason.clone() },
             Self::Interrupted(signal) => Event::RunInterrupted { signal: signal.clone() },
             Self::Approver { attached } => Event::ApproverChanged { attached: *attached },

@@ -5,6 +5,7 @@
 //! [`Input::Committed`] and write the new entries; only then send the [lines](Proxy::drain_lines) and carry out
 //! the [effects](Proxy::take_effects). Every input but a commit is among the entries, so a journal can be fed back.
 
+mod clients;
 mod frames;
 mod input;
 
@@ -36,6 +37,9 @@ pub(crate) enum Setup {
     Mcp {
         /// The server's name in rules.
         name: String,
+        /// The clients come over HTTP, and there is none on stdio.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        listens: bool,
     },
 }
 
@@ -54,6 +58,8 @@ pub(crate) struct Proxy {
     gate: Gate,
     acp: Option<Acp>,
     links: Links,
+    /// The name in rules of the server that each HTTP client gets.
+    server_name: Option<String>,
 }
 
 /// The journal keeps whole milliseconds, and a replay must see the same time.
@@ -73,14 +79,15 @@ impl Proxy {
         };
         let mut gate = Gate::new(seed, workspace, policy, whole_milliseconds(now));
         gate.out.record(Event::RunStarted(Box::new(start)));
+        let (mut acp, mut links, mut server_name) = (None, Links::new(), None);
         match setup {
-            Setup::Acp { profile, relay } => {
-                Self { gate, acp: Some(Acp::new(*profile, relay)), links: Links::new() }
-            }
-            Setup::Mcp { name } => {
-                Self { gate, acp: None, links: Links::from([(0, Link::new(0, Peer::Client, &name, None))]) }
+            Setup::Acp { profile, relay } => acp = Some(Acp::new(*profile, relay)),
+            Setup::Mcp { name, listens: true } => server_name = Some(name),
+            Setup::Mcp { name, listens: false } => {
+                drop(links.insert(0, Link::new(0, Peer::Client, &name, None)))
             }
         }
+        Self { gate, acp, links, server_name }
     }
 
     pub(crate) fn gate(&self) -> &Gate {
@@ -108,6 +115,7 @@ impl Proxy {
             Input::Committed(written) => self.gate.commit(written.as_ref().copied().map_err(String::as_str)),
             Input::Policy { workspace, loaded } => self.policy(workspace, loaded),
             Input::RelayConnected { link, server } => self.relay_connected(link, server),
+            Input::ClientConnected { link, caller } => self.client_connected(link, caller),
             Input::Closed(peer, reason) => self.closed(peer, &reason),
             Input::Interrupted(cause) => self.interrupt(&format!("the proxy was stopped ({cause})")),
             Input::Approver { attached } => self.gate.set_approver_attached(attached),
@@ -164,9 +172,13 @@ impl Proxy {
 
     fn relay_connected(&mut self, link: u32, server: u32) {
         match self.acp.as_ref().and_then(|acp| acp.relayed_server(server)) {
-            Some((session, command)) => {
-                self.links.insert(link, Link::new(link, Peer::Relay(link), &command.name, Some(session)));
-                self.gate.out.effect(Effect::StartServer(link, command));
+            Some((session, Ok(server))) => {
+                self.links.insert(link, Link::new(link, Peer::Relay(link), &server.name, Some(session)));
+                self.gate.out.effect(Effect::StartServer(link, server));
+            }
+            Some((_, Err(fault))) => {
+                self.gate.out.effect(Effect::Notice(fault));
+                self.gate.out.effect(Effect::Close(Peer::Relay(link)));
             }
             None => self.gate.out.effect(Effect::Close(Peer::Relay(link))),
         }
@@ -184,6 +196,7 @@ impl Proxy {
             let other = if peer == Peer::Relay(number) { Peer::Server(number) } else { Peer::Relay(number) };
             self.gate.out.effect(Effect::Close(other));
             if link.is_finished() {
+                link.end_session(&mut self.gate, reason);
                 self.links.remove(&number);
             }
         }

@@ -65,6 +65,7 @@ fn input(event: Event) -> Result<Option<Input>, ReplayError> {
         Event::PolicyRejected { workspace, reason } => Input::Policy { workspace, loaded: Err(reason) },
         Event::FrameOversized { from, size, remains } => Input::Oversized { from, size, remains },
         Event::RelayConnected { link, server } => Input::RelayConnected { link, server },
+        Event::ClientConnected { link, caller } => Input::ClientConnected { link, caller },
         Event::PeerClosed { peer, reason } => Input::Closed(peer, reason),
         Event::ApproverChanged { attached } => Input::Approver { attached },
         Event::SessionSteered(steering) => Input::Steer(steering),

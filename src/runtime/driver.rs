@@ -1,7 +1,7 @@
 //! The one loop: feeds the machine, journals what it says, and only then acts on it.
 
 use std::pin::{Pin, pin};
-use std::process::Command;
+
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -15,8 +15,9 @@ use super::approver::Route;
 use super::inbox::Inbox;
 use super::peers::{EXIT_TIME, Peers};
 use super::policies::Policies;
+use super::servers::Servers;
 use crate::action::RealDisk;
-use crate::gate::{Effect, Peer, ServerCommand};
+use crate::gate::{Effect, Peer, ServerSpec};
 use crate::journal::{Failure, Writer};
 use crate::proxy::{Input, Proxy};
 use crate::screening::{Report, Screener};
@@ -49,8 +50,9 @@ pub(super) struct Driver {
     proxy: Proxy,
     journal: Writer,
     peers: Peers,
-    /// The child whose end is the run's.
-    child: Peer,
+    servers: Servers,
+    /// The child whose end is the run's, if there is one.
+    child: Option<Peer>,
     status: u8,
     policies: Policies,
     approver: Option<Route>,
@@ -69,8 +71,8 @@ impl Driver {
     pub(super) fn new(
         proxy: Proxy,
         journal: Writer,
-        peers: Peers,
-        child: Peer,
+        (peers, servers): (Peers, Servers),
+        child: Option<Peer>,
         policies: Policies,
         approver: Option<Route>,
         stderr: Stderr,
@@ -81,8 +83,9 @@ impl Driver {
             proxy,
             journal,
             peers,
+            servers,
             child,
-            status: u8::MAX,
+            status: if child.is_some() { u8::MAX } else { 0 },
             policies,
             approver,
             stderr,
@@ -221,11 +224,16 @@ impl Driver {
             }
             Notice::Exited(peer, status) => {
                 self.peers.exited(peer, &status);
-                if let Some(status) = status.ok().filter(|_| peer == self.child) {
+                if let Some(status) = status.ok().filter(|_| Some(peer) == self.child) {
                     self.status = exit_code(status);
                 }
             }
-            Notice::Relay { .. } if matches!(self.phase, Phase::Stopping { .. }) => {}
+            Notice::Relay { .. } | Notice::Client { .. } if matches!(self.phase, Phase::Stopping { .. }) => {}
+            Notice::Client { caller, pipes } => {
+                self.links += 1;
+                self.peers.connect(Peer::Relay(self.links), pipes);
+                self.feed(Input::ClientConnected { link: self.links, caller });
+            }
             Notice::Relay { server, pipes } => {
                 self.links += 1;
                 self.peers.connect(Peer::Relay(self.links), pipes);
@@ -235,12 +243,12 @@ impl Driver {
     }
 
     fn follow_endings(&mut self) {
-        if self.phase == Phase::Serving && self.peers.has_ended(Peer::Client) {
+        if self.phase == Phase::Serving && self.peers.has_client_left() {
             self.phase = Phase::Finishing { until: Instant::now() + FINISHING_TIME };
         }
         let is_done = match self.phase {
             Phase::Stopping { .. } => return,
-            _ if self.peers.has_ended(self.child) => true,
+            _ if self.child.is_some_and(|child| self.peers.has_ended(child)) => true,
             Phase::Finishing { until } => self.proxy.is_idle() || until <= Instant::now(),
             Phase::Serving => false,
         };
@@ -255,7 +263,8 @@ impl Driver {
 
     fn is_over(&self) -> bool {
         let Phase::Stopping { give_up } = self.phase else { return false };
-        let has_ended = self.peers.has_ended(self.child) && !self.peers.has_running_children();
+        let has_ended =
+            self.child.is_none_or(|child| self.peers.has_ended(child)) && !self.peers.has_running_children();
         has_ended && self.peers.is_drained() || give_up.is_some_and(|time| time <= Instant::now())
     }
 
@@ -328,24 +337,20 @@ impl Driver {
                 self.inputs.extend(self.policies.remember(&proposal, &mut self.stderr))
             }
             Effect::LoadPolicy(workspace) => self.inputs.push(self.policies.add(workspace, &mut self.stderr)),
-            Effect::StartServer(link, server) => self.start_server(link, &server),
+            Effect::StartServer(link, server) => self.start_server(Peer::Server(link), &server),
+            Effect::StartListed { peer, index } => {
+                self.servers.listed(index).into_iter().for_each(|server| self.start_server(peer, &server))
+            }
             Effect::Close(peer) => self.peers.close(peer, Signal::TERM, EXIT_TIME),
             Effect::Notice(text) => self.stderr.notice(&text),
             Effect::Stray(line) => self.stderr.line(&String::from_utf8_lossy(&line)),
         }
     }
 
-    fn start_server(&mut self, link: u32, server: &ServerCommand) {
-        let (program, arguments) =
-            server.command.split_first().map_or(("", &[][..]), |(program, rest)| (program, rest));
-        let mut command = Command::new(program);
-        command.args(arguments).envs(server.env.iter().cloned());
-        if let Some(folder) = &server.cwd {
-            command.current_dir(folder);
-        }
-        if let Err(error) = self.peers.start(Peer::Server(link), command) {
+    fn start_server(&mut self, peer: Peer, server: &ServerSpec) {
+        if let Err(error) = self.servers.start(&mut self.peers, peer, server) {
             self.stderr.notice(&format!("MCP server `{}`: {error}", server.name));
-            self.inputs.push(Input::Closed(Peer::Server(link), error.to_string()));
+            self.inputs.push(Input::Closed(peer, error.to_string()));
         }
     }
 }

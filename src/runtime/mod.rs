@@ -7,11 +7,13 @@ mod launch;
 mod peers;
 mod policies;
 mod profiles;
+mod servers;
 
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use rustix::process::Signal;
@@ -23,10 +25,12 @@ pub(crate) use profiles::{choose_profile, server_name};
 
 use crate::acp::Profile;
 use crate::config::{ConfigError, Sources};
-use crate::gate::Peer;
+use crate::gate::{Caller, Peer, ServerSpec};
 use crate::journal::Writer;
 use crate::proxy::{Beginning, Input, Proxy, Setup};
-use crate::transport::{Pipes, RelaySocket, StartError, Stderr, Stdio};
+use crate::transport::{
+    Listen, Listener, Pipes, RelaySocket, Remotes, SILENCE_TIME, StartError, Stderr, Stdio,
+};
 
 /// What the proxy stands in front of.
 #[derive(Debug)]
@@ -37,8 +41,13 @@ pub(crate) enum Protocol {
 
 pub(crate) struct Plan {
     pub(crate) protocol: Protocol,
-    /// The child's program and arguments.
+    /// The child's program and arguments. With `servers` there is no child, and only the journal shows this.
     pub(crate) command: Vec<OsString>,
+    /// The MCP servers that the machine knows by their index.
+    pub(crate) servers: Vec<ServerSpec>,
+    /// Where clients come from, in place of stdio.
+    pub(crate) listen: Option<Listen>,
+    pub(crate) upstream_timeout: Option<Duration>,
     pub(crate) sources: Sources,
     /// Who answers out of band, in place of the inbox.
     pub(crate) approver: Option<Box<dyn Approver>>,
@@ -48,7 +57,16 @@ pub(crate) struct Plan {
 
 impl Plan {
     pub(crate) fn new(protocol: Protocol, command: Vec<OsString>, sources: Sources) -> Self {
-        Self { protocol, command, sources, approver: None, program: None }
+        Self {
+            protocol,
+            command,
+            servers: Vec::new(),
+            listen: None,
+            upstream_timeout: None,
+            sources,
+            approver: None,
+            program: None,
+        }
     }
 }
 
@@ -63,6 +81,12 @@ pub(crate) enum RunError {
     #[error(transparent)]
     #[diagnostic(transparent)]
     Launch(#[from] launch::LaunchError),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Server(#[from] servers::ServerError),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Bind(#[from] crate::net::BindError),
     #[error("there is no command to run")]
     NoCommand,
     #[error("cannot {0}")]
@@ -75,6 +99,7 @@ enum Notice {
     Signal(Signal, &'static str),
     Exited(Peer, io::Result<std::process::ExitStatus>),
     Relay { server: u32, pipes: Pipes },
+    Client { caller: Caller, pipes: Pipes },
     PolicyFilesChanged,
     Screening(crate::screening::Report),
     Inbox(crate::inbox::News),
@@ -89,7 +114,16 @@ pub(crate) fn run(plan: Plan) -> Result<u8, RunError> {
 }
 
 async fn start(plan: Plan) -> Result<u8, RunError> {
-    let Plan { protocol, command: words, sources, approver, program: countersign } = plan;
+    let Plan {
+        protocol,
+        command: words,
+        servers,
+        listen,
+        upstream_timeout,
+        sources,
+        approver,
+        program: countersign,
+    } = plan;
     let (program, arguments) = words.split_first().ok_or(RunError::NoCommand)?;
     let mut command = Command::new(program);
     command.args(arguments);
@@ -102,7 +136,7 @@ async fn start(plan: Plan) -> Result<u8, RunError> {
 
     // The folder goes when it is dropped, so it is kept until the run ends.
     let (setup, child, _scratch) = match protocol {
-        Protocol::Mcp { name } => (Setup::Mcp { name }, Peer::Server(0), None),
+        Protocol::Mcp { name } => (Setup::Mcp { name, listens: listen.is_some() }, Peer::Server(0), None),
         Protocol::Acp(profile) => {
             let scratch = launch::scratch_folder()
                 .map_err(|cause| RunError::System("make a temporary folder", cause))?;
@@ -112,12 +146,27 @@ async fn start(plan: Plan) -> Result<u8, RunError> {
             (Setup::Acp { profile, relay }, Peer::Agent, Some(scratch))
         }
     };
-    let (stdio, pipes) =
-        Stdio::open().map_err(|cause| RunError::System("use standard input and output", cause))?;
-    let mut peers = peers::Peers::new(policy.settings().limits.message_size, notices.clone());
-    peers.withhold_secrets_of(&policy);
-    peers.connect(Peer::Client, pipes);
-    peers.start(child, command)?;
+    let message_size = policy.settings().limits.message_size;
+    let mut peers = peers::Peers::new(message_size, notices.clone());
+    let (stdio, listener) = match listen {
+        Some(listen) => (None, Some(offer_http(listen, message_size, &notices, &mut stderr).await?)),
+        None => {
+            let (stdio, pipes) =
+                Stdio::open().map_err(|cause| RunError::System("use standard input and output", cause))?;
+            peers.connect(Peer::Client, pipes);
+            (Some(stdio), None)
+        }
+    };
+    let child = servers.is_empty().then_some(child);
+    let remotes = Remotes::new(home.clone(), message_size, upstream_timeout.unwrap_or(SILENCE_TIME));
+    let mut servers = servers::Servers::new(servers, remotes);
+    match (child, &setup, servers.listed(0)) {
+        (Some(child), ..) => peers.start(child, command)?,
+        (None, Setup::Mcp { listens: false, .. }, Some(server)) => {
+            servers.start(&mut peers, Peer::Server(0), &server)?
+        }
+        (None, ..) => {}
+    }
 
     // Fifty-three bits, so that the number survives any JSON reader.
     let seed = getrandom::u64()
@@ -133,9 +182,13 @@ async fn start(plan: Plan) -> Result<u8, RunError> {
     let proxy = Proxy::new(Beginning { seed, setup, command, workspace, policy }, now);
     policies.watch(&mut stderr);
     let approver = approver.map(|approver| approver::Route::new(approver, notices));
-    let status =
-        driver::Driver::new(proxy, journal, peers, child, policies, approver, stderr).run(news, inbox).await;
+    let status = driver::Driver::new(proxy, journal, (peers, servers), child, policies, approver, stderr)
+        .run(news, inbox)
+        .await;
     drop(stdio);
+    if let Some(listener) = listener {
+        listener.finish().await;
+    }
     Ok(status)
 }
 
@@ -147,6 +200,19 @@ fn watch_signals(notices: &Notices) -> io::Result<()> {
         });
     }
     Ok(())
+}
+
+async fn offer_http(
+    listen: Listen,
+    message_size: usize,
+    notices: &Notices,
+    stderr: &mut Stderr,
+) -> Result<Listener, RunError> {
+    let notices = notices.clone();
+    let connected = move |caller, pipes| drop(notices.send(Notice::Client { caller, pipes }));
+    let listener = Listener::start(listen, message_size, connected).await?;
+    stderr.notice(&format!("listening on {}", listener.url()));
+    Ok(listener)
 }
 
 /// Listens for relays. Returns the command that starts one, less its server's number.

@@ -32,7 +32,12 @@ struct End {
 enum Process {
     None,
     Running(Child),
-    Exited { how: String, at: Instant },
+    /// A task that speaks HTTP. It ends its output once its input has ended and it has taken leave.
+    Remote,
+    Exited {
+        how: String,
+        at: Instant,
+    },
 }
 
 pub(super) struct Peers {
@@ -58,6 +63,10 @@ impl Peers {
 
     pub(super) fn connect(&mut self, peer: Peer, pipes: Pipes) {
         self.add(peer, pipes, Process::None);
+    }
+
+    pub(super) fn connect_remote(&mut self, peer: Peer, pipes: Pipes) {
+        self.add(peer, pipes, Process::Remote);
     }
 
     pub(super) fn start(&mut self, peer: Peer, mut command: Command) -> Result<(), StartError> {
@@ -113,6 +122,7 @@ impl Peers {
         let ending = match &end.process {
             _ if end.stream.is_open() => None,
             Process::None => Some("left"),
+            Process::Remote => Some("was disconnected"),
             Process::Exited { how, .. } => Some(how.as_str()),
             // Its exit status makes the better reason, and follows in a moment.
             Process::Running(child) => {
@@ -175,6 +185,7 @@ impl Peers {
                 stream.close();
                 child.stop(signal, patience);
             }
+            Some(End { stream, process: Process::Remote, .. }) => stream.close(),
             Some(End { stream, process: Process::None, .. }) => {
                 stream.close();
                 stream.stop_reading();
@@ -194,8 +205,13 @@ impl Peers {
         self.ends.get(&peer).is_none_or(|end| end.reported)
     }
 
+    /// Whether there was a client on stdio, and its input has ended.
+    pub(super) fn has_client_left(&self) -> bool {
+        self.ends.get(&Peer::Client).is_some_and(|end| end.reported)
+    }
+
     pub(super) fn has_running_children(&self) -> bool {
-        self.ends.values().any(|end| matches!(end.process, Process::Running(_)))
+        self.ends.values().any(|end| matches!(end.process, Process::Running(_) | Process::Remote))
     }
 
     pub(super) fn is_drained(&self) -> bool {

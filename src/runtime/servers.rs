@@ -30,7 +30,12 @@ impl Servers {
         self.listed.get(index).cloned()
     }
 
-    pub(super) fn start(&mut self, peers: &mut Peers, peer: Peer, server: &ServerSpec) -> Result<(), ServerError> {
+    pub(super) fn start(
+        &mut self,
+        peers: &mut Peers,
+        peer: Peer,
+        server: &ServerSpec,
+    ) -> Result<(), ServerError> {
         match &server.reach {
             Reach::Http(remote) => peers.connect_remote(peer, self.remotes.connect(&server.name, remote)?),
             Reach::Command { command: words, env, cwd } => {

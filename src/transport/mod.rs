@@ -1,6 +1,7 @@
 //! Where bytes come from and go to: this process's stdio, child processes, and the relays' socket.
 
 mod child;
+mod http;
 mod relay;
 mod stderr;
 mod stdio;
@@ -9,6 +10,7 @@ mod stream;
 use std::io::{self, Read, Write};
 
 pub(crate) use child::{Child, StartError, describe_exit, exit_code};
+pub(crate) use http::{Listen, Listener, Login, NoClient, Remotes, SILENCE_TIME, SignIn};
 pub(crate) use relay::{RelaySocket, run_relay};
 pub(crate) use stderr::Stderr;
 pub(crate) use stdio::Stdio;

@@ -93,6 +93,10 @@ impl<'a> Message<'a> {
         Some(Object::lenient(Some(error)).get("message").unwrap_or_else(|| "an error".to_owned()))
     }
 
+    pub(crate) fn error_code(&self) -> Option<i64> {
+        self.envelope.object("error").get("code")
+    }
+
     /// This message with `change` made to its envelope.
     pub(crate) fn changed(&self, change: impl FnOnce(&mut Object<'_>)) -> Bytes {
         let mut envelope = self.envelope.clone();

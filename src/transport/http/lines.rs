@@ -41,7 +41,9 @@ pub(super) fn flattened(json: &Bytes) -> Bytes {
     let text = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json).trim_ascii();
     match memchr::memchr2(b'\n', b'\r', text) {
         None => json.slice_ref(text),
-        Some(_) => text.iter().map(|&byte| if matches!(byte, b'\n' | b'\r') { b'\t' } else { byte }).collect(),
+        Some(_) => {
+            text.iter().map(|&byte| if matches!(byte, b'\n' | b'\r') { b'\t' } else { byte }).collect()
+        }
     }
 }
 

@@ -56,7 +56,9 @@ impl Mirror {
             let tool = Object::lenient(Some(json));
             let Some(name) = tool.get::<String>("name") else { return true };
             self.tools.remove(&name);
-            let Some(schema) = has_marks(json).then(|| tool.get("inputSchema")).flatten() else { return true };
+            let Some(schema) = has_marks(json).then(|| tool.get("inputSchema")).flatten() else {
+                return true;
+            };
             let mut marked = Vec::new();
             let is_valid = collect_marks(&schema, Some(&[]), &mut marked).is_some();
             self.tools.extend(is_valid.then_some((name, marked)));
@@ -75,12 +77,14 @@ impl Mirror {
         for Field { header, text, is_number } in self.fields(method, params) {
             let may_be_encoded = header != METHOD && header != PROTOCOL_VERSION;
             let agrees = |value: &HeaderValue| {
-                let sent = if may_be_encoded { decoded(value) } else { value.to_str().ok().map(Cow::Borrowed) };
+                let sent =
+                    if may_be_encoded { decoded(value) } else { value.to_str().ok().map(Cow::Borrowed) };
                 sent.zip(text.as_ref()).is_some_and(|(sent, text)| {
                     sent == *text || is_number && RequestId::read(&sent) == RequestId::read(text)
                 })
             };
-            if headers.contains_key(&header) != text.is_some() || !headers.get_all(&header).iter().all(agrees) {
+            if headers.contains_key(&header) != text.is_some() || !headers.get_all(&header).iter().all(agrees)
+            {
                 return Err(Mismatch(header));
             }
         }
@@ -108,7 +112,11 @@ impl Mirror {
                 Value::Bool(_) | Value::Number(_) => Some(value.to_string()),
                 _ => None,
             });
-            fields.push(Field { header: header.clone(), text, is_number: value.is_some_and(Value::is_number) });
+            fields.push(Field {
+                header: header.clone(),
+                text,
+                is_number: value.is_some_and(Value::is_number),
+            });
         }
         fields
     }
@@ -156,7 +164,8 @@ fn encoded(text: &str) -> Option<HeaderValue> {
     let is_plain = text.bytes().all(|byte| matches!(byte, b' '..=b'~'))
         && text.trim() == text
         && !(text.starts_with(start) && text.ends_with(end));
-    let text = if is_plain { text.to_owned() } else { format!("{start}{}{end}", BASE64_STANDARD.encode(text)) };
+    let text =
+        if is_plain { text.to_owned() } else { format!("{start}{}{end}", BASE64_STANDARD.encode(text)) };
     text.try_into().ok()
 }
 

@@ -61,7 +61,8 @@ impl Parser {
     }
 
     fn next_line(&mut self) -> Option<Bytes> {
-        if !self.buffer.is_empty() && std::mem::take(&mut self.after_return) && self.buffer.starts_with(b"\n") {
+        if !self.buffer.is_empty() && std::mem::take(&mut self.after_return) && self.buffer.starts_with(b"\n")
+        {
             self.buffer.advance(1);
         }
         let Some(offset) = memchr::memchr2(b'\n', b'\r', &self.buffer[self.searched..]) else {
@@ -74,7 +75,8 @@ impl Parser {
     }
 
     fn field(&mut self, line: &[u8]) {
-        let mut parts = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).splitn(2, |byte| *byte == b':');
+        let mut parts =
+            line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).splitn(2, |byte| *byte == b':');
         let (name, value) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
         let value = value.strip_prefix(b" ").unwrap_or(value);
         match name {

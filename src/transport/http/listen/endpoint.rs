@@ -138,7 +138,9 @@ impl Endpoint {
             Kind::Response { .. } => return Err(Rejection::StatelessResponse),
             Kind::Notification { .. } => None,
             Kind::Request { .. } if is_initialize(message) => return Err(Rejection::NoHandshake),
-            Kind::Request { .. } if meta.text(VERSION_KEY).is_none() => return Err(Rejection::Meta(VERSION_KEY)),
+            Kind::Request { .. } if meta.text(VERSION_KEY).is_none() => {
+                return Err(Rejection::Meta(VERSION_KEY));
+            }
             Kind::Request { .. } if !meta.raw(CAPABILITIES_KEY).is_some_and(|json| json.starts_with('{')) => {
                 return Err(Rejection::Meta(CAPABILITIES_KEY));
             }

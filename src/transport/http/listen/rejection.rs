@@ -57,19 +57,25 @@ impl Rejection {
             Self::ContentType => (StatusCode::UNSUPPORTED_MEDIA_TYPE, Some(code::INVALID_REQUEST)),
             Self::Accept => (StatusCode::NOT_ACCEPTABLE, Some(code::INVALID_REQUEST)),
             Self::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, Some(code::INVALID_REQUEST)),
-            Self::Flawed(Flaw::NotUtf8 | Flaw::NotJson(_)) => (StatusCode::BAD_REQUEST, Some(code::PARSE_ERROR)),
+            Self::Flawed(Flaw::NotUtf8 | Flaw::NotJson(_)) => {
+                (StatusCode::BAD_REQUEST, Some(code::PARSE_ERROR))
+            }
             Self::NoHandshake => (StatusCode::NOT_FOUND, Some(code::METHOD_NOT_FOUND)),
             Self::Meta(_) => (StatusCode::BAD_REQUEST, Some(code::INVALID_PARAMS)),
             Self::Mismatch(_) => (StatusCode::BAD_REQUEST, Some(HEADER_MISMATCH)),
-            Self::Flawed(_) | Self::Version | Self::Reinitialized | Self::StatelessResponse | Self::IdInUse => {
-                (StatusCode::BAD_REQUEST, Some(code::INVALID_REQUEST))
-            }
+            Self::Flawed(_)
+            | Self::Version
+            | Self::Reinitialized
+            | Self::StatelessResponse
+            | Self::IdInUse => (StatusCode::BAD_REQUEST, Some(code::INVALID_REQUEST)),
         };
         let why = self.to_string();
         let body = code.map_or_else(|| auth_required(id, &why), |code| wire::error(id, code, &why, None));
         let mut response = (status, [(CONTENT_TYPE, JSON)], body).into_response();
         response.headers_mut().extend(match self {
-            Self::Credential => Some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer realm=\"countersign\""))),
+            Self::Credential => {
+                Some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer realm=\"countersign\"")))
+            }
             Self::Method => Some((ALLOW, HeaderValue::from_static("POST"))),
             _ => None,
         });

@@ -37,7 +37,8 @@ impl Accepts {
         let allows = |names: [&str; 3]| {
             let values = headers.get_all(ACCEPT).iter().filter_map(|value| value.to_str().ok());
             let mut ranges = values.flat_map(|value| value.split([',', ';'])).map(str::trim);
-            !headers.contains_key(ACCEPT) || ranges.any(|range| names.iter().any(|name| range.eq_ignore_ascii_case(name)))
+            !headers.contains_key(ACCEPT)
+                || ranges.any(|range| names.iter().any(|name| range.eq_ignore_ascii_case(name)))
         };
         Self { json: allows([JSON, "application/*", "*/*"]), stream: allows([EVENT_STREAM, "text/*", "*/*"]) }
     }
@@ -70,15 +71,22 @@ impl Reply {
     pub(super) async fn shake_hands(mut self, message: &Message<'_>) -> Result<Response, Rejection> {
         self.is_unfinished_handshake = true;
         let mut parts = self.submit(std::slice::from_ref(message), false).await?;
-        let Some(Part::Response { line, error }) = parts.recv().await else { return Err(Rejection::UnknownSession) };
+        let Some(Part::Response { line, error }) = parts.recv().await else {
+            return Err(Rejection::UnknownSession);
+        };
         self.is_unfinished_handshake = error.is_some();
         let id = self.session.id().filter(|_| error.is_none()).cloned();
-        let mut response = if self.accepts.json { json(StatusCode::OK, line) } else { self.stream(vec![line], parts) };
+        let mut response =
+            if self.accepts.json { json(StatusCode::OK, line) } else { self.stream(vec![line], parts) };
         response.headers_mut().extend(id.map(|id| (SESSION_ID, id)));
         Ok(response)
     }
 
-    pub(super) async fn to(mut self, messages: &[Message<'_>], is_batch: bool) -> Result<Response, Rejection> {
+    pub(super) async fn to(
+        mut self,
+        messages: &[Message<'_>],
+        is_batch: bool,
+    ) -> Result<Response, Rejection> {
         let is_request = |message: &Message| matches!(message.kind, Kind::Request { .. });
         let is_wide = self.accepts.stream && messages.iter().any(is_request);
         let mut parts = self.submit(messages, is_wide).await?;
@@ -90,7 +98,8 @@ impl Reply {
             return Ok(self.stream(kept, parts));
         }
         if is_batch {
-            let lines: Vec<_> = stream::poll_fn(|context| parts.poll_recv(context)).map(line_of).collect().await;
+            let lines: Vec<_> =
+                stream::poll_fn(|context| parts.poll_recv(context)).map(line_of).collect().await;
             return Ok(json(StatusCode::OK, [b"[", &lines.join(&b',')[..], b"]"].concat().into()));
         }
         let patience = if is_wide { KEEP_ALIVE_TIME } else { Duration::MAX };
@@ -127,8 +136,7 @@ impl Reply {
 
     /// From 2026-07-28 on, some errors have a status of their own.
     fn status(&self, messages: &[Message], error: Option<i64>) -> StatusCode {
-        let is_probe =
-            |message: &Message| matches!(&message.kind, Kind::Request { method, .. } if method == "server/discover");
+        let is_probe = |message: &Message| matches!(&message.kind, Kind::Request { method, .. } if method == "server/discover");
         match error.filter(|_| self.session.id().is_none()) {
             // The server is of the older era, and on a 400 the client falls back to `initialize`.
             Some(_) if messages.iter().any(is_probe) => StatusCode::BAD_REQUEST,
@@ -161,7 +169,8 @@ impl Drop for Reply {
         if self.is_unfinished_handshake {
             return self.session.end();
         }
-        let notices: Vec<_> = self.requests.iter().filter_map(|id| self.session.board().hang_up(id)).collect();
+        let notices: Vec<_> =
+            self.requests.iter().filter_map(|id| self.session.board().hang_up(id)).collect();
         if let Some(to_proxy) = self.session.to_proxy().filter(|_| !notices.is_empty()) {
             tokio::spawn(async move {
                 for notice in notices {

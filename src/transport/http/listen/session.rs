@@ -19,7 +19,8 @@ use crate::transport::http::lock;
 
 /// A stream that takes nothing for this long is closed, so that it stops holding up the session's others.
 const READING_TIME: Duration = Duration::from_secs(10);
-const ENDED: &str = "the session has ended, or its server stopped. The proxy's standard error and journal say why";
+const ENDED: &str =
+    "the session has ended, or its server stopped. The proxy's standard error and journal say why";
 
 /// A credential, and the id of one of its sessions. Its stateless requests share the one without an id.
 type Key = (Holder, Option<HeaderValue>);

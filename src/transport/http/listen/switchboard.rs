@@ -142,7 +142,10 @@ impl Switchboard {
     pub(super) fn hang_up(&mut self, id: &RequestId) -> Option<Bytes> {
         if self.is_stateless {
             self.remove(id)?;
-            return Some(wire::notification(CANCELLED, json!({ "requestId": id, "reason": "The client left." })));
+            return Some(wire::notification(
+                CANCELLED,
+                json!({ "requestId": id, "reason": "The client left." }),
+            ));
         }
         self.open.get_mut(id)?.stream = None;
         Some(wire::notification(ABANDONED, json!({ "requestId": id })))
@@ -169,7 +172,10 @@ impl Switchboard {
         self.standing = None;
         let fail = |open: Open| {
             let line = wire::error(Some(&open.id), code::INTERNAL_ERROR, reason, None);
-            Some(Delivery { stream: open.stream?, part: Part::Response { line, error: Some(code::INTERNAL_ERROR) } })
+            Some(Delivery {
+                stream: open.stream?,
+                part: Part::Response { line, error: Some(code::INTERNAL_ERROR) },
+            })
         };
         std::mem::take(&mut self.open).into_values().filter_map(fail).collect()
     }
@@ -195,13 +201,18 @@ impl Switchboard {
         if method == "notifications/progress" {
             let token = RequestId::read(params.raw(PROGRESS_TOKEN)?)?;
             if let Some(open) = self.progress.get(&token).and_then(|id| self.open.get(id)) {
-                let restored = || message.with_params(|params| params.set(PROGRESS_TOKEN, &open.progress_token));
+                let restored =
+                    || message.with_params(|params| params.set(PROGRESS_TOKEN, &open.progress_token));
                 return notify(open, if self.is_stateless { restored() } else { line.clone() });
             }
         }
         match self.is_stateless {
             true => self.stateless_notification(method, &params, &message),
-            false => self.any_stream(&line, method.ends_with("/list_changed") || method.ends_with("/updated"), false),
+            false => self.any_stream(
+                &line,
+                method.ends_with("/list_changed") || method.ends_with("/updated"),
+                false,
+            ),
         }
     }
 
@@ -214,8 +225,11 @@ impl Switchboard {
             let shown = open.lists_tools.then(|| self.mirror.learn(message)).flatten().unwrap_or(line);
             line = Message::parse(&shown).ok()?.changed(|envelope| {
                 envelope.set("id", &open.id);
-                let mentions = |json: &str| memchr::memmem::find(json.as_bytes(), b"subscriptionId").is_some();
-                if envelope.raw("result").is_some_and(mentions) && subscription(&envelope.object("result")).is_some() {
+                let mentions =
+                    |json: &str| memchr::memmem::find(json.as_bytes(), b"subscriptionId").is_some();
+                if envelope.raw("result").is_some_and(mentions)
+                    && subscription(&envelope.object("result")).is_some()
+                {
                     envelope.edit("result", |result| set_meta(result, SUBSCRIPTION_KEY, &open.id));
                 }
             });
@@ -223,7 +237,12 @@ impl Switchboard {
         Some(Delivery { stream: open.stream?, part: Part::Response { line, error } })
     }
 
-    fn stateless_notification(&mut self, method: &str, params: &Object, message: &Message) -> Option<Delivery> {
+    fn stateless_notification(
+        &mut self,
+        method: &str,
+        params: &Object,
+        message: &Message,
+    ) -> Option<Delivery> {
         if method == CANCELLED {
             // Over stdio this is how a server closes a subscription's stream.
             self.remove(&RequestId::read(params.raw("requestId")?)?);
@@ -234,7 +253,8 @@ impl Switchboard {
             return notify(open, message.with_params(|params| set_meta(params, SUBSCRIPTION_KEY, &open.id)));
         }
         // A log line does not name its request, and must not reach another client.
-        let mut listeners = self.open.values().filter(|open| open.wants_logs && method == "notifications/message");
+        let mut listeners =
+            self.open.values().filter(|open| open.wants_logs && method == "notifications/message");
         let open = listeners.next().filter(|_| !self.is_shared || listeners.next().is_none())?;
         notify(open, message.line.clone())
     }
@@ -273,5 +293,6 @@ fn tells_of_expiry(line: &Bytes) -> bool {
     let envelope = Object::lenient(std::str::from_utf8(line).ok());
     let error = envelope.object("error");
     let data = error.object("data");
-    data.get("refusal") == Some(RefusalName::AuthRequired) && data.object("_meta").raw(meta::DECISION).is_some()
+    data.get("refusal") == Some(RefusalName::AuthRequired)
+        && data.object("_meta").raw(meta::DECISION).is_some()
 }

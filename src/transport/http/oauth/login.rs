@@ -38,7 +38,9 @@ pub(crate) struct Login {
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub(crate) enum LoginError {
     #[error("tokens would cross the network in the clear")]
-    #[diagnostic(help("the server and its authorization server need https:// URLs, unless they are on loopback"))]
+    #[diagnostic(help(
+        "the server and its authorization server need https:// URLs, unless they are on loopback"
+    ))]
     InTheClear,
     #[error("cannot reach the server: {0}")]
     Unreachable(String),
@@ -113,7 +115,8 @@ impl SignIn {
         let named_issuer = returned.get("iss").map(String::as_str);
         let Some(code) = returned.get("code") else {
             // Words from another issuer are not to be shown.
-            let error = returned.get("error").filter(|_| named_issuer.is_none() || named_issuer == issuer.as_deref());
+            let error =
+                returned.get("error").filter(|_| named_issuer.is_none() || named_issuer == issuer.as_deref());
             let error = error.map_or("no reason given", String::as_str);
             return Err(LoginError::Refused(printable(&shortened(error, 200)).into_owned()));
         };
@@ -129,7 +132,8 @@ impl SignIn {
     async fn probe(&self) -> reqwest::Result<Option<String>> {
         let request = net::client().timeout(PROBING_TIME).build()?.post(self.resource.clone());
         let ping = json!({ "jsonrpc": "2.0", "id": 0, "method": "ping" });
-        let response = request.header(ACCEPT, "application/json, text/event-stream").json(&ping).send().await?;
+        let response =
+            request.header(ACCEPT, "application/json, text/event-stream").json(&ping).send().await?;
         Ok(challenge(response.headers()).map(str::to_owned))
     }
 }
@@ -139,7 +143,9 @@ async fn await_return(listener: TcpListener, state: String) -> Option<HashMap<St
     let (returns, mut returned) = mpsc::unbounded_channel();
     let callback = async move |Query(query): Query<HashMap<String, String>>| {
         let answer = match query.get("state") == Some(&state) && returns.send(query).is_ok() {
-            true => (StatusCode::OK, "You can close this page. Countersign tells the outcome in the terminal.\n"),
+            true => {
+                (StatusCode::OK, "You can close this page. Countersign tells the outcome in the terminal.\n")
+            }
             false => (StatusCode::BAD_REQUEST, "This is not the sign-in that Countersign is waiting for.\n"),
         };
         (answer.0, [(CONNECTION, "close")], answer.1)

@@ -57,7 +57,10 @@ impl SignIn {
     }
 
     /// An access token, if the user is signed in. It is not the one that the server has `rejected`.
-    pub(super) async fn token(self: &Arc<Self>, rejected: Option<String>) -> Result<Option<String>, OAuthError> {
+    pub(super) async fn token(
+        self: &Arc<Self>,
+        rejected: Option<String>,
+    ) -> Result<Option<String>, OAuthError> {
         let Some(stored) = self.store.load()? else { return Ok(None) };
         if let Some(token) = stored.fresh_token(rejected.as_deref()) {
             return Ok(Some(token));
@@ -113,7 +116,9 @@ impl SignIn {
             (StatusCode::UNAUTHORIZED, Some(_)) => {
                 Some(format!("needs a credential. Run `{}`, or give it a header", login()))
             }
-            (StatusCode::UNAUTHORIZED, None) => Some("needs a credential. Give it the header that it expects".into()),
+            (StatusCode::UNAUTHORIZED, None) => {
+                Some("needs a credential. Give it the header that it expects".into())
+            }
             (StatusCode::FORBIDDEN, Some(challenge)) => {
                 let wanted = WWWAuthenticateParams::parse(challenge, &self.resource);
                 let scope = wanted.scope.as_deref().filter(|_| wanted.is_insufficient_scope())?;

@@ -39,7 +39,12 @@ impl Connection {
         }
     }
 
-    async fn ask(self: &Arc<Self>, id: &RequestId, outgoing: &Outgoing, purpose: &Purpose) -> Result<(), Failure> {
+    async fn ask(
+        self: &Arc<Self>,
+        id: &RequestId,
+        outgoing: &Outgoing,
+        purpose: &Purpose,
+    ) -> Result<(), Failure> {
         let (_turn, silence) = match purpose {
             Purpose::Handshake(_) => return self.shake_hands(id, outgoing).await,
             Purpose::Subscription => (None, Duration::MAX),
@@ -70,7 +75,8 @@ impl Connection {
             }
         };
         headers.extend([(ACCEPT, ACCEPTED), (CONTENT_TYPE, HeaderValue::from_static(JSON))]);
-        self.send(Method::POST, url.as_ref().unwrap_or(self.remote.url()), &headers, Some(&outgoing.line)).await
+        self.send(Method::POST, url.as_ref().unwrap_or(self.remote.url()), &headers, Some(&outgoing.line))
+            .await
     }
 
     /// Sends once more if the server turns a stored token away and there is a fresh one.
@@ -95,7 +101,9 @@ impl Connection {
         let Some(sign_in) = &self.sign_in else {
             let response = attempt(None).await?;
             return match response.status() {
-                StatusCode::UNAUTHORIZED => Err(Failure::Unauthorized("refused the credential it was given".into())),
+                StatusCode::UNAUTHORIZED => {
+                    Err(Failure::Unauthorized("refused the credential it was given".into()))
+                }
                 _ => Ok(response),
             };
         };
@@ -123,7 +131,8 @@ impl Connection {
         silence: Duration,
     ) -> Result<(), Failure> {
         let status = response.status();
-        if status.is_success() && outgoing.mirrored.is_none() && lock(&self.state).session.endpoint.is_some() {
+        if status.is_success() && outgoing.mirrored.is_none() && lock(&self.state).session.endpoint.is_some()
+        {
             // The response comes on the session's one stream.
             tokio::time::sleep(silence).await;
             return Err(Failure::Silent(silence));
@@ -179,7 +188,9 @@ pub(super) async fn within<T>(
 /// The JSON-RPC error in the body of an HTTP error. Servers often leave out its id.
 fn error_for(id: &RequestId, body: &Bytes) -> Option<Bytes> {
     let line = lines::flattened(body);
-    let message = Message::parse(&line).ok().filter(|message| matches!(message.kind, Kind::Response { .. }) && message.error_code().is_some())?;
+    let message = Message::parse(&line)
+        .ok()
+        .filter(|message| matches!(message.kind, Kind::Response { .. }) && message.error_code().is_some())?;
     Some(match &message.kind {
         Kind::Response { id: Some(named) } if named == id => line.clone(),
         _ => message.changed(|envelope| {

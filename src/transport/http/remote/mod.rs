@@ -196,7 +196,10 @@ impl Connection {
     }
 
     /// The work of sending a message, and whether later ones wait for it.
-    fn prepare(self: &Arc<Self>, message: &Message) -> Option<(futures::future::BoxFuture<'static, ()>, bool)> {
+    fn prepare(
+        self: &Arc<Self>,
+        message: &Message,
+    ) -> Option<(futures::future::BoxFuture<'static, ()>, bool)> {
         let (mut state, this, params) = (lock(&self.state), self.clone(), message.params());
         let mut outgoing = Outgoing { line: message.line.clone(), mirrored: None };
         match &message.kind {
@@ -217,7 +220,8 @@ impl Connection {
                 Some((this.request(id.clone(), outgoing, purpose, closed).boxed(), is_handshake))
             }
             Kind::Notification { method } => {
-                let cancelled = params.raw("requestId").filter(|_| method == CANCELLED).and_then(RequestId::read);
+                let cancelled =
+                    params.raw("requestId").filter(|_| method == CANCELLED).and_then(RequestId::read);
                 let open = cancelled.and_then(|id| state.open.remove(&id));
                 if let Some(version) = state.stateless_version.clone().filter(|_| state.handshake.is_none()) {
                     let mut headers = state.mirror.headers(method, &params);
@@ -229,7 +233,9 @@ impl Connection {
                     return None;
                 }
                 match method.as_ref() {
-                    session::INITIALIZED => Some((async move { this.begin(outgoing.line).await }.boxed(), true)),
+                    session::INITIALIZED => {
+                        Some((async move { this.begin(outgoing.line).await }.boxed(), true))
+                    }
                     _ => Some((async move { this.notify(&outgoing).await }.boxed(), true)),
                 }
             }
@@ -267,7 +273,9 @@ impl State {
                 self.session.accept(&result);
             }
             (Purpose::Renewal, result) => return self.session.renewed(&result?),
-            (Purpose::Listing, _) if open.is_stateless => return self.mirror.learn(&message).or(Some(line.clone())),
+            (Purpose::Listing, _) if open.is_stateless => {
+                return self.mirror.learn(&message).or(Some(line.clone()));
+            }
             _ => {}
         }
         Some(line.clone())

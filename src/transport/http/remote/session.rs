@@ -53,7 +53,11 @@ impl Session {
 }
 
 impl Connection {
-    pub(super) async fn shake_hands(self: &Arc<Self>, id: &RequestId, outgoing: &Outgoing) -> Result<(), Failure> {
+    pub(super) async fn shake_hands(
+        self: &Arc<Self>,
+        id: &RequestId,
+        outgoing: &Outgoing,
+    ) -> Result<(), Failure> {
         {
             let session = &mut lock(&self.state).session;
             *session = Session { is_lost: session.is_lost, ..Session::default() };
@@ -106,7 +110,8 @@ impl Connection {
         if let Some(handshake) = handshake {
             let id = RequestId::Text(format!("countersign-{}", uuid::Uuid::now_v7()).into());
             let message = Message::parse(&handshake).map_err(|_| Failure::SessionLost)?;
-            let outgoing = Outgoing { line: message.changed(|envelope| envelope.set("id", &id)), mirrored: None };
+            let outgoing =
+                Outgoing { line: message.changed(|envelope| envelope.set("id", &id)), mirrored: None };
             let closed = lock(&self.state).expect(&id, Purpose::Renewal, false);
             let outcome = until(closed, self.shake_hands(&id, &outgoing)).await;
             lock(&self.state).open.remove(&id);

@@ -39,12 +39,14 @@ impl Events {
             if let Some(event) = self.parser.next_event().map_err(|_| Failure::TooLarge(self.limit))? {
                 return Ok(event);
             }
-            self.parser.feed(&within(silence, self.response.chunk()).await?.ok_or_else(Failure::stream_ended)?);
+            self.parser
+                .feed(&within(silence, self.response.chunk()).await?.ok_or_else(Failure::stream_ended)?);
         }
     }
 
     async fn drain(mut self) {
-        let _ = timeout(DRAINING_TIME, async { while let Ok(Some(_)) = self.response.chunk().await {} }).await;
+        let _ =
+            timeout(DRAINING_TIME, async { while let Ok(Some(_)) = self.response.chunk().await {} }).await;
     }
 }
 
@@ -95,7 +97,9 @@ impl Connection {
         while self.is_open(id) {
             match self.deliver_next(&mut events, silence).await {
                 Ok(()) => last_heard = Instant::now(),
-                Err(broken @ Failure::Broken(_)) if may_resume && events.parser.bookmark.last_id.is_some() => {
+                Err(broken @ Failure::Broken(_))
+                    if may_resume && events.parser.bookmark.last_id.is_some() =>
+                {
                     let left = silence.saturating_sub(last_heard.elapsed());
                     let resumed = timeout(left, self.resume(&events.parser.bookmark)).await;
                     events = resumed.map_err(|_| Failure::Silent(silence))?.ok_or(broken)?;
@@ -158,7 +162,8 @@ impl Connection {
         };
         let url = self.remote.url();
         let endpoint = url.join(String::from_utf8_lossy(&first.data).trim()).ok();
-        let endpoint = endpoint.filter(|named| named.origin() == url.origin()).ok_or(Failure::ForeignEndpoint)?;
+        let endpoint =
+            endpoint.filter(|named| named.origin() == url.origin()).ok_or(Failure::ForeignEndpoint)?;
         let session = &mut lock(&self.state).session;
         session.endpoint = Some(endpoint);
         session.reader.spawn(self.clone().read_sole_stream(events));
