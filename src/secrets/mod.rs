@@ -26,8 +26,9 @@ pub(crate) enum Syntax {
 }
 
 /// Whether `text` holds something that looks like a token, key or password.
+/// A placeholder counts, so that a replay treats it as the run treated the secret.
 pub(crate) fn holds_secret(text: &str) -> bool {
-    !scan::secrets(text.as_bytes(), Syntax::Plain).is_empty()
+    holds_placeholder(text.as_bytes()) || !scan::secrets(text.as_bytes(), Syntax::Plain).is_empty()
 }
 
 /// Whether a secret was taken out of `text`.

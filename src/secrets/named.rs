@@ -169,7 +169,13 @@ fn header(mut cursor: Cursor) -> Option<Range<usize>> {
 
 /// Every value of the object whose name ends at `cursor`, or with `lists` of its `{name, value}` list.
 pub(super) fn table(mut cursor: Cursor, lists: bool, spans: &mut Vec<Range<usize>>) {
-    let Some(quote) = cursor.eat_quote().filter(|_| cursor.eat_spaced(":")) else { return };
+    let quote = if cursor.eat("=") {
+        // A prompt shows a call's arguments as `name=JSON`.
+        Some(if cursor.syntax == Syntax::Json { "\\\"" } else { "\"" })
+    } else {
+        cursor.eat_quote().filter(|_| cursor.eat_spaced(":"))
+    };
+    let Some(quote) = quote else { return };
     if lists && cursor.eat_spaced("[") {
         while members(&mut cursor, quote, |name| name == b"value", spans) && cursor.eat_spaced(",") {}
     } else {

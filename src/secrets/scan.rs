@@ -44,8 +44,8 @@ const CLUES: &[(Clue, &[&str])] = &[
     (Clue::Name, &["oken", "OKEN", "ecret", "ECRET", "assw", "assphrase", "PASS", "_PWD", "_PAT"]),
     (Clue::Name, &["key", "Key", "KEY", "redential", "REDENTIAL", "uthorization", "UTHORIZATION", "ookie"]),
     (Clue::Servers, &["ervers\"", "ervers\\"]),
-    (Clue::Environment, &["\"env"]),
-    (Clue::Headers, &["eaders\"", "eaders\\"]),
+    (Clue::Environment, &["env\"", "env\\", "env="]),
+    (Clue::Headers, &["eaders\"", "eaders\\", "eaders="]),
 ];
 
 static FRAGMENTS: LazyLock<(AhoCorasick, Vec<Clue>)> = LazyLock::new(|| {
@@ -65,7 +65,7 @@ pub(super) fn secrets(text: &[u8], syntax: Syntax) -> Vec<Range<usize>> {
     while let Some(hit) = fragments.find(Input::new(text).range(position..)) {
         let start = Cursor { text, at: hit.start(), syntax };
         let end = Cursor { at: hit.end(), ..start };
-        // The fragment may end in the first byte of a quote.
+        // The fragment may end in what follows a name.
         let last = Cursor { at: hit.end() - 1, ..start };
         match clues[hit.pattern()] {
             Clue::Token(length) => spans.extend(token(start, end, length)),
@@ -76,7 +76,8 @@ pub(super) fn secrets(text: &[u8], syntax: Syntax) -> Vec<Range<usize>> {
             Clue::CurlUser => spans.extend(curl_password(end)),
             Clue::Name => spans.extend(named::value(end)),
             Clue::Servers => defines_servers = true,
-            Clue::Environment => named::table(end, defines_servers, &mut spans),
+            Clue::Environment if start.at_word_start() => named::table(last, defines_servers, &mut spans),
+            Clue::Environment => {}
             Clue::Headers => named::table(last, true, &mut spans),
         }
         position = spans.last().map_or(0, |span| span.end).max(hit.start() + 1);

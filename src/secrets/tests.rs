@@ -41,6 +41,7 @@ fn secrets_in_text_are_masked_plain_and_inside_json() {
         ("login --password hunter --verbose".into(), "login --password # --verbose"),
         ("https://x/?access_token=abcdef&page=2".into(), "https://x/?access_token=#&page=2"),
         ("db:\n  password: hunter22\n".into(), "db:\n  password: #\n"),
+        (r#"run: env={"A":"b"} n=1"#.into(), r##"run: env={"A":"#"} n=1"##),
         ("client_secret = 'abc'".into(), "client_secret = '#'"),
         (r#"{"apiKey": "a\"b", "n": 1}"#.into(), r##"{"apiKey": "#", "n": 1}"##),
         (
@@ -145,6 +146,7 @@ fn tricky_text() -> impl Strategy<Value = String> {
         "env",
         "\"env\":{",
         "headers",
+        "env={",
         "value",
         "abc123xyz",
         "://",

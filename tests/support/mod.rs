@@ -140,11 +140,17 @@ impl Scene {
         std::fs::read_to_string(self.path("stderr")).unwrap()
     }
 
-    /// Requires that every journal is sealed and unchanged.
+    /// Requires that every journal is sealed and unchanged, and replays as it was recorded.
     pub fn check_journals(&self) {
         for journal in self.journals() {
-            let output = self.output(&["audit", "verify", journal.to_str().unwrap()]);
-            assert!(output.status.success(), "{output:?}");
+            let keeps_messages = !std::fs::read_to_string(&journal).unwrap().contains(r#""level":"digest""#);
+            for command in
+                [&["audit", "verify"][..], &["replay"]].iter().take(1 + usize::from(keeps_messages))
+            {
+                let output = self.output(&[command, &[journal.to_str().unwrap()][..]].concat());
+                let said = [output.stdout, output.stderr].concat();
+                assert!(output.status.success(), "{}", String::from_utf8_lossy(&said));
+            }
         }
     }
 }
