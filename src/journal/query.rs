@@ -60,6 +60,8 @@ pub(crate) struct Query {
     pub(crate) is_sealed: bool,
     filter: Filter,
     calls: BTreeMap<String, Call>,
+    /// An agent reports how a call went under its own id for it.
+    tasks: BTreeMap<String, String>,
     /// Frames of a call that has not been decided yet.
     held: Vec<Row>,
     ready: VecDeque<Row>,
@@ -67,8 +69,8 @@ pub(crate) struct Query {
 
 impl Query {
     pub(crate) fn new(reader: Reader, filter: Filter) -> Self {
-        let (calls, held, ready) = Default::default();
-        Self { reader, chain: Watch::default(), is_sealed: false, filter, calls, held, ready }
+        let (calls, tasks, held, ready) = Default::default();
+        Self { reader, chain: Watch::default(), is_sealed: false, filter, calls, tasks, held, ready }
     }
 
     /// The next selected row. After `None`, a later call gives what has been appended since.
@@ -90,6 +92,7 @@ impl Query {
     }
 
     fn admit(&mut self, mut row: Row) {
+        self.follow_task(&mut row);
         let is_undecided = row.id.as_ref().is_some_and(|id| !self.calls.contains_key(id));
         if is_undecided && row.weight == Weight::Plumbing && self.held.len() < FRAMES_HELD {
             return self.held.push(row);
@@ -109,6 +112,22 @@ impl Query {
         }
         self.release();
         self.offer(row);
+    }
+
+    fn follow_task(&mut self, row: &mut Row) {
+        let Some(task) = row.task.take() else { return };
+        match &row.id {
+            _ if row.ending.is_some() => {
+                row.id = self.tasks.remove(&task).filter(|_| row.id.is_none()).or(row.id.take())
+            }
+            None => row.id = self.tasks.get(&task).cloned(),
+            Some(id) => {
+                if self.tasks.len() >= CALLS_KEPT {
+                    self.tasks.pop_first();
+                }
+                self.tasks.insert(task, id.clone());
+            }
+        }
     }
 
     fn release(&mut self) {

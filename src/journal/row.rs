@@ -97,6 +97,8 @@ pub(crate) struct Row {
     pub(crate) waited: Option<Duration>,
     /// The reason or the rest, in a sentence.
     pub(crate) detail: String,
+    /// For a frame about an agent's tool call: its session and the agent's own id for it.
+    pub(super) task: Option<String>,
     /// For a frame that would end an allowed call: whether that failed, and what it said.
     pub(super) ending: Option<(bool, String)>,
     /// The record itself.
@@ -128,7 +130,8 @@ impl Row {
 
     fn read_frame(&mut self, frame: &StoredFrame, describes_frames: bool) {
         (self.weight, self.label, self.id) = (Weight::Plumbing, "frame", frame.id.map(Into::into));
-        if self.id.is_none() && !describes_frames {
+        let is_update = |line: &[u8]| memchr::memmem::find(line, b"\"tool_call_update\"").is_some();
+        if self.id.is_none() && !describes_frames && !frame.line.as_deref().is_some_and(is_update) {
             return;
         }
         let [from, to] =
@@ -145,6 +148,12 @@ impl Row {
             .into_iter()
             .find(|arguments| arguments.as_object().is_some_and(|members| !members.is_empty()))
             .map(Value::to_string);
+        self.task =
+            [&params["update"], &params["toolCall"], &params["subject"], &params["subject"]["toolCall"]]
+                .into_iter()
+                .find_map(|call| call["toolCallId"].as_str())
+                .filter(|_| self.id.is_some() || is_update(line))
+                .map(|task| format!("{}\n{task}", words(&params["sessionId"])));
         self.ending = ending(&message).filter(|_| frame.from.is_some());
     }
 
@@ -204,6 +213,7 @@ fn describe(name: &str, event: &Value) -> (&'static str, String) {
         "run.interrupted" => ("stopped", format!("by {}", text("signal"))),
         "policy.loaded" => ("policy", format!("loaded{place}, {}", policy(&event["policy"]))),
         "policy.rejected" => ("policy", format!("not loaded{place}{reason}")),
+        "peer.closed" if text("reason").contains(&text("peer")) => ("closed", text("reason")),
         "peer.closed" => ("closed", format!("{}{reason}", text("peer"))),
         "approver.changed" => {
             ("approver", if event["attached"] == true { "attached" } else { "left" }.into())
@@ -263,9 +273,12 @@ fn decision(name: &str, event: &Value) -> String {
     } else {
         justification
     };
-    if event["matched_rule_id"].is_string() {
-        let rule = if is_named { String::new() } else { clause("rule ", &event["matched_rule_id"], ", ") };
-        text += &format!(" ({rule}{} policy)", words(&event["policy_layer"]));
+    if event["matched_rule_id"].is_string() && !is_named {
+        text += &format!(
+            " (rule {}, {} policy)",
+            words(&event["matched_rule_id"]),
+            words(&event["policy_layer"])
+        );
     }
     text += &clause(" [subagent ", &event["subagents"], "]");
     text += if event["bypass_mode"] == true { " [bypass mode]" } else { "" };

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::json;
 
-use crate::support::{End, Process, Scene, mcp};
+use crate::support::{End, Process, Scene, acp, mcp};
 use crate::{acp_run, allowed_call, journal_text, mcp_run, say};
 
 #[test]
@@ -14,10 +14,26 @@ fn the_timeline_tells_what_ran_and_who_allowed_it() {
     assert!(!shown.out.contains("jsonrpc") && !shown.out.contains('\u{1b}'), "{}", shown.out);
     shown
         .says(r#"allowed mcp__srv__read {"path":"notes.txt"}"#)
-        .says("cli policy")
+        .says("allow rule mcp__srv__read")
         .says("approved once, by client after")
         .says("finished after")
         .says(r#"denied mcp__srv__fetch {"host":"evil"}"#);
+}
+
+#[test]
+fn an_agents_report_on_a_call_is_its_result() {
+    let mut run = acp::session(Scene::new(), &["--allow", "Bash(make *)"]);
+    for (call, status) in [("a", "completed"), ("b", "failed")] {
+        let id = acp::ask(&mut run, acp::shell(call, &format!("make {call}")));
+        acp::heard(&mut run, &id);
+        acp::update(&mut run, "s", "tool_call_update", json!({ "toolCallId": call, "status": status }));
+    }
+    let table = say(&run.finish(), &["audit", "show", "--tool", "Bash"]).out;
+    let labels: Vec<_> = table.lines().skip(1).filter_map(|line| line.get(14..23)).map(str::trim).collect();
+    assert_eq!(
+        labels.join(" ").split_whitespace().collect::<Vec<_>>(),
+        ["allowed", "finished", "allowed", "failed"]
+    );
 }
 
 #[test]
