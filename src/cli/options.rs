@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::config::{ConfigError, Finding, Sources};
-use crate::policy::{Approvals, Mode, RuleSpec, Verdict, parse_duration};
+use crate::policy::{ApprovalPolicy, Approvals, Mode, RuleSpec, SandboxMode, Verdict, parse_duration};
 
 #[derive(Debug, Clone, Default, clap::Args)]
 #[command(next_help_heading = "Policy")]
@@ -27,6 +27,12 @@ pub(crate) struct PolicyOptions {
     /// What decides calls that no rule covers: default, acceptEdits, plan, auto, dontAsk or bypassPermissions
     #[arg(long)]
     mode: Option<Mode>,
+    /// What the agent or server can reach. The first two need bubblewrap
+    #[arg(long, value_name = "MODE")]
+    sandbox: Option<SandboxMode>,
+    /// Whether anyone may be asked: untrusted, on-request, granular or never. It needs a sandbox mode
+    #[arg(long, value_name = "POLICY")]
+    approval_policy: Option<ApprovalPolicy>,
     /// Where questions go
     #[arg(long, value_name = "ROUTE")]
     approvals: Option<Approvals>,
@@ -77,6 +83,8 @@ impl PolicyOptions {
         let timeout = self.approval_timeout.map(|timeout| humantime::format_duration(timeout).to_string());
         let settings = [
             ("mode", serde_json::json!(self.mode)),
+            ("sandbox_mode", serde_json::json!(self.sandbox)),
+            ("approval_policy", serde_json::json!(self.approval_policy)),
             ("approvals", serde_json::json!(self.approvals)),
             ("approval_timeout", serde_json::json!(timeout)),
         ];

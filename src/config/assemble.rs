@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use super::gather::{Gathered, Part};
 use super::merge::{fill, tightening};
-use super::{Finding, Sources};
+use super::{Finding, Sources, confinement};
 use crate::action::{Disk, RealDisk};
 use crate::policy::{CompileError, Layer, Mode, Policy, PolicySpec, RuleSet, Settings, Source, Verdict};
 
@@ -33,7 +33,14 @@ pub(super) fn assemble(sources: &Sources, gathered: &mut Gathered) -> Option<Pol
     parts.iter_mut().for_each(|part| withhold(part, findings));
     let outcome =
         merge(parts, findings).map_err(|error| error.to_string()).and_then(|(settings, setting_layers)| {
-            let spec = PolicySpec { settings, setting_layers, ..PolicySpec::default() };
+            let mut spec = PolicySpec { settings, setting_layers, ..PolicySpec::default() };
+            confinement::join(
+                sources,
+                gathered.workspace,
+                &gathered.parts,
+                &mut spec,
+                &mut gathered.findings,
+            );
             compile(sources, gathered, spec).map_err(|error| error.to_string())
         });
     let policy = outcome.map_err(|cause| gathered.findings.push(Finding::error("value", cause))).ok()?;
@@ -124,7 +131,7 @@ fn merge(
     }
     for part in parts.iter().rev().filter(|part| !part.is_trusted) {
         let current = merged.settings()?;
-        for (key, value) in &part.document.settings {
+        for (key, value) in part.document.settings.iter().filter(|(key, _)| !confinement::is_joined(key)) {
             let Some(value) = tightening(key, value, &current) else {
                 let message = format!("the file is not trusted as it stands, so its `{key}` is ignored");
                 findings.push(part.locate_setting(untrusted(message), key));

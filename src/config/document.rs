@@ -121,7 +121,8 @@ impl Document {
     pub(super) fn parse(text: &Text) -> Result<Self, ConfigError> {
         let extension = text.path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
         match extension.as_str() {
-            "toml" => super::native::parse(text),
+            "toml" if super::codex::is_settings(text) => super::codex::parse_settings(text),
+"toml" => super::native::parse(text),
             "json" | "jsonc" => super::claude::parse(text),
             "rules" => super::codex::parse(text),
             _ => Err(Finding::error("file", "the file's name does not tell its format")

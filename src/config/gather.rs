@@ -56,11 +56,12 @@ pub(super) struct Gathered<'a> {
 
 /// The nearest folder with a `.countersign`, from `workspace` up to its repository's root.
 fn project_of(workspace: &Path, user_home: Option<&Path>) -> PathBuf {
+    let is_real = |path: &Path| path.exists() && !super::is_placeholder(path);
     let outwards = || workspace.ancestors().take_while(|folder| Some(*folder) != user_home);
-    let levels = outwards().position(|folder| folder.join(".git").exists()).unwrap_or_default();
+    let levels = outwards().position(|folder| is_real(&folder.join(".git"))).unwrap_or_default();
     outwards()
         .take(levels + 1)
-        .find(|folder| folder.join(PROJECT_FOLDER).is_dir())
+        .find(|folder| folder.join(PROJECT_FOLDER).is_dir() && is_real(&folder.join(PROJECT_FOLDER)))
         .unwrap_or(workspace)
         .to_owned()
 }

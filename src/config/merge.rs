@@ -25,9 +25,18 @@ pub(super) fn fill(stronger: &mut Map<String, Value>, weaker: &Map<String, Value
 /// What of `key = value` lets no call fare better than it does under `current`.
 pub(super) fn tightening(key: &str, value: &Value, current: &Settings) -> Option<Value> {
     let tightens = match (key, value) {
+        // `approval_policy` can make `default` the loosest mode.
+        ("mode", Value::String(name))
+            if current.approval_policy.is_some()
+                && name.parse::<Mode>().is_ok_and(|mode| mode == Mode::Default) =>
+        {
+            current.mode == Mode::Default
+        }
         ("mode", Value::String(name)) => {
             name.parse::<Mode>().is_ok_and(|mode| mode.is_as_strict_as(current.mode))
         }
+        ("sandbox_mode" | "approval_policy", _) => super::confinement::knob_tightens(key, value, current),
+        ("request_permissions", _) => value == false,
         ("bypass_mode" | "auto_mode", _) => value == "prohibited",
         ("allow_network", _) => value == false,
         ("unknown_tools" | "collisions", _) => value == "reject",

@@ -3,6 +3,7 @@
 mod assemble;
 mod claude;
 mod codex;
+mod confinement;
 mod document;
 mod finding;
 mod gather;
@@ -10,6 +11,7 @@ mod grants;
 mod home;
 mod merge;
 mod native;
+mod placeholder;
 mod starter;
 mod store;
 mod trust;
@@ -22,6 +24,7 @@ pub(crate) use finding::{ConfigError, Finding, briefly};
 pub(crate) use grants::{Grant, list_grants, remember, revoke_grant};
 pub(crate) use home::Home;
 pub(crate) use native::PolicyFile;
+pub(crate) use placeholder::{create_placeholder, is_placeholder};
 pub(crate) use starter::Starter;
 pub(crate) use trust::{Digests, digest, record_trust, trusted_files};
 
@@ -165,6 +168,9 @@ impl Sources {
 
 /// A call of a built-in `tool` whose main argument is `text`.
 pub(crate) fn call_with_argument(tool: &str, text: &str) -> Option<Call> {
+    if tool == crate::policy::CONNECTION {
+        return Some(crate::policy::connection_call(text));
+    }
     let key = match tool {
         "Bash" | "PowerShell" | "SlashCommand" => "command",
         "Read" | "Edit" | "Write" | "MultiEdit" | "NotebookEdit" | "NotebookRead" => "file_path",

@@ -91,8 +91,16 @@ pub(crate) enum Reason {
     ToolNotAllowed,
     /// A deny rule matched.
     DenyRule,
-    /// The call uses the network under `allow_network = false`.
+    /// The call uses the network under `allow_network = false`, or a host that the `[network]` table refuses.
     Network,
+    /// The host is on neither list of the `[network]` table.
+    UnlistedHost,
+    /// The sandbox's entries do not let the path be used that way.
+    Filesystem,
+    /// The model asks for paths or hosts ahead of using them.
+    PermissionRequest,
+    /// The agent's profile names the host as one that it needs for itself.
+    AgentsOwn,
     /// The call touches Countersign's own state or policy.
     SelfProtection,
     /// A rule demands a fresh sign-in.
@@ -117,7 +125,7 @@ pub(crate) enum Reason {
     ReadOnly,
     /// No rule covers the call, so the mode decided.
     Mode,
-    /// The call would have been asked about, in `dontAsk` mode.
+    /// The call would have been asked about, in `dontAsk` mode or where `approval_policy` forbids that.
     DontAsk,
     /// The call has no valid session.
     NoSession,

@@ -2,11 +2,17 @@
 
 mod breadth;
 mod decision;
+mod denied;
 mod example;
+mod filesystem;
 mod index;
 mod judge;
+mod knobs;
 mod lint;
 mod mode;
+mod network;
+mod note;
+mod offer;
 mod pattern;
 mod propose;
 mod rules;
@@ -25,10 +31,15 @@ use sha2::{Digest, Sha256};
 pub(crate) use breadth::Breadth;
 pub use decision::{Decision, Verdict};
 pub(crate) use decision::{Layer, Reason, Source};
-pub(crate) use judge::Judgement;
+pub(crate) use denied::DeniedFiles;
+pub(crate) use filesystem::{FileEntries, FileSystem, GIT, Grade, Needs};
 pub(crate) use judge::Waiver;
+pub(crate) use judge::{Judgement, entry_key, file_entry_key};
+pub(crate) use knobs::{ApprovalPolicy, SandboxMode};
 pub(crate) use lint::Severity;
 pub use mode::{Mode, UnknownMode};
+pub(crate) use network::{CONNECTION, HostEntry, Listing, Network, Unlisted, address_in, connection_call};
+pub(crate) use offer::{Offer, PERMISSION_REQUEST};
 pub(crate) use pattern::{Malformed, Scope, check_tool_name, closest, evident_meaning, names_tool};
 pub(crate) use propose::Proposal;
 pub(crate) use rules::RulePlace;
@@ -114,7 +125,9 @@ impl Policy {
                 allowed_tools, allow_network, additional_directories, trust_hints, subagents, ..
             } = self.settings();
             let bounds = (allowed_tools, allow_network, additional_directories, trust_hints, subagents);
-            hex::encode(Sha256::digest(format!("{rules:?}{bounds:?}")))
+            let Settings { sandbox_mode, approval_policy, filesystem, network, .. } = self.settings();
+            let confinement = serde_json::json!([sandbox_mode, approval_policy, filesystem, network]);
+            hex::encode(Sha256::digest(format!("{rules:?}{bounds:?}{confinement}")))
         })
     }
 

@@ -52,7 +52,9 @@ impl Policy {
         disk: &dyn Disk,
     ) -> Option<Proposal> {
         let open: Vec<_> = judgement.notes.iter().filter(|note| note.verdict != Verdict::Allow).collect();
-        if open.is_empty() || open.iter().any(|note| note.reason != Reason::Mode) {
+        if open.is_empty()
+            || open.iter().any(|note| !matches!(note.reason, Reason::Mode | Reason::UnlistedHost))
+        {
             return None;
         }
         let is_for_server = call.tool.starts_with(MCP);
@@ -197,11 +199,7 @@ impl Writer<'_> {
             let (start, rest) = starts
                 .into_iter()
                 .find_map(|(start, folder)| Some((start, path.strip_prefix(folder?).ok()?)))?;
-            let mut name = String::new();
-            for character in rest.to_str()?.chars() {
-                name.extend("*?[]{}\\".contains(character).then_some('\\'));
-                name.push(character);
-            }
+            let name = literal_glob(rest.to_str()?);
             (!is_vast).then(|| format!("{tool}({start}{}{tail})", escape(&name)))
         };
         [&file.path, &file.resolved].into_iter().map(|path| rule(path)).collect()
@@ -231,8 +229,14 @@ fn quote(word: &str) -> String {
     if word.is_empty() { "''".to_owned() } else { word.split('*').map(piece).collect::<Vec<_>>().join(r"\*") }
 }
 
+/// The path pattern that matches exactly `name`.
+pub(super) fn literal_glob(name: &str) -> String {
+    let escaped = |character| "*?[]{}\\".contains(character).then_some('\\').into_iter().chain([character]);
+    name.chars().flat_map(escaped).collect()
+}
+
 /// Doubles only the backslashes that reading a rule would otherwise take away.
-fn escape(content: &str) -> String {
+pub(super) fn escape(content: &str) -> String {
     let is_at_risk = [r"\\", r"\(", r"\)"].iter().any(|pair| content.contains(pair));
     if is_at_risk { content.replace('\\', r"\\") } else { content.to_owned() }
 }

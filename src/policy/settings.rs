@@ -50,6 +50,22 @@ pub(crate) struct Settings {
     pub(crate) approval_timeout: Duration,
     /// What happens when an agent ran, without asking, something that the policy denies.
     pub(crate) unasked: Unasked,
+    /// What the child can reach.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) sandbox_mode: Option<super::SandboxMode>,
+    /// Whether anyone may be asked. It needs a `sandbox_mode`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) approval_policy: Option<super::ApprovalPolicy>,
+    #[serde(skip_serializing_if = "super::FileEntries::is_empty")]
+    pub(crate) filesystem: super::FileEntries,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) network: Option<super::Network>,
+    /// Whether the model is offered the `request_permissions` tool. By default a confined ACP agent's is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) request_permissions: Option<bool>,
+    /// Whether an ACP agent's model is told what it may do.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) model_note: bool,
     pub(crate) limits: Limits,
     pub(crate) journal: JournalSettings,
     /// Bounds on subagents, by name.
@@ -80,6 +96,12 @@ impl Default for Settings {
             approvals: Approvals::Auto,
             approval_timeout: Duration::from_secs(300),
             unasked: Unasked::Cancel,
+            sandbox_mode: None,
+            approval_policy: None,
+            filesystem: super::FileEntries::default(),
+            network: None,
+            request_permissions: None,
+            model_note: false,
             limits: Limits::default(),
             journal: JournalSettings::default(),
             subagents: BTreeMap::new(),

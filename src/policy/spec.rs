@@ -28,6 +28,9 @@ pub(crate) struct PolicySpec {
     /// Where each of these places really is, when a symbolic link leads there.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) links: BTreeMap<PathBuf, PathBuf>,
+    /// The temporary folders, where `sandbox_mode` makes them writable.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) temporary: Vec<PathBuf>,
     /// Strongest layer first.
     pub(crate) rule_sets: Vec<RuleSet>,
 }
@@ -42,6 +45,7 @@ impl Default for PolicySpec {
             state: Vec::new(),
             files: Vec::new(),
             links: BTreeMap::new(),
+            temporary: Vec::new(),
             rule_sets: Vec::new(),
         }
     }

@@ -1,6 +1,7 @@
 //! Codex's `.rules` files: `prefix_rule`, `network_rule` and `host_executable`.
 
 mod evaluate;
+mod settings;
 mod value;
 
 use starlark_syntax::codemap::CodeMap;
@@ -9,6 +10,7 @@ use starlark_syntax::lexer::{Lexer, Token};
 use starlark_syntax::syntax::AstModule;
 
 use self::evaluate::{Argument, Stop, span_of};
+pub(super) use self::settings::{is_settings, parse_settings};
 use self::value::Value;
 use super::document::{Document, Span, Text, Written};
 use super::{ConfigError, Finding};

@@ -1,6 +1,7 @@
 //! Takes a call through the steps of the order, and notes what each says of each part.
 
 mod allow;
+mod confine;
 mod files;
 mod restrict;
 mod wording;
@@ -10,8 +11,12 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
+pub(crate) use confine::{entry_key, file_entry_key};
+
 use super::breadth::Breadth;
+use super::network::is_connection;
 use super::{Context, Decision, Mode, Policy, Reason, RuleSpec, Verdict};
+use super::{Offer, PERMISSION_REQUEST};
 use crate::action::{self, Action, Call, Disk, Places, Subject};
 
 /// One part of an [`Action`], by its index there.
@@ -47,8 +52,9 @@ impl Note {
             Reason::SelfProtection | Reason::Destructive => 4,
             Reason::Network | Reason::ReachesGuarded => 3,
             Reason::PlanMode | Reason::ProtectedPath => 2,
+            Reason::Filesystem if self.verdict == Verdict::Ask => 3,
             Reason::Mode => 1 + u8::from(self.verdict == Verdict::Allow),
-            Reason::AllowRule => 1,
+            Reason::AllowRule | Reason::Filesystem | Reason::UnlistedHost => 1,
             _ => 0,
         };
         (self.verdict, rank)
@@ -62,6 +68,8 @@ pub(crate) struct Judgement {
     pub(crate) action: Action,
     /// The mode that applied, which is `default` where the one asked for may not.
     pub(crate) mode: Mode,
+    /// What can be granted, if the call is a `request_permissions`.
+    pub(crate) offer: Option<Box<Offer>>,
     pub(super) notes: Vec<Note>,
 }
 
@@ -153,7 +161,7 @@ impl Policy {
         if matches!(&call.subject, Subject::Command(text) if text.len() > limit) {
             let why = format!("The command is longer than limits.command_size, which is {limit} bytes.");
             let decision = Decision::builtin(Verdict::Deny, Reason::Limit, why);
-            return Judgement { decision, action: Action::default(), mode, notes: Vec::new() };
+            return Judgement { decision, action: Action::default(), mode, offer: None, notes: Vec::new() };
         }
         let places = Places { workspace: context.workspace, home: self.spec.home.as_deref() };
         let action = action::analyse(call, &places, disk);
@@ -167,12 +175,27 @@ impl Policy {
             links: OnceCell::new(),
             notes: Vec::new(),
         };
-        judge.restrict();
-        judge.allow();
+        let offer =
+            (call.tool == PERMISSION_REQUEST).then(|| Box::new(self.offer(&call.input, context, disk)));
+        if let Some(offer) = &offer {
+            judge.request(offer);
+        } else if is_connection(call) {
+            judge.connect();
+        } else {
+            judge.restrict();
+            judge.confine();
+            judge.allow();
+            judge.apply_approval_policy();
+        }
         let notes = judge.notes;
         let deciding = notes.iter().rev().max_by_key(|note| note.weight());
-        let decision = self.decision(call, &action, mode, deciding);
-        Judgement { decision, action, mode, notes }
+        let asks = deciding.is_some_and(|note| note.verdict == Verdict::Ask);
+        let silenced = notes
+            .iter()
+            .filter(|note| asks && self.silence(call, note).is_some())
+            .max_by_key(|note| note.weight());
+        let decision = self.decision(call, &action, mode, silenced.or(deciding));
+        Judgement { decision, action, mode, offer, notes }
     }
 }
 

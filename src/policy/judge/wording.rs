@@ -88,6 +88,12 @@ impl Policy {
             (decision.verdict, decision.reason) = (Verdict::Deny, Reason::DontAsk);
             decision.justification.push_str(" Nobody is asked in dontAsk mode, so it is denied.");
         }
+        if let Some(why) =
+            note.filter(|_| decision.verdict == Verdict::Ask).and_then(|note| self.silence(call, note))
+        {
+            (decision.verdict, decision.reason) = (Verdict::Deny, Reason::DontAsk);
+            decision.justification += &format!(" Nobody is asked, as {why}, so it is denied.");
+        }
         decision.normalized_command.clone_from(&action.normalized);
         let host = if let Some(Part::Host(index)) = note.map(|note| note.part) { index } else { 0 };
         decision.network_destination = action.hosts.get(host).map(|destination| destination.host.clone());
@@ -95,6 +101,9 @@ impl Policy {
     }
 
     fn layer(&self, note: &Note) -> Layer {
+        if let Some(layer) = self.confined_layer(note) {
+            return layer;
+        }
         let setting = match (note.rule, note.reason) {
             (Some(rule), _) => return self.rule_set(rule).layer,
             (None, Reason::ToolNotAllowed) if note.detail.is_some() => "subagents",
@@ -119,6 +128,9 @@ impl Policy {
     }
 
     fn sentence(&self, note: &Note, subject: &str, action: &Action, mode: Mode) -> String {
+        if let Some(sentence) = self.confined_sentence(note, subject, mode) {
+            return sentence;
+        }
         let rule = note.rule.map(|rule| self.cite(rule));
         let detail = note.detail.as_deref().map(quoted);
         match (note.reason, rule, detail) {

@@ -13,7 +13,7 @@ use std::path::Path;
 
 pub(super) use command::{CommandPattern, Spelling};
 pub(super) use loose::{Fit, program_name};
-pub(super) use path::PathPattern;
+pub(super) use path::{Base, PathPattern};
 pub(crate) use repair::{closest, evident_meaning};
 pub(super) use script::ScriptPattern;
 pub(super) use tool::{HostPattern, MCP, ToolPattern, family, tool_names};

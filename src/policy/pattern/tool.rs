@@ -121,7 +121,7 @@ pub(crate) struct HostPattern {
 }
 
 impl HostPattern {
-    pub(super) fn parse(text: &str) -> Result<Self, Malformed> {
+    pub(crate) fn parse(text: &str) -> Result<Self, Malformed> {
         const STAR: &str = "wildcard-0-star";
         let text = text.trim().trim_end_matches('.');
         let bracketed = text.parse::<std::net::Ipv6Addr>().map(|address| format!("[{address}]"));
