@@ -134,6 +134,13 @@ impl<'a> Gathered<'a> {
         let Some(read) = self.note(Text::read(path)) else { return true };
         let Some(text) = read else { return false };
         let Some(mut document) = self.note(Document::parse(&text)) else { return true };
+        if text.content.trim().is_empty() {
+            self.findings.push(
+                Finding::warning("file", "the file is empty")
+                    .help("if it had rules, restore it")
+                    .in_file(path),
+            );
+        }
         let imports = std::mem::take(&mut document.imports);
         let is_trusted = (!in_repo || self.is_as_trusted(&text)) && is_vouched;
         let position = self.parts.len();

@@ -161,6 +161,10 @@ impl Linter<'_> {
     }
 
     fn spelling(&mut self, rule: usize, text: &str) {
+        if text.split(['\n', '\r', '\t']).any(|piece| crate::text::printable(piece) != piece) {
+            let message = format!("`{text}` holds a character that cannot be seen");
+            self.flag(rule, Severity::Warning, "unreachable", message, "type the rule again");
+        }
         if PROGRAMS.contains(&text) {
             let message = format!("`{text}` names a tool here, not a command");
             self.flag(

@@ -27,6 +27,8 @@ fn each_flaw_is_reported_under_its_code() {
         ("allow = ['WebFetch']\nallow_network = false", "unreachable"),
         ("allow = ['Edit(.git/hooks/*)']", "unreachable"),
         ("deny = ['sudo']", "unreachable"),
+        ("deny = ['Read(\u{200b}.env)']", "unreachable"),
+        ("", "file"),
         ("allow = ['Bash(make)']\nmode = 'bypassPermissions'", "idle"),
         ("mode = 'auto'\nauto_mode = 'prohibited'", "prohibited"),
     ] {

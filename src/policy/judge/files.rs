@@ -156,7 +156,7 @@ impl Judge<'_> {
                     || roots.iter().any(|root| pattern.path.may_match_below(root, workspace)))
         });
         let near: Vec<String> = near.map(|(rule, _)| policy.rule(*rule).pattern.to_string()).collect();
-        let mut own = self.own_places(file.access);
+        let mut own = self.own_places(file.access, walk);
         own.retain(|place| {
             roots.iter().any(|root| place.starts_with(root)) && self.disk.kind(place) != Kind::Missing
         });
@@ -190,13 +190,14 @@ impl Judge<'_> {
     }
 
     /// The places that are guarded against `access` without any rule.
-    fn own_places(&self, access: Access) -> Vec<PathBuf> {
+    fn own_places(&self, access: Access, walk: &Walk) -> Vec<PathBuf> {
         let (spec, workspace) = (&self.policy.spec, self.context.workspace);
         let mut places = spec.state.clone();
         if access.is_edit() {
             places.extend(spec.files.iter().cloned());
         }
-        if access == Access::Delete && self.mode != Mode::BypassPermissions {
+        // Tools that heed ignore files are git's kin, and leave the repository alone.
+        if access == Access::Delete && !walk.skips_ignored && self.mode != Mode::BypassPermissions {
             places.extend(workspace.map(|workspace| workspace.join(".git")));
         }
         places

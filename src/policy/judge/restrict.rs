@@ -42,7 +42,7 @@ impl Judge<'_> {
         let (mut sure, mut possible) = (Vec::new(), Vec::new());
         for words in command.strict_views().filter(|_| !side.commands.is_empty()) {
             let spelling = Spelling::new(words);
-            let is_open = words.iter().any(Word::is_unknown);
+            let is_open = words.iter().any(|word| word.literal().is_none());
             let by_program = is_open.then(|| side.commands_of(command.program())).into_iter().flatten();
             for (rule, pattern) in side.commands.candidates(&spelling.joined).chain(by_program) {
                 match fit(pattern, &spelling) {

@@ -73,6 +73,10 @@ impl<'a> Arguments<'a> {
             sorted.hides_flags |= !ended
                 && word.is_unknown()
                 && (word.may_split() || is_free && may_start_flag && !word.known_prefix().contains('='));
+            sorted.hides_flags |= is_free
+                && word.literal().is_none()
+                && word.known_prefix().starts_with('-')
+                && !word.known_prefix().contains('=');
             if is_free && (is_flag(text) || program == "cargo" && text.starts_with('+')) {
                 ended = text == "--";
                 sorted.written.push(text);
@@ -219,7 +223,13 @@ fn fit_word(own: &Wildcard, word: &Word) -> Fit {
         return Fit::Yes;
     }
     let is_possible = word.may_split() || own.may_match(word.known_prefix(), word.known_suffix());
-    Fit::Maybe.when(word.is_unknown() && is_possible)
+    // A shell wildcard stays within one name, and passes over hidden ones.
+    let is_in_reach = || {
+        let (own, glob) = (own.sample(), word.text());
+        own.matches('/').count() == glob.matches('/').count()
+            && !(own.starts_with('.') && word.known_prefix().is_empty())
+    };
+    Fit::Maybe.when(is_possible && word.literal().is_none() && (word.is_unknown() || is_in_reach()))
 }
 
 /// Matches operands from the first on. `reached[n]` tells how surely the operands so far match `own[..n]`.
