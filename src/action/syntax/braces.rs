@@ -5,6 +5,8 @@ use super::{Part, RawWord};
 const MOST_RESULTS: usize = 1024;
 const MOST_BRACES: usize = 32;
 const LONGEST_WORD: usize = 2048;
+/// Bash removes these before it looks for braces.
+const CONTINUATION: &str = "\\\n";
 
 /// A word would give more results than are worth judging one by one.
 pub(in crate::action) struct TooMany;
@@ -23,7 +25,11 @@ pub(in crate::action) fn expand_braces(word: &RawWord) -> Result<Option<Vec<Stri
     let has = |sought: &str| {
         word.parts.iter().any(|part| matches!(part, Part::Bare(text) if text.contains(sought)))
     };
-    if !word.source.contains('{') || !has("{") || !has("}") || !(has(",") || has("..")) {
+    if !word.source.contains('{')
+        || !has("{")
+        || !has("}")
+        || !(has(",") || has("..") || word.source.contains(CONTINUATION))
+    {
         return Ok(None);
     }
     let pieces = pieces(word);
@@ -90,7 +96,7 @@ type Group<'p, 'a> = (Vec<String>, &'p [Piece<'a>]);
 /// The group that follows an opening brace, if it is one.
 fn alternatives<'p, 'a>(pieces: &'p [Piece<'a>]) -> Result<Option<Group<'p, 'a>>, TooMany> {
     if let [Piece::Text(text), Piece::Close, after @ ..] = pieces
-        && let Some(choices) = sequence(text)
+        && let Some(choices) = sequence(&text.replace(CONTINUATION, ""))
     {
         return if choices.len() > MOST_RESULTS { Err(TooMany) } else { Ok(Some((choices, after))) };
     }

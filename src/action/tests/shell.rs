@@ -65,6 +65,7 @@ fn words_are_what_the_program_would_get() {
             ("x=; a $x \"$x\"", "a ''"),
             ("x=1; b && x=z; a $x", "b; a $x"),
             ("x=1; (x=2); a $x", "a 1"),
+            ("a {\\\n1.\\\n.2}", "a 1 2"),
             ("x=1; x=2 a $x", "a 1"),
             ("x=1; read x; a $x", "read x; a $x"),
             ("x=a; while b; do c $x; x=d; done", "b; c a; b; c $x"),
