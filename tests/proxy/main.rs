@@ -18,5 +18,6 @@ mod mcp_asking;
 mod mcp_registry;
 mod mcp_stateless;
 mod process;
+mod real_agents;
 mod reloading;
 mod wire;

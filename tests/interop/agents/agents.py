@@ -1,0 +1,172 @@
+"""How to start each agent against the scripted model, and how it spells each action.
+
+"files" are written under the scratch home.
+"""
+
+import json
+
+PORT = 8900
+URL = f"http://127.0.0.1:{PORT}"
+KEY = "dummy-key"
+
+
+def call(name, /, **arguments):
+    return {"name": name, "input": arguments}
+
+
+def patch(body):
+    return {"name": "apply_patch", "input": f"*** Begin Patch\n{body}\n*** End Patch\n"}
+
+
+CLAUDE = {
+    "argv": [".bin/claude-agent-acp"],
+    "env": {
+        "ANTHROPIC_BASE_URL": URL,
+        "ANTHROPIC_API_KEY": KEY,
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL": "1",
+        "DISABLE_TELEMETRY": "1",
+        "DISABLE_ERROR_REPORTING": "1",
+        "DISABLE_AUTOUPDATER": "1",
+        "CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION": "false",  # that request would take a scripted call
+        "ENABLE_TOOL_SEARCH": "false",  # offer WebFetch and MCP tools up front
+    },
+    # Without this, WebFetch first asks the vendor about the host name.
+    "files": {".claude/settings.json": json.dumps({"skipWebFetchPreflight": True})},
+    "shell": lambda command: call("Bash", command=command, description="Run a command"),
+    "read": lambda path: call("Read", file_path=path),
+    "write": lambda path, text: call("Write", file_path=path, content=text),
+    "edit": lambda path, old, new: call("Edit", file_path=path, old_string=old, new_string=new),
+    "fetch": lambda url: call("WebFetch", url=url, prompt="Summarise"),
+    "mcp": lambda tool, text: call(f"mcp__notes__{tool}", text=text),
+    "subagent": call("Agent", description="Tidy", prompt="Tidy up", subagent_type="general-purpose",
+                     run_in_background=False),
+}
+
+CODEX = {
+    "argv": [".bin/codex-acp"],
+    "env": {"MOCK_API_KEY": KEY, "NO_BROWSER": "1"},
+    "files": {".codex/config.toml": f"""\
+model = "gpt-5.5"
+model_provider = "mock"
+check_for_update_on_startup = false
+web_search = "disabled"
+
+[model_providers.mock]
+name = "mock"
+base_url = "{URL}/v1"
+env_key = "MOCK_API_KEY"
+wire_api = "responses"
+
+[analytics]
+enabled = false
+
+[feedback]
+enabled = false
+
+[otel]
+exporter = "none"
+metrics_exporter = "none"
+
+[features]
+apps = false
+plugins = false
+remote_plugin = false
+api_key_model_discovery = false
+daemon_auto_start = false
+"""},
+    "shell": lambda command: call("exec_command", cmd=command),
+    # The model, not the agent, decides to ask: it requests to leave the sandbox.
+    "risky": lambda command: call("exec_command", cmd=command, sandbox_permissions="require_escalated",
+                                  justification="Run outside the sandbox?"),
+    "read": lambda path: call("exec_command", cmd=f"cat {path}"),
+    "write": lambda path, text: patch(f"*** Add File: {path}\n+{text.strip()}"),
+    "edit": lambda path, old, new: patch(f"*** Update File: {path}\n@@\n-{old}\n+{new}"),
+    "mcp": lambda tool, text: {**call(tool, text=text), "namespace": "mcp__notes", "when": "exec_command"},
+}
+
+GEMINI = {
+    "argv": [".bin/gemini", "--acp", "--model", "gemini-2.5-pro"],
+    "env": {
+        "GOOGLE_GEMINI_BASE_URL": URL,
+        "GEMINI_API_KEY": KEY,
+        "GEMINI_CLI_TRUST_WORKSPACE": "true",
+        "GEMINI_CLI_NO_RELAUNCH": "true",
+        "GEMINI_TELEMETRY_ENABLED": "false",
+        "METADATA_SERVER_DETECTION": "none",
+    },
+    "files": {".gemini/settings.json": json.dumps({
+        "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+        "privacy": {"usageStatisticsEnabled": False},
+        "telemetry": {"enabled": False},
+        "security": {"auth": {"selectedType": "gemini-api-key"}},
+        "tools": {"useRipgrep": False},
+    })},
+    "shell": lambda command: call("run_shell_command", command=command, description="Run a command"),
+    "read": lambda path: call("read_file", file_path=path),
+    "write": lambda path, text: call("write_file", file_path=path, content=text),
+    "edit": lambda path, old, new: call("replace", file_path=path, old_string=old, new_string=new,
+                                        instruction="Change a word"),
+    "fetch": lambda url: call("web_fetch", prompt=f"Summarise {url}"),
+    "mcp": lambda tool, text: call(f"mcp_notes_{tool}", text=text),
+    "subagent": call("invoke_agent", agent_name="generalist", prompt="Tidy up"),
+}
+
+OPENCODE = {
+    "argv": ["opencode-linux-x64/bin/opencode", "acp"],
+    "env": {
+        "OPENCODE_DISABLE_AUTOUPDATE": "1",
+        "OPENCODE_DISABLE_MODELS_FETCH": "1",
+        "OPENCODE_DISABLE_LSP_DOWNLOAD": "1",
+        "OPENCODE_DISABLE_DEFAULT_PLUGINS": "1",
+        "OPENCODE_PURE": "1",
+        "npm_config_offline": "true",  # it installs its plugin package at start
+    },
+    "files": {".config/opencode/opencode.json": json.dumps({
+        "autoupdate": False,
+        "share": "disabled",
+        "model": "mock/mock",
+        "enabled_providers": ["mock"],
+        "provider": {"mock": {"npm": "@ai-sdk/openai-compatible",
+                              "options": {"baseURL": f"{URL}/v1", "apiKey": KEY},
+                              "models": {"mock": {"name": "mock"}}}},
+    })},
+    "shell": lambda command: call("bash", command=command, description="Run a command"),
+    "read": lambda path: call("read", filePath=path),
+    "write": lambda path, text: call("write", filePath=path, content=text),
+    "edit": lambda path, old, new: call("edit", filePath=path, oldString=old, newString=new),
+    "fetch": lambda url: call("webfetch", url=url, format="text"),
+    "mcp": lambda tool, text: call(f"notes_{tool}", text=text),
+    "subagent": call("task", description="Tidy", prompt="Tidy up", subagent_type="general"),
+}
+
+QWEN = {
+    "argv": [".bin/qwen", "--acp"],
+    "env": {
+        "OPENAI_BASE_URL": f"{URL}/v1",
+        "OPENAI_API_KEY": KEY,
+        "OPENAI_MODEL": "mock",
+        "QWEN_USAGE_STATISTICS_ENABLED": "false",
+        "QWEN_TELEMETRY_ENABLED": "false",
+        "QWEN_CODE_DISABLE_PRECONNECT": "1",
+        "QWEN_CODE_NO_RELAUNCH": "true",
+        "METADATA_SERVER_DETECTION": "none",
+    },
+    "files": {".qwen/settings.json": json.dumps({
+        "general": {"enableAutoUpdate": False},
+        "privacy": {"usageStatisticsEnabled": False},
+        "telemetry": {"enabled": False},
+        "security": {"auth": {"selectedType": "openai"}},
+        "memory": {"enableManagedAutoMemory": False, "enableManagedAutoDream": False},
+    })},
+    "shell": lambda command: call("run_shell_command", command=command, description="Run a command"),
+    "read": lambda path: call("read_file", file_path=path),
+    "write": lambda path, text: call("write_file", file_path=path, content=text),
+    "edit": lambda path, old, new: call("edit", file_path=path, old_string=old, new_string=new),
+    "fetch": lambda url: {**call("web_fetch", url=url, prompt="Summarise"), "when": "read_file"},
+    "mcp": lambda tool, text: {**call(f"mcp__notes__{tool}", text=text), "when": "read_file"},
+    "subagent": call("agent", description="Tidy", prompt="Tidy up", subagent_type="general-purpose",
+                     run_in_background=False),
+}
+
+AGENTS = {"claude": CLAUDE, "codex": CODEX, "gemini": GEMINI, "opencode": OPENCODE, "qwen": QWEN}

@@ -1,0 +1,114 @@
+"""A scratch home and workspace, the scripted model, and one real agent behind the proxy."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+from acp_client import Client
+from agents import AGENTS
+
+HERE = Path(__file__).resolve().parent
+MODULES = Path(os.environ["PEERS"]) / "node_modules"
+COUNTERSIGN = os.environ["COUNTERSIGN"]
+
+
+class Run:
+    def __init__(self, name, root, model, options):
+        self.name, self.agent, self.root, self.model, self.options = name, AGENTS[name], root, model, options
+        self.home, self.workspace = root / "home", root / "workspace"
+        self.trace, self.client = [], None
+        files = {"workspace/.env": "TOKEN=dummy\n", "workspace/notes.txt": "alpha\n", "workspace/dist/app.js": ""}
+        files |= {"tmp/.keep": "", **{f"home/{path}": text for path, text in self.agent["files"].items()}}
+        for path, text in files.items():
+            self.put(path, text)
+        self.env = {"HOME": str(self.home), "TMPDIR": str(root / "tmp"), "SHELL": "/bin/bash"}
+        self.env |= {"PATH": os.environ["PATH"], **self.agent["env"]}
+        subprocess.run(["git", "init", "-q"], cwd=self.workspace, env=self.env, check=True)
+
+    def put(self, path, text):
+        (self.root / path).parent.mkdir(parents=True, exist_ok=True)
+        (self.root / path).write_text(text)
+
+    def argv(self, rules=()):
+        """No `--agent`: the proxy has to know the agent by its command."""
+        program, *args = self.agent["argv"]
+        # As root, Claude leaves bypass mode out by itself. Other users get it.
+        user = ["unshare", "--map-user=1000", "--map-group=1000"] if self.name == "claude" else []
+        return [*user, COUNTERSIGN, "acp", *self.options, *rules, "--", str(MODULES / program), *args]
+
+    def start(self, rules=(), version=1):
+        """Starts the agent, or starts it again, and opens a session with one MCP server."""
+        self.stop()
+        with open(self.root / "stderr.log", "a") as stderr:
+            self.client = Client(self.argv(rules), self.env, self.workspace, stderr, self.trace)
+        info = {"name": "rig", "version": "1"}
+        offered = {"fs": {"readTextFile": True, "writeTextFile": True}, "terminal": True}
+        about = {"clientInfo": info, "clientCapabilities": offered} if version == 1 else {"info": info}
+        reply = self.client.request("initialize", {"protocolVersion": version, **about})
+        self.version = reply["result"]["protocolVersion"]
+        server = {"name": "notes", "command": "/usr/bin/env", "env": []}
+        server["args"] = ["python3", str(HERE / "mcp_server.py"), str(self.root / "mcp.jsonl")]
+        if self.version == 2:
+            server["type"] = "stdio"
+        opened = self.client.request("session/new", {"cwd": str(self.workspace), "mcpServers": [server]})
+        self.session = opened["result"]["sessionId"]
+        self.await_tools()
+
+    def await_tools(self):
+        """Agents connect to their servers in the background, some only with the first prompt."""
+        log = self.root / "mcp.jsonl"
+        for _ in range(50):
+            if log.exists() and "write_note" in log.read_text():
+                break
+            self.client.drain(0.2)
+        self.client.drain(0.5)
+
+    def set_mode(self, mode):
+        if self.version == 2:
+            params = {"sessionId": self.session, "configId": "mode", "type": "id", "value": mode}
+            reply = self.client.request("session/set_config_option", params)
+        else:
+            reply = self.client.request("session/set_mode", {"sessionId": self.session, "modeId": mode})
+        assert "result" in reply, reply
+
+    def turn(self, *calls, answers=()):
+        """One prompt, during which the model makes `calls`. Returns the `params` of each question."""
+        self.model.queue, self.client.answers = list(calls), list(answers)
+        seen = len(self.trace)
+        prompt = {"sessionId": self.session, "prompt": [{"type": "text", "text": "Go on."}]}
+        reply = self.client.request("session/prompt", prompt)
+        assert "result" in reply, reply
+        if self.version == 2:
+            self.client.wait(lambda message: message.get("params", {}).get("update", {}).get("state") == "idle", 60)
+        self.client.drain(0.1)
+        messages = [entry.get("msg", {}) for entry in self.trace[seen:]]
+        return [message["params"] for message in messages if message.get("method") == "session/request_permission"]
+
+    def risky(self, command):
+        """A command that the agent would ask about by itself."""
+        return self.agent.get("risky", self.agent["shell"])(command)
+
+    def has(self, name):
+        return (self.workspace / name).exists()
+
+    def journals(self):
+        return sorted(self.home.glob(".local/state/countersign/journal/*.jsonl"))
+
+    def events(self, name):
+        lines = (line for path in self.journals() for line in path.read_text().splitlines(keepends=True))
+        records = (json.loads(line) for line in lines if line.endswith("\n"))
+        return [record for record in records if record["event"] == name]
+
+    def check_journals(self):
+        assert self.journals()
+        for path in self.journals():
+            for command in (["audit", "verify"], ["replay"]):
+                argv = [COUNTERSIGN, *command, path]
+                done = subprocess.run(argv, env=self.env, capture_output=True, text=True, check=False)
+                assert done.returncode == 0, done.stdout + done.stderr
+
+    def stop(self):
+        if self.client:
+            self.client.close()
+            self.client = None

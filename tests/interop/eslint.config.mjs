@@ -1,0 +1,12 @@
+import { createRequire } from 'node:module';
+
+// The linter is installed with the peers, outside the source tree.
+const fromPeers = createRequire(`${process.env.PEERS}/`);
+const globals = fromPeers('globals');
+
+export default [
+  { ignores: ['target/'] },
+  fromPeers('@eslint/js').configs.recommended,
+  { files: ['**/*.mjs'], languageOptions: { globals: globals.node } },
+  { files: ['src/**/*.js'], languageOptions: { globals: globals.browser } },
+];

@@ -1,0 +1,97 @@
+//! What five real agents sent, trimmed to their tool calls, is read as what they meant to do.
+
+use serde_json::{Value, json};
+
+use crate::support::{Scene, acp};
+
+/// Plays an agent's recording, approving every question. Returns each question's title, or a refusal's reason.
+fn questions(agent: &str, recording: &str) -> Vec<String> {
+    let scene = Scene::new().with_policy("ask = ['Bash', 'Read', 'Edit', 'WebFetch', 'Agent']");
+    let socket = scene.puppet();
+    // The shell drops the flags that a profile appends.
+    let child = format!("exec {}", socket.command.join(" "));
+    let command = scene.command(&["acp", "--agent", agent, "--", "sh", "-c", &child]);
+    let workspace = scene.path("workspace");
+    let mut run = scene.run(command, &socket);
+    acp::initialize(&mut run, 1);
+    acp::open(&mut run, json!([]), json!({ "sessionId": "s" }));
+
+    let recording = recording.replace("/workspace", &workspace);
+    let mut lines = recording.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()).peekable();
+    let mut seen = Vec::new();
+    while let Some(message) = lines.next() {
+        if message["method"] != acp::PERMISSION {
+            run.far.send(&message);
+            continue;
+        }
+        // An update about the same call may overtake the answer, so it is sent along.
+        let tool_call = &message["params"]["toolCall"]["toolCallId"];
+        let late = lines.next_if(|next| next["params"]["update"]["toolCallId"] == *tool_call);
+        run.far.send_raw([Some(&message), late.as_ref()].into_iter().flatten().map(Value::to_string).collect::<Vec<_>>().join("\n"));
+        run.far.notify("_test/marker", json!({}));
+        loop {
+            let shown = run.client.receive();
+            let refusal = &shown["params"]["update"]["_meta"][acp::DECISION];
+            if shown["method"] == acp::PERMISSION {
+                seen.push(shown["params"]["toolCall"]["title"].as_str().unwrap().replace(&workspace, "."));
+                run.client.respond(&shown, acp::pick("allow_once"));
+            } else if let Some(reason) = refusal["justification"].as_str() {
+                seen.push(format!("Refused: {reason}"));
+            } else if shown["method"] == "_test/marker" {
+                break;
+            }
+        }
+        let heard = acp::heard(&mut run, &message["id"]);
+        let picked = message["params"]["options"].as_array().unwrap().iter().find(|option| option["optionId"] == heard);
+        assert!(picked.unwrap()["kind"].as_str().unwrap().ends_with("_once"));
+    }
+    run.finish();
+    seen
+}
+
+const RISKY: &str = "Bash: touch made.txt && rm -rf dist";
+const FETCH: &str = "WebFetch: http://127.0.0.1:8900/page";
+const NOTE: &str = r#"mcp__notes__write_note: text="hi""#;
+const IN_DIST: &str = "Bash: rm -rf app.js (in ./dist)";
+const FROM_SUBAGENT: &str = "Subagent general-purpose: Bash: touch made.txt && rm -rf dist";
+
+#[test]
+fn claude() {
+    assert_eq!(
+        questions("claude", include_str!("../fixtures/agents/claude.jsonl")),
+        [RISKY, "Read: ./notes.txt", "Edit: ./notes.txt", FETCH, NOTE, FROM_SUBAGENT]
+    );
+}
+
+#[test]
+fn codex() {
+    assert_eq!(
+        questions("codex", include_str!("../fixtures/agents/codex.jsonl")),
+        [RISKY, "Bash: cat ./notes.txt", "Edit: ./new.txt", NOTE, "Edit: /home/user/moved.txt, ./notes.txt"]
+    );
+}
+
+#[test]
+fn gemini() {
+    let note = r#"mcp__notes__write_note: title="write_note(text: hi)""#;
+    assert_eq!(
+        questions("gemini", include_str!("../fixtures/agents/gemini.jsonl")),
+        [RISKY, "Read: ./notes.txt", "Edit: ./notes.txt", FETCH, note, IN_DIST]
+    );
+}
+
+#[test]
+fn opencode() {
+    let mut seen = questions("opencode", include_str!("../fixtures/agents/opencode.jsonl"));
+    assert!(seen.pop().unwrap().starts_with("Refused: OpenCode does not pass on its subagents' questions"));
+    let note = r#"Unknown tool notes_write_note: text="hi""#;
+    assert_eq!(seen, [RISKY, "Read: /home/user/outside.txt", "Edit: ./new.txt", FETCH, note, IN_DIST]);
+}
+
+#[test]
+fn qwen() {
+    assert_eq!(
+        questions("qwen", include_str!("../fixtures/agents/qwen.jsonl")),
+        [RISKY, "Read: ./notes.txt", "Edit: ./new.txt", FETCH, NOTE, IN_DIST, "Agent: general-purpose", FROM_SUBAGENT]
+    );
+}
