@@ -168,7 +168,10 @@ fn digested(event: &Event) -> serde_json::Result<Value> {
             *arguments = serde_json::json!({ "sha256": sha256(arguments.to_string().as_bytes()) });
         }
         members.entry("setup").and_modify(|setup| *setup = Value::Null);
-        for (_, value) in members.iter_mut().filter(|(name, _)| QUOTING.contains(&name.as_str())) {
+        // When the policy ends an approval, its reason is a justification.
+        let is_by_policy = members.get("by").is_some_and(|by| by == "policy");
+        let quotes = |name: &str| QUOTING.contains(&name) || (is_by_policy && name == "reason");
+        for (_, value) in members.iter_mut().filter(|(name, _)| quotes(name)) {
             let texts = match value {
                 // The program's own name stays.
                 Value::Array(words) => words.get_mut(1..).unwrap_or_default(),

@@ -40,9 +40,16 @@ impl KeyOption {
 pub(super) fn run(args: &Args, out: &mut dyn Write) -> Printed {
     let trusted = args.key.load()?;
     let (mut text, mut has_finding) = (String::new(), false);
-    for path in super::journals(&args.run)? {
-        let result = verify(&path, trusted, &super::progress_bar())?;
-        let (run, status, explanation) = (store::name_of(&path), result.status(), result.explanation());
+    let paths = super::journals(&args.run)?;
+    for path in &paths {
+        let result = match verify(path, trusted, &super::progress_bar()) {
+            Ok(result) => result,
+            Err(error) => {
+                has_finding |= super::one_of_many(Err(error.into()), paths.len())?;
+                continue;
+            }
+        };
+        let (run, status, explanation) = (store::name_of(path), result.status(), result.explanation());
         let key = result.key.map(|key| key.to_string());
         has_finding |= result.finding.is_some();
         if args.json {
