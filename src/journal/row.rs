@@ -215,6 +215,7 @@ fn describe(name: &str, event: &Value) -> (&'static str, String) {
         "policy.rejected" => ("policy", format!("not loaded{place}{reason}")),
         "peer.closed" if text("reason").contains(&text("peer")) => ("closed", text("reason")),
         "peer.closed" => ("closed", format!("{}{reason}", text("peer"))),
+        "relay.connected" => ("relay", format!("the agent started MCP server {}", text("server"))),
         "approver.changed" => {
             ("approver", if event["attached"] == true { "attached" } else { "left" }.into())
         }
