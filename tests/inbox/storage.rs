@@ -1,0 +1,129 @@
+//! The database and the sockets: what they hold, and what becomes of them.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use rusqlite::Connection;
+use rustix::process::Signal;
+use serde_json::json;
+
+use crate::support::{Scene, mcp};
+use crate::{ask, beside, complaint, headless, listed, printed, waiting};
+
+const DATABASE: &str = "state/inbox/inbox.sqlite";
+
+fn database(scene: &Scene) -> Connection {
+    std::fs::create_dir_all(scene.path("state/inbox")).unwrap();
+    Connection::open(scene.path(DATABASE)).unwrap()
+}
+
+pub fn rows(scene: &Scene, condition: &str) -> i64 {
+    let query = format!("SELECT count(*) FROM questions WHERE {condition}");
+    database(scene).query_row(&query, [], |row| row.get(0)).unwrap_or_default()
+}
+
+fn holds(scene: &Scene, text: &str) -> bool {
+    let files = std::fs::read_dir(scene.path("state/inbox")).unwrap().flat_map(|file| std::fs::read(file?.path()));
+    files.into_iter().any(|bytes| memchr::memmem::find(&bytes, text.as_bytes()).is_some())
+}
+
+#[test]
+fn a_proxy_that_never_asks_makes_no_database_and_leaves_no_socket() {
+    let mut run = headless(Scene::new(), &["--allow", "mcp__srv"]);
+    let request = mcp::call(&mut run.client, "write", json!({}));
+    mcp::complete(&mut run.client, &mut run.far, &request);
+    let scene = run.finish();
+    assert!(!Path::new(&scene.path(DATABASE)).exists());
+    assert_eq!(std::fs::read_dir(scene.path("state/inbox/proxies")).unwrap().count(), 0);
+    assert_eq!(std::fs::metadata(scene.path("state/inbox")).unwrap().permissions().mode() & 0o777, 0o700);
+}
+
+#[test]
+fn nothing_of_a_call_stays_in_the_files_however_it_ends() {
+    for (ending, size) in [("deny", 1), ("deny", 20_000), ("exit", 1), ("kill", 20_000)] {
+        let mut run = headless(Scene::new(), &[]);
+        let (_, id) = ask(&mut run, json!({ "text": "open-sesame ".repeat(size) }));
+        assert!(holds(&run.scene, "open-sesame"));
+        match ending {
+            "deny" => drop(printed(&run.scene, &["approvals", "deny", &id])),
+            "exit" => {
+                run.client.close();
+                run.far.close();
+                run.process.wait();
+            }
+            _ => {
+                run.process.signal(Signal::KILL);
+                run.process.wait();
+                listed(&run.scene);
+            }
+        }
+        assert!(!holds(&run.scene, "sesame"), "{ending} {size}");
+    }
+}
+
+#[test]
+fn only_a_killed_proxys_questions_end_as_cancelled() {
+    let mut killed = headless(Scene::new(), &[]);
+    let (_, id) = ask(&mut killed, json!({}));
+    let mut living = beside(&killed.scene, &[]);
+    let request = mcp::call(&mut living.client, "write", json!({}));
+    waiting(&killed.scene, 2);
+    killed.process.signal(Signal::KILL);
+    killed.process.wait();
+    assert!(complaint(&killed.scene, &["approvals", "allow", &id]).contains("already ended as cancelled"));
+    printed(&killed.scene, &["approvals", "allow", &waiting(&killed.scene, 1)[0]]);
+    mcp::complete(&mut living.client, &mut living.far, &request);
+}
+
+#[test]
+fn an_entry_that_is_not_what_the_proxy_wrote_cannot_be_answered() {
+    let mut run = headless(Scene::new(), &[]);
+    let (_, id) = ask(&mut run, json!({ "text": "real" }));
+    database(&run.scene).execute("UPDATE questions SET entry = replace(entry, 'real', 'fake')", []).unwrap();
+    assert!(complaint(&run.scene, &["approvals", "allow", &id]).contains("not the one with that digest"));
+    run.assert_quiet();
+}
+
+#[test]
+fn arguments_nested_to_the_limit_are_listed() {
+    let mut run = headless(Scene::new(), &[]);
+    let nested = format!("{}1{}", "[".repeat(125), "]".repeat(125));
+    let params = format!(r#"{{"name":"write","arguments":{{"deep":{nested}}}}}"#);
+    run.client.send_raw(format!(r#"{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{params}}}"#));
+    crate::support::eventually("the question", || printed(&run.scene, &["approvals", "list"]).contains(&nested).then_some(()));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_state_folder_too_deep_for_a_socket_address_works() {
+    let scene = Scene::new();
+    let state = scene.path(&"deep/".repeat(40));
+    let socket = scene.puppet();
+    let mut command = scene.command(&["mcp", "--name", "srv", "--approvals", "inbox", "--"]);
+    command.args(&socket.command).env("COUNTERSIGN_HOME", &state);
+    std::fs::create_dir_all(&state).unwrap();
+    std::os::unix::fs::symlink(&state, scene.path("state")).unwrap();
+    let mut run = scene.run(command, &socket);
+    mcp::initialize(&mut run.client, &mut run.far, json!({}));
+    mcp::list(&mut run.client, &mut run.far, mcp::tools());
+    let (request, id) = ask(&mut run, json!({}));
+    assert!(run.scene.command(&["approvals", "allow", &id]).env("COUNTERSIGN_HOME", state).output().unwrap().status.success());
+    mcp::complete(&mut run.client, &mut run.far, &request);
+}
+
+#[test]
+fn rubbish_left_by_a_power_cut_is_replaced() {
+    let scene = Scene::new();
+    scene.write(DATABASE, &"rubbish ".repeat(1000));
+    let mut run = headless(scene, &[]);
+    let (request, id) = ask(&mut run, json!({}));
+    printed(&run.scene, &["approvals", "allow", &id]);
+    mcp::complete(&mut run.client, &mut run.far, &request);
+}
+
+#[test]
+fn a_newer_format_is_left_alone_and_named() {
+    let scene = Scene::new();
+    database(&scene).pragma_update(None, "user_version", 99).unwrap();
+    assert!(complaint(&scene, &["approvals", "list"]).contains("has format 99, from a newer Countersign"));
+}
