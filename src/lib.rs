@@ -9,6 +9,7 @@ mod action;
 mod cli;
 mod config;
 mod gate;
+mod hub;
 mod inbox;
 mod journal;
 mod library;

@@ -18,6 +18,19 @@ pub(crate) fn printable(text: &str) -> Cow<'_, str> {
     Cow::Owned(shown)
 }
 
+/// `value` as JSON on one line. JSON itself leaves direction overrides and the C1 controls as they are.
+pub(crate) fn printable_json(value: &serde_json::Value) -> String {
+    let mut line = String::new();
+    for character in value.to_string().chars() {
+        if is_deceptive(character) {
+            line.extend(character.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
+        } else {
+            line.push(character);
+        }
+    }
+    line
+}
+
 /// At most `limit` characters of `text`. A cut says how much is missing, so it cannot pass for the whole.
 pub(crate) fn shortened(text: &str, limit: usize) -> Cow<'_, str> {
     match text.char_indices().nth(limit) {

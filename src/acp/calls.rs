@@ -55,6 +55,10 @@ impl Acp {
             subagents: [named.subagents.clone(), marked].concat(),
             child_session: (!named.subagents.is_empty()).then(|| session.to_owned()),
             task: tool_call.map(str::to_owned),
+            previews: tool_call
+                .and_then(|id| named.calls.get(id))
+                .map(|call| call.previews.clone())
+                .unwrap_or_default(),
             ..Origin::default()
         }
     }

@@ -1,12 +1,13 @@
 //! A tool call as the merge of its updates and requests, since no single message tells all of it.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
 use super::profile::{Profile, find};
 use crate::action::Call;
-use crate::gate::{CallId, meta};
+use crate::gate::{CallId, Preview, meta};
 use crate::wire::Object;
 
 /// The most calls that one session remembers. Agents need not say that a call has ended.
@@ -31,6 +32,8 @@ pub(super) struct Tracked {
     /// Every path in a location or a diff, and those of them that are deleted.
     pub(super) paths: BTreeSet<String>,
     pub(super) deleted: BTreeSet<String>,
+    /// The diffs of the last message that had any.
+    pub(super) previews: Arc<[Preview]>,
     pub(super) stage: Stage,
     pub(super) has_run: bool,
     /// Whether the orchestrator has had an update about it.
@@ -88,6 +91,11 @@ impl Tracked {
         let mut content = update.items("content");
         content.extend(update.raw("content").filter(|chunk| chunk.starts_with('{')));
         self.has_content |= !content.is_empty();
+        let previews: Vec<_> =
+            content.iter().filter(|_| !self.judged).filter_map(|item| preview(item)).collect();
+        if !previews.is_empty() {
+            self.previews = previews.into();
+        }
         for item in update.items("locations").into_iter().chain(content) {
             self.merge_item(&Object::lenient(Some(item)));
         }
@@ -146,6 +154,19 @@ impl Tracked {
         let (starts, parent) = (self.starts.take(), self.parent.take());
         *self = Self { stage: self.stage, announced: true, judged: true, starts, parent, ..Self::default() };
     }
+}
+
+/// A diff: two texts in version 1, a patch in version 2.
+fn preview(item: &str) -> Option<Preview> {
+    let item = Object::lenient(Some(item));
+    if let Some(patch) = item.object("patch").get("text") {
+        return Some(Preview::Patch(patch));
+    }
+    Some(Preview::Texts {
+        new: item.get("newText")?,
+        old: item.get("oldText").unwrap_or_default(),
+        path: item.get("path")?,
+    })
 }
 
 fn is_empty(value: &Value) -> bool {

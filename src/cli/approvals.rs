@@ -1,17 +1,20 @@
 //! `countersign approvals`.
 
-use std::fmt::Write;
+use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use futures::future::select_all;
 use jiff::Timestamp;
 use miette::{IntoDiagnostic, WrapErr};
 use serde_json::{Map, Value};
+use tokio::signal::unix::{SignalKind, signal};
 
-use super::output::print;
+use super::output::{finish, print};
 use crate::config::Home;
 use crate::gate::{Answer, CallId, Choice};
-use crate::inbox::{self, Entry, LocalStore};
+use crate::inbox::{self, Entry, Feed, LocalStore, Store, Update};
+use crate::text::printable_json;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -24,6 +27,12 @@ enum Command {
     /// Show the calls that wait for an answer, from all running proxies
     List {
         /// Print one PermissionContext a line
+        #[arg(long)]
+        json: bool,
+    },
+    /// Answer calls as they come, with one key each. Proxies wait for an answer while this runs
+    Watch {
+        /// Print each question as one PermissionContext, in place of the screen
         #[arg(long)]
         json: bool,
     },
@@ -70,14 +79,47 @@ enum Scope {
 
 pub(super) fn run(args: Args) -> miette::Result<ExitCode> {
     let store = LocalStore::new(&Home::locate()?);
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let runtime = runtime.into_diagnostic().wrap_err("cannot start the event loop")?;
-    print(&runtime.block_on(execute(args.command, store))?, ExitCode::SUCCESS)
+    match args.command {
+        command @ Command::Watch { .. } => until_stopped(execute(command, store)),
+        command => event_loop()?.block_on(execute(command, store)),
+    }
 }
 
-async fn execute(command: Command, store: LocalStore) -> miette::Result<String> {
+fn event_loop() -> miette::Result<tokio::runtime::Runtime> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    runtime.into_diagnostic().wrap_err("cannot start the event loop")
+}
+
+/// Runs `work` until it ends or a signal comes. Either way it is dropped, and so tidies up.
+pub(super) fn until_stopped(
+    work: impl Future<Output = miette::Result<ExitCode>>,
+) -> miette::Result<ExitCode> {
+    event_loop()?.block_on(async {
+        let mut signals = Vec::new();
+        for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
+            let mut signal = signal(kind).into_diagnostic().wrap_err("cannot listen for signals")?;
+            signals.push(Box::pin(async move { signal.recv().await }));
+        }
+        tokio::select! {
+            ended = work => ended,
+            _ = select_all(signals) => Ok(ExitCode::SUCCESS),
+        }
+    })
+}
+
+async fn execute(command: Command, store: LocalStore) -> miette::Result<ExitCode> {
     let (call, answer) = match command {
-        Command::List { json } => return Ok(list(&inbox::pending(&store).await?, json)),
+        Command::List { json } => {
+            return print(&list(&inbox::pending(&store).await?, json), ExitCode::SUCCESS);
+        }
+        Command::Watch { json } => {
+            store.attach().await?;
+            if json || !std::io::stdout().is_terminal() {
+                return stream(&store, json).await;
+            }
+            inbox::show(&store, approver("watch")).await?;
+            return Ok(ExitCode::SUCCESS);
+        }
         Command::Allow { call, scope, arguments } => {
             let choice = match scope {
                 Scope::Once => Choice::AllowOnce,
@@ -92,7 +134,7 @@ async fn execute(command: Command, store: LocalStore) -> miette::Result<String> 
     };
     let choice = answer.choice;
     let entry = inbox::answer(&store, call.id, call.digest.as_deref(), answer).await?;
-    Ok(inbox::receipt(&entry, choice) + "\n")
+    print(&(inbox::receipt(&entry, choice) + "\n"), ExitCode::SUCCESS)
 }
 
 /// The name in the journal. Nothing verifies it.
@@ -102,26 +144,32 @@ fn approver(route: &str) -> String {
 
 fn list(entries: &[Arc<Entry>], json: bool) -> String {
     match entries {
-        _ if json => entries.iter().map(|entry| json_line(&serde_json::json!(entry.context))).collect(),
-        [] => "No call is waiting.\n".to_owned(),
-        _ => entries.iter().map(|entry| describe(entry)).collect::<Vec<_>>().join("\n"),
+        [] if !json => "No call is waiting.
+"
+        .to_owned(),
+        _ => entries.iter().map(|entry| describe(entry, json)).collect(),
     }
 }
 
-/// JSON leaves direction overrides and the C1 controls as they are, and this may be read on a terminal.
-fn json_line(value: &Value) -> String {
-    let mut line = String::new();
-    for character in value.to_string().chars() {
-        if crate::text::is_deceptive(character) {
-            line.extend(character.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
-        } else {
-            line.push(character);
+/// Prints each question as it comes.
+async fn stream(store: &LocalStore, json: bool) -> miette::Result<ExitCode> {
+    let (mut feed, mut changes) = (Feed::default(), store.changes());
+    loop {
+        for update in feed.read(store).await? {
+            if let Update::Asked { entry } = update
+                && let Err(error) = std::io::stdout().write_all(describe(&entry, json).as_bytes())
+            {
+                return finish(Err(error), ExitCode::SUCCESS);
+            }
         }
+        changes.changed().await.into_diagnostic()?;
     }
-    line + "\n"
 }
 
-fn describe(entry: &Entry) -> String {
+fn describe(entry: &Entry, json: bool) -> String {
+    if json {
+        return printable_json(&serde_json::json!(entry.context)) + "\n";
+    }
     let risk = entry.risk();
     let mut text =
         format!("{}  {}  {risk} risk, {} left\n", entry.id, entry.tool(), entry.time_left(Timestamp::now()));
@@ -129,7 +177,7 @@ fn describe(entry: &Entry) -> String {
         text.extend(block.text.split('\n').flat_map(|line| ["  ", block.kind.gutter(), line, "\n"]));
     }
     for (label, fact) in entry.facts().into_iter().chain([("Digest", entry.digest.clone())]) {
-        let _ = writeln!(text, "  {label:<7} {fact}");
+        text += &format!("  {label:<7} {fact}\n");
     }
-    text
+    text + "\n"
 }

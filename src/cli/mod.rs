@@ -15,6 +15,7 @@ mod options;
 mod output;
 mod relay;
 mod replay;
+mod serve;
 mod trust;
 
 use std::io::Write;
@@ -53,6 +54,8 @@ enum Command {
     Trust(trust::Args),
     /// See and answer the calls that wait for a person
     Approvals(approvals::Args),
+    /// Serve the inbox and past runs as a web page and an API
+    Serve(serve::Args),
     /// List or revoke what people have allowed for good
     Grants(grants::Args),
     /// Read, verify and export journals
@@ -82,6 +85,7 @@ pub fn run_command_line() -> ExitCode {
         Command::Init(args) => init::run(args),
         Command::Trust(args) => trust::run(args),
         Command::Approvals(args) => approvals::run(args),
+        Command::Serve(args) => serve::run(args),
         Command::Grants(args) => grants::run(args),
         Command::Audit(args) => audit::run(args),
         Command::Replay(args) => replay::run(args),

@@ -30,7 +30,7 @@ struct Entry {
 }
 
 /// One remembered rule.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, Serialize, schemars::JsonSchema)]
 pub(crate) struct Grant {
     pub(crate) id: String,
     pub(crate) rule: String,

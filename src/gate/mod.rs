@@ -96,6 +96,14 @@ pub(crate) struct Origin {
     pub(crate) caution: Option<String>,
     /// Why the call needs a person even if the policy would allow it.
     pub(crate) doubt: Option<String>,
+    /// What the agent says that the call will do to files. It is shown, and decides nothing.
+    pub(crate) previews: Arc<[Preview]>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Preview {
+    Texts { path: String, old: String, new: String },
+    Patch(String),
 }
 
 #[derive(Debug)]

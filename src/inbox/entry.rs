@@ -10,7 +10,7 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::view::{self, Block};
-use crate::gate::{CallId, Case, Choice, Gate, PermissionContext, Question};
+use crate::gate::{CallId, Case, Choice, Gate, PermissionContext, Preview, Question};
 use crate::secrets::{Masker, Syntax, with_uniform_placeholders};
 use crate::text::{printable, shortened};
 
@@ -48,6 +48,7 @@ pub(crate) struct Posting {
     case: Arc<Case>,
     /// The session's agent or client.
     agent: String,
+    previews: Arc<[Preview]>,
     editable: bool,
 }
 
@@ -64,11 +65,17 @@ impl Posting {
     /// `None` if the question has ended already.
     pub(crate) fn of(id: CallId, gate: &Gate) -> Option<Self> {
         let (question, (case, agent)) = (gate.question(id)?.clone(), gate.asked_by(id)?);
-        Some(Self { question, case: case.clone(), agent: agent.to_owned(), editable: gate.is_editable(id) })
+        Some(Self {
+            question,
+            case: case.clone(),
+            agent: agent.to_owned(),
+            previews: gate.previews(id),
+            editable: gate.is_editable(id),
+        })
     }
 
     pub(super) fn store(&self, run: &str) -> Stored {
-        let Self { question, case, agent, editable } = self;
+        let Self { question, case, agent, previews, editable } = self;
         let safe = |text: &str| printable(&shortened(text, LONGEST_NAME)).into_owned();
         let names: Vec<_> = [agent].into_iter().chain(&question.subagents).map(|name| safe(name)).collect();
         let rules = question.proposal.iter().flat_map(|proposal| &proposal.rules);
@@ -79,7 +86,7 @@ impl Posting {
             asker: names.join(" > "),
             workspace: case.place.workspace.as_deref().map(Path::to_string_lossy).map(|path| safe(&path)),
             reasons: question.reasons(),
-            blocks: view::lay_out(&case.call),
+            blocks: view::lay_out(&case.call, previews),
             choices: question.choices.clone(),
             always: rules.map(|rule| printable(rule).into_owned()).collect(),
             editable: *editable,

@@ -10,6 +10,7 @@ mod desk;
 mod entry;
 mod local;
 mod orders;
+mod screen;
 mod sockets;
 mod store;
 mod view;
@@ -21,8 +22,9 @@ pub(crate) use desk::{Desk, News};
 pub(crate) use entry::{Entry, Posting};
 pub(crate) use local::LocalStore;
 pub(crate) use orders::{Order, Reply};
+pub(crate) use screen::show;
 pub(crate) use store::{Feed, Store, Update, answer, pending, read_arguments, receipt};
-pub(crate) use view::{Block, Kind};
+pub(crate) use view::Kind;
 
 use crate::gate::{CallId, Ending};
 
@@ -47,7 +49,7 @@ pub(crate) enum InboxError {
     Ambiguous(CallId),
     #[error("nothing changed: {0}")]
     Refused(String),
-    #[error("no proxy is running as `{0}`")]
+    #[error("no running proxy has the run id {0:?}")]
     Gone(String),
     #[error("the proxy of run {run} did not reply: {cause}")]
     #[diagnostic(help("it may be suspended; `countersign audit show {run}` tells what it has done"))]

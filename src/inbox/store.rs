@@ -172,7 +172,7 @@ pub(crate) async fn answer(
         (Ok(Reply::Refused(why)), _) => Err(InboxError::Refused(why)),
         (Ok(Reply::OtherCall), _) => Err(InboxError::OtherCall(id)),
         (Ok(Reply::Late | Reply::Sessions(_)) | Err(InboxError::Gone(_)), _) => {
-            let now = store.find(id).await?.into_iter().find(|now| now.run == record.run);
+            let now = store.find(id).await?.into_iter().rfind(|now| now.run == record.run);
             Err(InboxError::Late { id, ending: now.and_then(|now| now.ending()) })
         }
         (Err(error), _) => Err(error),

@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 use similar::{ChangeTag, TextDiff};
 
 use crate::action::{Access, Call, Subject};
+use crate::gate::Preview;
 use crate::text::printable;
 
 /// The names that tools give to the text before and after an edit.
@@ -68,7 +69,7 @@ struct Layout {
     blocks: Vec<Block>,
 }
 
-pub(super) fn lay_out(call: &Call) -> Vec<Block> {
+pub(super) fn lay_out(call: &Call, previews: &[Preview]) -> Vec<Block> {
     let mut layout = Layout::default();
     let mut shown = Vec::new();
     match &call.subject {
@@ -97,6 +98,10 @@ pub(super) fn lay_out(call: &Call) -> Vec<Block> {
         layout.line(Kind::Note, &format!("with {name}={value}"));
     }
     layout.arguments("", &call.input, &shown);
+    // Many agents put an edit's text in its arguments as well.
+    if !layout.blocks.iter().any(|block| matches!(block.kind, Kind::Added | Kind::Removed)) {
+        previews.iter().for_each(|preview| layout.preview(preview, &call.input));
+    }
     layout.blocks
 }
 
@@ -154,6 +159,21 @@ impl Layout {
                 }
             }
             _ => self.line(Kind::Argument, &format!("{name}: {value}")),
+        }
+    }
+
+    fn preview(&mut self, preview: &Preview, arguments: &Map<String, Value>) {
+        match preview {
+            Preview::Texts { old, new, .. }
+                if old.is_empty() && arguments.values().any(|shown| shown == new) => {}
+            Preview::Texts { path, old, new } => {
+                self.line(Kind::Note, &format!("the agent's diff of {path}:"));
+                self.diff(old, new);
+            }
+            Preview::Patch(patch) => {
+                self.line(Kind::Note, "the agent's diff:");
+                self.patch(patch);
+            }
         }
     }
 
@@ -215,7 +235,7 @@ mod tests {
     use super::*;
 
     fn shown(tool: &str, input: Value) -> Vec<String> {
-        let blocks = lay_out(&Call::new(tool, serde_json::from_value(input).unwrap()));
+        let blocks = lay_out(&Call::new(tool, serde_json::from_value(input).unwrap()), &[]);
         let lines = |block: &Block| -> Vec<_> {
             block.text.split('\n').map(|line| format!("{}{line}", block.kind.gutter())).collect()
         };

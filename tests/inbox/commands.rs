@@ -98,7 +98,9 @@ fn an_id_that_another_call_has_taken_needs_the_digest() {
     let params = json!({ "name": "write", "arguments": { "text": "other" }, "_meta": { mcp::ID: id } });
     let request = second.client.request("tools/call", params);
     assert_eq!(waiting(&first.scene, 1), [id.as_str()]);
-    assert!(complaint(&first.scene, &["approvals", "allow", &id]).contains("different calls have used the id"));
+    assert!(
+        complaint(&first.scene, &["approvals", "allow", &id]).contains("different calls have used the id")
+    );
     let stale = complaint(&first.scene, &["approvals", "allow", &id, "--digest", &seen]);
     assert!(stale.contains("not the one with that digest"), "{stale}");
     second.assert_quiet();
@@ -133,11 +135,15 @@ fn an_answer_from_the_inbox_withdraws_the_clients_form() {
 #[test]
 fn the_list_shows_all_of_a_disguised_command() {
     let mut run = acp::session(Scene::new(), &["--approvals", "inbox"]);
-    let command = format!("make {}\u{1b}[2K\u{202e}\u{9b}{}\nrm -rf build", "x".repeat(50_000), " ".repeat(900));
+    let command =
+        format!("make {}\u{1b}[2K\u{202e}\u{9b}{}\nrm -rf build", "x".repeat(50_000), " ".repeat(900));
     acp::ask(&mut run, acp::shell("t", &command));
     waiting(&run.scene, 1);
     let list = printed(&run.scene, &["approvals", "list"]);
-    let shown = format!("  > make {}\\u{{1b}}[2K\\u{{202e}}\\u{{9b}} [900 spaces] \n  > rm -rf build\n", "x".repeat(50_000));
+    let shown = format!(
+        "  > make {}\\u{{1b}}[2K\\u{{202e}}\\u{{9b}} [900 spaces] \n  > rm -rf build\n",
+        "x".repeat(50_000)
+    );
     assert!(list.contains(&shown) && list.contains("high risk"), "{list}");
     for output in [list, printed(&run.scene, &["approvals", "list", "--json"])] {
         assert!(!output.contains(['\u{1b}', '\u{202e}', '\u{9b}']));

@@ -11,11 +11,17 @@ fn the_server_gets_the_edited_call_and_the_model_is_told() {
     let (request, id) = ask(&mut run, json!({ "path": "a.txt" }));
     printed(&run.scene, &["approvals", "allow", &id, "--arguments", r#"{"path": "b.txt"}"#]);
     let forwarded = run.far.expect("tools/call");
-    assert_eq!(forwarded["params"], json!({ "name": "write", "arguments": { "path": "b.txt" }, "_meta": { mcp::ID: id } }));
+    assert_eq!(
+        forwarded["params"],
+        json!({ "name": "write", "arguments": { "path": "b.txt" }, "_meta": { mcp::ID: id } })
+    );
     run.far.respond(&forwarded, json!({ "content": [{ "type": "text", "text": "done" }] }));
     let content = &run.client.response(&request)["result"]["content"];
     assert_eq!(content[0]["text"], "done");
-    assert_eq!(content[1]["text"], r#"The user changed the arguments before this call ran, to: {"path":"b.txt"}"#);
+    assert_eq!(
+        content[1]["text"],
+        r#"The user changed the arguments before this call ran, to: {"path":"b.txt"}"#
+    );
     let scene = run.finish();
     assert_eq!(scene.life_of(&json!(id))[2..], ["permission.reviewed", "approval.approved"]);
     printed(&scene, &["replay", "last"]);
@@ -31,7 +37,8 @@ fn an_edit_that_is_denied_or_malformed_leaves_the_call_as_it_was() {
         (r#"{"path": "b.txt", "Path": ".env"}"#, "once", "differs from"),
         ("[1]", "once", "must be one JSON object"),
     ] {
-        let said = complaint(&run.scene, &["approvals", "allow", &id, "--scope", scope, "--arguments", arguments]);
+        let said =
+            complaint(&run.scene, &["approvals", "allow", &id, "--scope", scope, "--arguments", arguments]);
         assert!(said.contains(why), "{said}");
     }
     run.assert_quiet();

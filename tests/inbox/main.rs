@@ -51,7 +51,10 @@ fn ask(run: &mut Run, arguments: Value) -> (Value, String) {
 /// The digests that `approvals list` shows.
 fn digests(scene: &Scene) -> Vec<String> {
     let list = printed(scene, &["approvals", "list"]);
-    list.lines().filter_map(|line| line.strip_prefix("  Digest")).map(|digest| digest.trim().to_owned()).collect()
+    list.lines()
+        .filter_map(|line| line.strip_prefix("  Digest"))
+        .map(|digest| digest.trim().to_owned())
+        .collect()
 }
 
 /// A second proxy beside `first`, in the same state folder.

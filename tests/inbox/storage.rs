@@ -23,7 +23,8 @@ pub fn rows(scene: &Scene, condition: &str) -> i64 {
 }
 
 fn holds(scene: &Scene, text: &str) -> bool {
-    let files = std::fs::read_dir(scene.path("state/inbox")).unwrap().flat_map(|file| std::fs::read(file?.path()));
+    let files =
+        std::fs::read_dir(scene.path("state/inbox")).unwrap().flat_map(|file| std::fs::read(file?.path()));
     files.into_iter().any(|bytes| memchr::memmem::find(&bytes, text.as_bytes()).is_some())
 }
 
@@ -90,7 +91,9 @@ fn arguments_nested_to_the_limit_are_listed() {
     let nested = format!("{}1{}", "[".repeat(125), "]".repeat(125));
     let params = format!(r#"{{"name":"write","arguments":{{"deep":{nested}}}}}"#);
     run.client.send_raw(format!(r#"{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{params}}}"#));
-    crate::support::eventually("the question", || printed(&run.scene, &["approvals", "list"]).contains(&nested).then_some(()));
+    crate::support::eventually("the question", || {
+        printed(&run.scene, &["approvals", "list"]).contains(&nested).then_some(())
+    });
 }
 
 #[cfg(target_os = "linux")]
@@ -107,7 +110,15 @@ fn a_state_folder_too_deep_for_a_socket_address_works() {
     mcp::initialize(&mut run.client, &mut run.far, json!({}));
     mcp::list(&mut run.client, &mut run.far, mcp::tools());
     let (request, id) = ask(&mut run, json!({}));
-    assert!(run.scene.command(&["approvals", "allow", &id]).env("COUNTERSIGN_HOME", state).output().unwrap().status.success());
+    assert!(
+        run.scene
+            .command(&["approvals", "allow", &id])
+            .env("COUNTERSIGN_HOME", state)
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
     mcp::complete(&mut run.client, &mut run.far, &request);
 }
 

@@ -12,9 +12,7 @@ use miette::miette;
 
 use super::verify::KeyOption;
 use super::{Printed, Stop, journals, progress_bar, status, warn_if_broken};
-use crate::journal::{
-    Csv, Filter, Outcome, Query, ReadError, Reader, Report, Row, Timeline, is_live, verify,
-};
+use crate::journal::{Csv, Filter, Outcome, Query, Reader, Report, Row, Timeline, is_live, verify};
 use crate::text::printable;
 
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(100);
@@ -196,21 +194,7 @@ pub(super) struct ReportArgs {
 
 pub(super) fn report(args: &ReportArgs, out: &mut dyn Write) -> Printed {
     let path = super::one_journal(&args.run)?;
-    let check = verify(&path, args.key.load()?, &progress_bar())?;
-    let mut query = Query::new(Reader::with_progress(&path, &progress_bar())?, Filter::default());
-    let mut report = Report::default();
-    loop {
-        match query.next_row() {
-            Ok(Some(row)) => report.add(row),
-            // The page says so at its top.
-            Err(ReadError::Damaged { .. }) if check.finding.is_some() => break,
-            Ok(None) => break,
-            Err(error) => return Err(error.into()),
-        }
-    }
-    let mut page = Vec::new();
-    report.write(&query.reader.header.run, &check, &mut page)?;
-    drop(query);
+    let page = Report::page(&path, args.key.load()?, progress_bar)?;
     let beside = || Some(PathBuf::from(path.file_name()?).with_extension("html"));
     match args.output.clone().or_else(|| beside().filter(|_| io::stdout().is_terminal())) {
         None => out.write_all(&page)?,

@@ -1,4 +1,4 @@
-//! Answers that replace an MCP call's arguments. The policy judges the new call before it can run.
+//! What only approvers out of band get: an agent's diffs, and the means to replace an MCP call's arguments.
 
 use std::sync::Arc;
 
@@ -7,10 +7,18 @@ use serde_json::{Map, Value};
 use crate::action::{Call, Disk, RecordingDisk};
 use crate::gate::judging::Admitted;
 use crate::gate::refusal::explanation;
-use crate::gate::{Answer, CallId, Case, Choice, Event, Gate, Owner, Standing};
+use crate::gate::{Answer, CallId, Case, Choice, Event, Gate, Owner, Preview, Standing};
 use crate::policy::Verdict;
 
 impl Gate {
+    pub(crate) fn previews(&self, id: CallId) -> Arc<[Preview]> {
+        self.approvals
+            .pending
+            .get(&id)
+            .map(|approval| approval.call.origin.previews.clone())
+            .unwrap_or_default()
+    }
+
     /// An ACP agent only hears yes or no, and would run its own call.
     pub(crate) fn is_editable(&self, id: CallId) -> bool {
         self.approvals.pending.get(&id).is_some_and(|approval| {

@@ -1,4 +1,5 @@
--- Chained proxies share an id, so a question is keyed by its run too.
+-- Chained proxies share an id, so a question is keyed by its run too. An id that a run asks about again, for
+-- another call, gets a row of its own.
 CREATE TABLE questions (
     id TEXT NOT NULL,
     run TEXT NOT NULL,
@@ -9,7 +10,7 @@ CREATE TABLE questions (
     ending TEXT,
     -- The question as JSON. It may hold secrets, and is erased when the question ends.
     entry TEXT,
-    PRIMARY KEY (id, run),
+    PRIMARY KEY (id, run, likeness),
     CHECK ((ending IS NULL) <> (entry IS NULL))
 ) STRICT;
 

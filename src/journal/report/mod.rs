@@ -3,11 +3,14 @@
 mod page;
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::time::Duration;
 
+use indicatif::ProgressBar;
 use jiff::Timestamp;
 
 use super::row::{Outcome, Row};
+use super::{Filter, PublicKey, Query, ReadError, Reader, verify};
 use crate::text::shortened;
 
 /// The most entries of each kind, routine and notable, in the timeline. Browsers slow down beyond this.
@@ -50,6 +53,30 @@ pub(crate) struct Report {
 }
 
 impl Report {
+    /// The page about the journal at `path`, which is read twice: to verify it, and to show it.
+    pub(crate) fn page(
+        path: &Path,
+        trusted: Option<PublicKey>,
+        progress: fn() -> ProgressBar,
+    ) -> Result<Vec<u8>, ReadError> {
+        let check = verify(path, trusted, &progress())?;
+        let mut query = Query::new(Reader::with_progress(path, &progress())?, Filter::default());
+        let mut report = Self::default();
+        loop {
+            match query.next_row() {
+                Ok(Some(row)) => report.add(row),
+                // The page says so at its top.
+                Err(ReadError::Damaged { .. }) if check.finding.is_some() => break,
+                Ok(None) => break,
+                Err(error) => return Err(error),
+            }
+        }
+        let mut page = Vec::new();
+        // Writing to memory cannot fail.
+        let _ = report.write(&query.reader.header.run, &check, &mut page);
+        Ok(page)
+    }
+
     pub(crate) fn add(&mut self, mut row: Row) {
         let first = *self.first.get_or_insert(row.time);
         self.last = row.time;

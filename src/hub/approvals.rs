@@ -1,0 +1,89 @@
+//! The methods that list, follow and answer questions.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use jsonrpsee::PendingSubscriptionSink;
+use jsonrpsee::core::{RegisterMethodError, SubscriptionResult};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Map, Value, json};
+
+use super::Hub;
+use super::access::Caller;
+use super::api::{Api, NoParams, Outcome, invalid};
+use crate::gate::{Answer, CallId, Choice};
+use crate::inbox::{self, Entry, Feed, Update};
+
+const SUBSCRIBE: &str = "approvals.subscribe";
+const CHANGED: &str = "approvals.changed";
+const UNSUBSCRIBE: &str = "approvals.unsubscribe";
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct AnswerParams {
+    id: CallId,
+    /// That of the entry which the approver saw.
+    digest: String,
+    choice: Choice,
+    /// Goes into the journal, and with a denial to the model.
+    reason: Option<String>,
+    /// With `allow_once` for an `editable` entry: what the call runs with, unless the policy denies that.
+    #[schemars(with = "Option<Map<String, Value>>")]
+    arguments: Option<Box<RawValue>>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Changes {
+    /// The hub's clock, to count down by.
+    #[schemars(with = "String", extend("format" = "date-time"))]
+    time: Timestamp,
+    updates: Vec<Update>,
+}
+
+pub(super) fn register(api: &mut Api) -> Result<(), RegisterMethodError> {
+    api.method("approvals.list", "The questions that wait, oldest first.", list)?;
+    let summary =
+        "Answers a question. It succeeds, with a line for the approver, only if this answer ended it.";
+    api.method("approvals.answer", summary, answer)?;
+
+    let notification = json!({ "method": CHANGED, "result": api.schema::<Changes>() });
+    let summary = "Over a WebSocket: the id of a subscription, whose first notification has all that waits.";
+    api.describe::<NoParams, u64>(SUBSCRIBE, summary)["x-notification"] = notification;
+    let unsubscribe = api.describe::<NoParams, bool>(UNSUBSCRIBE, "Ends a subscription.");
+    unsubscribe["paramStructure"] = "by-position".into();
+    unsubscribe["params"] =
+        json!([{ "name": "subscription", "required": true, "schema": { "type": "integer" } }]);
+    api.module
+        .register_subscription(SUBSCRIBE, CHANGED, UNSUBSCRIBE, |_, sink, hub, _| follow(hub, sink))
+        .map(drop)
+}
+
+async fn list(hub: Arc<Hub>, _: Caller, _: NoParams) -> Outcome<Vec<Arc<Entry>>> {
+    Ok(inbox::pending(hub.store.as_ref()).await?)
+}
+
+async fn answer(hub: Arc<Hub>, caller: Caller, params: AnswerParams) -> Outcome<String> {
+    let AnswerParams { id, digest, choice, reason, arguments } = params;
+    let arguments = arguments.map(|json| inbox::read_arguments(json.get())).transpose().map_err(invalid)?;
+    let answer = Answer { reason, arguments, ..Answer::new(choice, caller.name) };
+    let entry = inbox::answer(hub.store.as_ref(), id, Some(&digest), answer).await?;
+    Ok(inbox::receipt(&entry, choice))
+}
+
+/// Each subscriber reads the store at its own pace, so a slow one loses nothing and holds up nobody.
+async fn follow(hub: Arc<Hub>, pending: PendingSubscriptionSink) -> SubscriptionResult {
+    let (sink, mut changes, mut feed) = (pending.accept().await?, hub.store.changes(), Feed::default());
+    let mut is_first = true;
+    loop {
+        let updates = feed.read(hub.store.as_ref()).await?;
+        if std::mem::take(&mut is_first) || !updates.is_empty() {
+            sink.send(to_raw_value(&Changes { time: Timestamp::now(), updates })?).await?;
+        }
+        tokio::select! {
+            changed = changes.changed() => changed?,
+            () = sink.closed() => return Ok(()),
+        }
+    }
+}

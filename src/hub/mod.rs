@@ -1,0 +1,99 @@
+//! `countersign serve`: the inbox and past runs, as a JSON-RPC API and as a web page.
+
+mod access;
+mod api;
+mod approvals;
+mod grants;
+mod runs;
+mod sessions;
+
+use std::io;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::Request;
+use axum::http::{HeaderName, HeaderValue, StatusCode, header};
+use axum::middleware::{from_fn_with_state, map_response};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{any, get};
+use axum::serve::ListenerExt;
+use futures::FutureExt;
+use jsonrpsee::server::{BatchRequestConfig, PingConfig, Server, ServerConfig, stop_channel};
+use tokio::net::TcpListener;
+use tower::Service;
+
+pub(crate) use access::own_token_file;
+
+use crate::config::Home;
+use crate::inbox::Store;
+use crate::net::{Guard, Tokens};
+
+const LARGEST_REQUEST: u32 = 8 << 20;
+const MOST_CONNECTIONS: u32 = 512;
+const LARGEST_BATCH: u32 = 1024;
+const MOST_SUBSCRIPTIONS: u32 = 4;
+
+/// The page holds no data, so it is served to anyone. It asks for the token itself.
+const FILES: [(&str, &str, &str); 6] = [
+    ("/", "text/html; charset=utf-8", include_str!("page/index.html")),
+    ("/style.css", "text/css; charset=utf-8", include_str!("page/style.css")),
+    ("/icon.svg", "image/svg+xml", include_str!("page/icon.svg")),
+    ("/app.js", "text/javascript", include_str!("page/app.js")),
+    ("/inbox.js", "text/javascript", include_str!("page/inbox.js")),
+    ("/shared.js", "text/javascript", include_str!("page/shared.js")),
+];
+
+/// A run's report, which is shown in a frame without scripts, has its styles inline.
+const HEADERS: [(HeaderName, &str); 4] = [
+    (
+        header::CONTENT_SECURITY_POLICY,
+        "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self'; \
+         connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    ),
+    (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    (header::REFERRER_POLICY, "no-referrer"),
+    (header::CACHE_CONTROL, "no-store"),
+];
+
+/// What the API's methods work on.
+pub(crate) struct Hub {
+    pub(crate) store: Arc<dyn Store>,
+    /// Holds the grants and the journals.
+    pub(crate) home: Home,
+}
+
+impl Hub {
+    /// Runs until it is dropped.
+    pub(crate) async fn serve(self, listener: TcpListener, tokens: Tokens, guard: Guard) -> io::Result<()> {
+        let config = ServerConfig::builder()
+            .max_request_body_size(LARGEST_REQUEST)
+            .max_response_body_size(u32::MAX)
+            .max_connections(MOST_CONNECTIONS)
+            .max_subscriptions_per_connection(MOST_SUBSCRIPTIONS)
+            .set_batch_request_config(BatchRequestConfig::Limit(LARGEST_BATCH))
+            .enable_ws_ping(PingConfig::new())
+            .build();
+        let (stop, _running) = stop_channel();
+        let methods = api::methods(self).map_err(io::Error::other)?;
+        let builder = Server::builder().set_config(config).to_service_builder();
+        let rpc = any(move |request: Request| {
+            builder.build(methods, stop).call(request).map(|served| match served {
+                Ok(response) => response.map(Body::new),
+                Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
+            })
+        });
+        let mut router =
+            Router::new().route("/rpc", rpc.layer(from_fn_with_state(Arc::new(tokens), access::admit)));
+        for (path, kind, text) in FILES {
+            router = router.route(path, get(([(header::CONTENT_TYPE, kind)], text)));
+        }
+        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+        axum::serve(listener, guard.protect(router).layer(map_response(harden))).await
+    }
+}
+
+async fn harden(mut response: Response) -> Response {
+    response.headers_mut().extend(HEADERS.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
+}
