@@ -173,7 +173,7 @@ impl Acp {
             }
             (None, Some(Reading { call, nature, incomplete })) => {
                 let unconfirmed = self.profile.arguments_follow
-                    && nature == Nature::Action
+                    && matches!(nature, Nature::Action | Nature::Unknown(_))
                     && tracked.is_some_and(|call| !call.has_run);
                 if (incomplete || unconfirmed) && !overdue {
                     return false;
