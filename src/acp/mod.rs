@@ -311,15 +311,22 @@ impl Acp {
                 return self.session_opened(gate, session, is_new, message);
             }
             Some(ClientRequest::SetOption(session)) => return self.option_set(gate, session, message),
-            Some(ClientRequest::Initialize) => {
-                self.version = message.result().and_then(|result| result.get("protocolVersion")).unwrap_or(1);
-            }
+            Some(ClientRequest::Initialize) => self.initialized(&message.result().unwrap_or_default()),
             // From version 2 on, the response only says that the prompt was accepted.
             Some(ClientRequest::Prompt(session)) if self.version < 2 => self.end_turn(gate, links, session),
             Some(_) => {}
             None => return,
         }
         gate.out.pass(Peer::Client, message);
+    }
+
+    fn initialized(&mut self, result: &wire::Object) {
+        self.version = result.get("protocolVersion").unwrap_or(1);
+        // The name is only ever shown, so an agent without a profile may give its own.
+        let name = ["agentInfo", "info"].iter().find_map(|key| result.object(key).get("name"));
+        if let Some(name) = name.filter(|_| self.profile.name == "generic") {
+            self.profile.name = name;
+        }
     }
 
     pub(crate) fn settle(&mut self, gate: &mut Gate, outcome: Outcome) {

@@ -153,7 +153,10 @@ impl Question {
     pub(crate) fn reasons(&self) -> Vec<String> {
         let mut lines = vec![explanation(&self.decision)];
         if let Some(stub) = &self.stub {
-            lines.push(format!("Countersign does not know this tool of {}.", printable(&stub.origin)));
+            lines.push(format!(
+                "It comes from {}, and Countersign does not know what it does.",
+                printable(&stub.origin)
+            ));
         }
         lines.extend(self.caution.as_deref().map(|caution| printable(caution).into_owned()));
         lines

@@ -27,7 +27,14 @@ fn questions(agent: &str, recording: &str) -> Vec<String> {
         // An update about the same call may overtake the answer, so it is sent along.
         let tool_call = &message["params"]["toolCall"]["toolCallId"];
         let late = lines.next_if(|next| next["params"]["update"]["toolCallId"] == *tool_call);
-        run.far.send_raw([Some(&message), late.as_ref()].into_iter().flatten().map(Value::to_string).collect::<Vec<_>>().join("\n"));
+        run.far.send_raw(
+            [Some(&message), late.as_ref()]
+                .into_iter()
+                .flatten()
+                .map(Value::to_string)
+                .collect::<Vec<_>>()
+                .join("\n"),
+        );
         run.far.notify("_test/marker", json!({}));
         loop {
             let shown = run.client.receive();
@@ -42,7 +49,11 @@ fn questions(agent: &str, recording: &str) -> Vec<String> {
             }
         }
         let heard = acp::heard(&mut run, &message["id"]);
-        let picked = message["params"]["options"].as_array().unwrap().iter().find(|option| option["optionId"] == heard);
+        let picked = message["params"]["options"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|option| option["optionId"] == heard);
         assert!(picked.unwrap()["kind"].as_str().unwrap().ends_with("_once"));
     }
     run.finish();
@@ -92,6 +103,15 @@ fn opencode() {
 fn qwen() {
     assert_eq!(
         questions("qwen", include_str!("../fixtures/agents/qwen.jsonl")),
-        [RISKY, "Read: ./notes.txt", "Edit: ./new.txt", FETCH, NOTE, IN_DIST, "Agent: general-purpose", FROM_SUBAGENT]
+        [
+            RISKY,
+            "Read: ./notes.txt",
+            "Edit: ./new.txt",
+            FETCH,
+            NOTE,
+            IN_DIST,
+            "Agent: general-purpose",
+            FROM_SUBAGENT
+        ]
     );
 }

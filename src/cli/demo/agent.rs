@@ -23,7 +23,9 @@ fn plan() -> [Value; 4] {
 pub(super) fn play(mut wire: Wire<impl BufRead, impl Write>) -> io::Result<()> {
     while let Some(request) = wire.receive()? {
         let result = match request["method"].as_str() {
-            Some("initialize") => json!({ "protocolVersion": 1 }),
+            Some("initialize") => {
+                json!({ "protocolVersion": 1, "agentInfo": { "name": "demo-agent", "version": "1" } })
+            }
             Some("session/new") => json!({ "sessionId": SESSION }),
             Some("session/prompt") => {
                 plan().into_iter().enumerate().try_for_each(|(step, call)| attempt(&mut wire, step, call))?;

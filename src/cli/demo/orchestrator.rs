@@ -65,7 +65,7 @@ fn ask(prompt: &Value, out: &mut impl Write) -> io::Result<String> {
             scripted.name()
         }
     };
-    if picked == Choice::Deny.name() {
+    if picked == Choice::Deny.name() && !is_stub {
         writeln!(out, "  It did not run.")?;
     }
     Ok(picked.to_owned())

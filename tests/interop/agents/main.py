@@ -26,6 +26,7 @@ def play(agent, name, options):
     print(f"{agent}: {name}")
     root = Path(tempfile.mkdtemp(prefix="agent")).resolve()
     model = MockModel(PORT, root / "model.jsonl")
+    model.handle_error = lambda *_: None  # a cancelled turn hangs up on the model
     threading.Thread(target=model.serve_forever, daemon=True).start()
     run = Run(agent, root, model, options)
     run.model_log = root / "model.jsonl"
