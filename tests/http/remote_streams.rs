@@ -76,6 +76,20 @@ fn a_body_that_is_cut_short_fails_its_request() {
     client.finish(&scene);
 }
 
+#[test]
+fn json_without_a_length_is_one_message_or_one_a_line() {
+    let scene = Scene::new();
+    let (server, mut client) = start(&scene);
+    let id = client.end.request("ping", json!({}));
+    let (mut body, ping) = take(&server, "POST /mcp", 200, "Content-Type: application/json\r\n");
+    body.write("{\"method\":\"x/early\"}\n");
+    client.end.expect("x/early");
+    body.write(&format!("{:#}\n", response(&ping)));
+    drop(body);
+    assert_eq!(client.end.response(&id), response(&ping));
+    client.finish(&scene);
+}
+
 /// The start of a session in the transport of 2024-11-05. Returns its one stream.
 fn open_older_session(server: &TcpListener) -> Exchange {
     take(server, "POST /mcp", 405, "");

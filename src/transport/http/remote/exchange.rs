@@ -1,6 +1,5 @@
 //! One message's way to the server, and its response's way back.
 
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,6 +7,7 @@ use axum::http::header::{ACCEPT, CONTENT_TYPE};
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
 use bytes::{Bytes, BytesMut};
 use reqwest::Response;
+use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
@@ -144,7 +144,7 @@ impl Connection {
         let body = if is_json { self.read_body(response, silence).await? } else { Bytes::new() };
         if !status.is_success() {
             self.deliver(&error_for(id, &body).ok_or(Failure::Status(status))?).await;
-        } else if !body.is_empty() {
+        } else if !body.trim_ascii().is_empty() {
             self.deliver(&body).await;
         }
         if self.is_open(id) { Err(Failure::NoResponse) } else { Ok(()) }
@@ -154,13 +154,25 @@ impl Connection {
         lock(&self.state).open.contains_key(id)
     }
 
+    /// Some servers stream a message a line as `application/json`. Those are delivered, and the rest returned.
     async fn read_body(&self, mut response: Response, silence: Duration) -> Result<Bytes, Failure> {
+        let mut may_be_lines = response.status().is_success() && response.content_length().is_none();
         let mut body = BytesMut::new();
         while let Some(chunk) = within(silence, response.chunk()).await? {
-            if body.len() + chunk.len() > self.message_size {
-                return Err(Failure::TooLarge(self.message_size));
+            for piece in chunk.split_inclusive(|byte| *byte == b'\n') {
+                if body.len() + piece.len() > self.message_size {
+                    return Err(Failure::TooLarge(self.message_size));
+                }
+                body.extend_from_slice(piece);
+                if may_be_lines && body == "\n" {
+                    body.clear();
+                } else if may_be_lines && piece.ends_with(b"\n") {
+                    may_be_lines = serde_json::from_slice::<IgnoredAny>(&body).is_ok();
+                    if may_be_lines {
+                        self.deliver(&body.split().freeze()).await;
+                    }
+                }
             }
-            body.extend_from_slice(&chunk);
         }
         Ok(body.freeze())
     }
@@ -174,7 +186,7 @@ pub(super) async fn until(
     tokio::select! {
         biased;
         _ = closed => Ok(()),
-        outcome = pin!(work) => outcome,
+        outcome = work => outcome,
     }
 }
 
