@@ -216,6 +216,10 @@ fn describe(name: &str, event: &Value) -> (&'static str, String) {
         "peer.closed" if text("reason").contains(&text("peer")) => ("closed", text("reason")),
         "peer.closed" => ("closed", format!("{}{reason}", text("peer"))),
         "relay.connected" => ("relay", format!("the agent started MCP server {}", text("server"))),
+        "client.connected" => {
+            let token = clause(", with the token of ", &event["caller"]["credential"], "");
+            ("client", format!("relay.{} connected over HTTP{token}", text("link")))
+        }
         "approver.changed" => {
             ("approver", if event["attached"] == true { "attached" } else { "left" }.into())
         }
