@@ -128,7 +128,7 @@ class Client:
         if method == "terminal/create":  # runs to the end before answering
             args = params.get("args")
             done = subprocess.run([params["command"], *args] if args else params["command"], shell=not args,
-                                  env=self.env, cwd=params.get("cwd") or self.cwd, text=True, timeout=30,
+                                  env=self.env, cwd=params.get("cwd") or self.cwd, text=True, timeout=30, check=False,
                                   stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
             name = f"term-{len(self.terminals)}"
             self.terminals[name] = done
