@@ -24,6 +24,8 @@ pub(super) struct Modes {
     /// The agent's modes, and the one that it last said it is in.
     offered: Vec<String>,
     current: Option<String>,
+    /// Whether the agent has ACP's modes, and so `session/set_mode`.
+    has_modes: bool,
     /// The id of the agent's config option for its mode, if it has one.
     option: Option<String>,
     /// The value of the profile's `plan_option`, if the agent has that.
@@ -53,6 +55,7 @@ impl Modes {
         let modes = said.object("modes");
         if modes.raw("availableModes").is_some() {
             self.offered = members(&modes.items("availableModes"), "id");
+            self.has_modes = true;
         }
         self.current =
             modes.get("currentModeId").or_else(|| said.get("currentModeId")).or(self.current.take());
@@ -302,7 +305,7 @@ impl Acp {
         };
         let modes = &mut session.modes;
         for (option, value) in modes.corrections(&self.profile, gate.mode(Some(key)) == Mode::Plan) {
-            let (method, params) = match option.or(modes.option.as_ref()) {
+            let (method, params) = match option.or(modes.option.as_ref().filter(|_| !modes.has_modes)) {
                 None => ("session/set_mode", json!({ "sessionId": session.name, "modeId": value })),
                 Some(id) if self.version < 2 => {
                     (SET_OPTION, json!({ "sessionId": session.name, "configId": id, "value": value }))
