@@ -18,7 +18,7 @@ use crate::transport::{Account, Child, Pipes, StartError, Stream, describe_exit}
 use crate::wire::Line;
 
 /// How long a child whose input has ended has to exit by itself.
-pub(super) const EXIT_TIME: Duration = Duration::from_millis(1500);
+pub(super) const EXIT_TIME: Duration = Duration::from_secs(3);
 /// How long after a child's exit its output may stay open, held by a process that left its group.
 const LAST_OUTPUT_TIME: Duration = Duration::from_millis(200);
 
