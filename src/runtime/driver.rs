@@ -104,7 +104,8 @@ impl Driver {
         self.record();
         let mut timer = pin!(tokio::time::sleep(Duration::ZERO));
         let mut armed = None;
-        std::future::poll_fn(|context| {
+        // The loop yields by itself. Tokio's own budget would make a stream that has data look idle.
+        tokio::task::coop::unconstrained(std::future::poll_fn(|context| {
             for _ in 0..MOST_ROUNDS {
                 let is_busy = self.round(context, &mut notices);
                 if self.is_over() {
@@ -114,9 +115,11 @@ impl Driver {
                     return Poll::Pending;
                 }
             }
+            // A stream that never falls quiet must not put off what is due.
+            self.do_what_is_due();
             context.waker().wake_by_ref();
             Poll::Pending
-        })
+        }))
         .await;
         let Self { journal, mut stderr, status, journal_has_failed, inbox, .. } = self;
         if let Some(failure) = journal.finish(Timestamp::now()).err().filter(|_| !journal_has_failed) {
@@ -177,6 +180,11 @@ impl Driver {
         }
         std::task::ready!(timer.poll(context));
         *armed = None;
+        self.do_what_is_due();
+        Poll::Ready(())
+    }
+
+    fn do_what_is_due(&mut self) {
         let now = Timestamp::now();
         if self.proxy.next_deadline().is_some_and(|due| due <= now) {
             self.feed(Input::Tick);
@@ -188,7 +196,6 @@ impl Driver {
         for input in self.policies.reload_if_due(&mut self.stderr) {
             self.feed(input);
         }
-        Poll::Ready(())
     }
 
     fn deadlines(&self) -> Deadlines {
