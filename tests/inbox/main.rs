@@ -1,7 +1,12 @@
 //! Approvals out of band, through the built program: the command line, the terminal screen and the hub.
 
+mod access;
+mod api;
+mod attachment;
 mod commands;
 mod edits;
+mod races;
+mod served;
 mod storage;
 #[path = "../support/mod.rs"]
 mod support;

@@ -138,3 +138,22 @@ fn a_newer_format_is_left_alone_and_named() {
     database(&scene).pragma_update(None, "user_version", 99).unwrap();
     assert!(complaint(&scene, &["approvals", "list"]).contains("has format 99, from a newer Countersign"));
 }
+
+#[test]
+fn a_database_in_format_1_is_read() {
+    let run = headless(Scene::new(), &[]);
+    let journal = run.scene.journals().remove(0);
+    let database = database(&run.scene);
+    database.execute_batch(include_str!("inbox-1.sql")).unwrap();
+    // It belongs to a proxy that is running, or it would be cancelled.
+    let owner = journal.file_stem().unwrap().to_str().unwrap();
+    database
+        .execute(
+            "UPDATE questions SET run = ?, entry = ? WHERE ending IS NULL",
+            [owner, include_str!("entry-1.json")],
+        )
+        .unwrap();
+    assert!(printed(&run.scene, &["approvals", "list"]).contains("  > make deploy\n"));
+    let late = complaint(&run.scene, &["approvals", "deny", "perm_019b0000-0000-7000-8000-000000000002"]);
+    assert!(late.contains("already ended as expired"), "{late}");
+}
