@@ -1,7 +1,8 @@
 //! The time for an answer to reach its call, the inbox under load, and what an idle proxy does.
 //!
 //! Real proxies stand between this program, as the client, and a copy of it, as the server. A call's time ends
-//! when its result is back at the client. Idleness is read from `/proc`, so that part needs Linux.
+//! when its result is back at the client. Idleness is read from `/proc`, so this needs Linux.
+//! `COUNTERSIGN` names another binary to measure.
 
 use std::collections::BTreeSet;
 use std::io::{self, BufRead, BufReader, Lines, Write};
@@ -27,7 +28,8 @@ const SETTLING_TIME: Duration = Duration::from_secs(12);
 const IDLE_TIME: Duration = Duration::from_secs(5);
 
 fn countersign(home: &Path, args: &[&str]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_countersign"));
+    let program = std::env::var_os("COUNTERSIGN").unwrap_or_else(|| env!("CARGO_BIN_EXE_countersign").into());
+    let mut command = Command::new(program);
     command.args(args).current_dir(home).env("COUNTERSIGN_HOME", home.join("state"));
     command
 }

@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 
 use super::view::{self, Block};
 use crate::gate::{CallId, Case, Choice, Gate, PermissionContext, Preview, Question};
-use crate::secrets::{Masker, Syntax, with_uniform_placeholders};
+use crate::secrets::without_secrets;
 use crate::text::{printable, shortened};
 
 const DIGEST_BYTES: usize = 12;
@@ -28,6 +28,7 @@ pub(crate) struct Entry {
     pub(crate) digest: String,
     /// The agent or client, and the subagents that the call came through.
     pub(crate) asker: String,
+    /// With `~` for the home directory.
     pub(crate) workspace: Option<String>,
     /// Why it asks, and what else an approver should know.
     pub(crate) reasons: Vec<String>,
@@ -84,7 +85,7 @@ impl Posting {
             run: run.to_owned(),
             digest: String::new(),
             asker: names.join(" > "),
-            workspace: case.place.workspace.as_deref().map(Path::to_string_lossy).map(|path| safe(&path)),
+            workspace: case.place.workspace.as_deref().map(|folder| safe(&from_home(folder))),
             reasons: question.reasons(),
             blocks: view::lay_out(&case.call, previews),
             choices: question.choices.clone(),
@@ -102,7 +103,7 @@ impl Posting {
         // Each proxy of a chain has its own name for the server.
         let tool = call.tool.rsplit("__").next();
         let json = json!([tool, call.input, call.subject, call.env]).to_string();
-        digest(&with_uniform_placeholders(&Masker::built_in([0; 16]).mask(json.as_bytes(), Syntax::Json)))
+        digest(without_secrets(&json).as_bytes())
     }
 }
 
@@ -146,6 +147,13 @@ impl Entry {
             (hours, minutes, seconds) => format!("{hours}:{minutes:02}:{seconds:02}"),
         }
     }
+}
+
+/// `folder` with `~` for the user's home.
+fn from_home(folder: &Path) -> String {
+    let home = std::env::home_dir().filter(|home| home.parent().is_some());
+    let below = home.and_then(|home| folder.strip_prefix(home).ok());
+    below.map_or_else(|| folder.display().to_string(), |below| format!("~/{}", below.display()))
 }
 
 fn digest(bytes: &[u8]) -> String {

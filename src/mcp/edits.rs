@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use serde_json::{Map, Value, json};
 
+use crate::secrets::without_secrets;
 use crate::wire::Message;
 
 pub(super) fn with_arguments(call: &Bytes, arguments: &Map<String, Value>) -> Option<Bytes> {
@@ -12,7 +13,9 @@ pub(super) fn with_arguments(call: &Bytes, arguments: &Map<String, Value>) -> Op
 /// The result with a last text that says so, since the model would otherwise believe that its own call ran.
 pub(super) fn with_notice(response: &Message, arguments: &Map<String, Value>) -> Option<Bytes> {
     response.result()?.raw("content").filter(|content| content.starts_with('['))?;
-    let text = format!("The user changed the arguments before this call ran, to: {}", json!(arguments));
+    // An approver may have typed in a password that the model is not meant to learn.
+    let shown = without_secrets(&json!(arguments).to_string());
+    let text = format!("The user changed the arguments before this call ran, to: {shown}");
     let notice = json!({ "type": "text", "text": text }).to_string();
     Some(response.with_result(|result| {
         let items: Vec<_> = result.items("content").into_iter().chain([notice.as_str()]).collect();

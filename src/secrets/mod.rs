@@ -31,6 +31,12 @@ pub(crate) fn holds_secret(text: &str) -> bool {
     holds_placeholder(text.as_bytes()) || !scan::secrets(text.as_bytes(), Syntax::Plain).is_empty()
 }
 
+/// `json` with one and the same placeholder for every secret of a built-in shape.
+pub(crate) fn without_secrets(json: &str) -> String {
+    let masked = Masker::built_in([0; 16]).mask(json.as_bytes(), Syntax::Json);
+    String::from_utf8_lossy(&with_uniform_placeholders(&masked)).into_owned()
+}
+
 /// Whether a secret was taken out of `text`.
 pub(crate) fn holds_placeholder(text: &[u8]) -> bool {
     placeholders(text).next().is_some()

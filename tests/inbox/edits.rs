@@ -28,6 +28,19 @@ fn the_server_gets_the_edited_call_and_the_model_is_told() {
 }
 
 #[test]
+fn a_secret_in_an_edit_reaches_the_server_but_not_the_model_or_the_journal() {
+    let mut run = headless(Scene::new(), &[]);
+    let (request, id) = ask(&mut run, json!({}));
+    printed(&run.scene, &["approvals", "allow", &id, "--arguments", r#"{"password": "x9!Tq2#mLw8z"}"#]);
+    let forwarded = run.far.expect("tools/call");
+    assert_eq!(forwarded["params"]["arguments"]["password"], "x9!Tq2#mLw8z");
+    run.far.respond(&forwarded, json!({ "content": [] }));
+    let result = run.client.response(&request).to_string();
+    assert!(result.contains("changed the arguments") && !result.contains("x9!"), "{result}");
+    assert!(!json!(run.finish().records()).to_string().contains("x9!"));
+}
+
+#[test]
 fn an_edit_that_is_denied_or_malformed_leaves_the_call_as_it_was() {
     let mut run = headless(Scene::new(), &["--deny", "Read(.env)"]);
     let (request, id) = ask(&mut run, json!({ "path": "a.txt" }));

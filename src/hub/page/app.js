@@ -89,7 +89,7 @@ async function report(run) {
 const VIEWS = new Map([
   ["#sessions", async () => orEmpty((await call("sessions.list")).map(sessionCard), "No session is open.", "Those of running proxies appear here.")],
   ["#grants", async () => orEmpty((await call("grants.list")).map(grantCard), "Nothing is allowed for good.", "Each answer of “Always” adds a rule here.")],
-  ["#runs", async (run) => (run ? report(decodeURIComponent(run)) : orEmpty(await runCards(), "There are no runs yet.", "Each proxy writes a journal."))],
+  ["#runs", async (run = "") => (run ? report(decodeURIComponent(run)) : orEmpty(await runCards(), "There are no runs yet.", "Each proxy writes a journal."))],
 ]);
 
 async function show() {
