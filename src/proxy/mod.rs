@@ -8,6 +8,8 @@
 mod clients;
 mod frames;
 mod input;
+#[cfg(test)]
+mod simulation;
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -1,0 +1,326 @@
+//! Watches all that goes into the machine and comes out of it. This half checks the lines.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::decisions::{Approval, Session};
+use super::rules::{Action, Rules};
+use super::world::WORKSPACES;
+use crate::gate::{CallId, Effect, Entry, Event, Frame, Peer};
+use crate::proxy::Input;
+
+/// Stands in every line that a peer sends.
+pub(super) const ODD_MEMBERS: &str = r#""odd":[1.0, 1180591620717411303424, "\u00e9"]"#;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Stage {
+    Unjudged,
+    Asked,
+    /// Its decision is not in the journal yet.
+    Allowed,
+    Committed,
+    Forwarded,
+    /// It must never be forwarded.
+    Stopped,
+}
+
+/// One attempt at an action. In 2026-07-28 it may take several requests.
+#[derive(Debug)]
+pub(super) struct Call {
+    pub(super) action: Action,
+    pub(super) session: Option<String>,
+    /// It is an agent's prompt for a tool of a relayed server.
+    pub(super) is_about_a_tool: bool,
+    /// It is a prompt whose arguments come late or never, so the model cannot say how it is decided.
+    pub(super) is_vague: bool,
+    pub(super) stage: Stage,
+    pub(super) was_asked: bool,
+    /// The allowed call that this one carries out.
+    pub(super) follows: Option<usize>,
+    /// The time and the [`Referee::era`] of its forwarding.
+    pub(super) forwarded: Option<(Timestamp, u64)>,
+}
+
+impl Call {
+    pub(super) fn new(action: Action, session: Option<String>) -> Self {
+        Self {
+            action,
+            session,
+            is_about_a_tool: false,
+            is_vague: false,
+            stage: Stage::Unjudged,
+            was_asked: false,
+            follows: None,
+            forwarded: None,
+        }
+    }
+
+    pub(super) fn stop(&mut self) {
+        if self.stage != Stage::Forwarded {
+            self.stage = Stage::Stopped;
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+struct Request {
+    call: Option<usize>,
+    is_answered: bool,
+    /// MCP owes a cancelled request no response.
+    is_cancelled: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Referee {
+    pub(super) tally: BTreeMap<String, u64>,
+    pub(super) calls: Vec<Call>,
+    pub(super) by_id: BTreeMap<CallId, usize>,
+    pub(super) approvals: BTreeMap<CallId, Approval>,
+    pub(super) sessions: BTreeMap<String, Session>,
+    pub(super) rules: BTreeMap<PathBuf, &'static Rules>,
+    pub(super) now: Timestamp,
+    /// The call that the input being handled says yes to.
+    pub(super) approves: Option<CallId>,
+    /// Goes up with whatever may end a turn or a session, and so an allowed prompt's cover.
+    pub(super) era: u64,
+    /// Each peer numbers its requests from 0, so that ids clash between the two sides.
+    requests: BTreeMap<Peer, Vec<Request>>,
+    /// The ids of the proxy's own questions that stand open on the stream.
+    prompts: BTreeSet<String>,
+    /// Questions that approvers out of band take for open.
+    in_inbox: BTreeSet<CallId>,
+    closed: BTreeSet<Peer>,
+    unsent: Vec<(Peer, Bytes, Value)>,
+    chatter: BTreeMap<Peer, VecDeque<Bytes>>,
+    story: Vec<(Timestamp, Entry)>,
+}
+
+impl Referee {
+    pub(super) fn new(rules: &'static Rules) -> Self {
+        Self { rules: BTreeMap::from([(WORKSPACES[0].into(), rules)]), ..Self::default() }
+    }
+
+    pub(super) fn count(&mut self, what: impl Into<String>) {
+        *self.tally.entry(what.into()).or_default() += 1;
+    }
+
+    pub(super) fn workspaces(&self) -> Vec<PathBuf> {
+        self.rules.keys().cloned().collect()
+    }
+
+    pub(super) fn put_in_force(&mut self, workspace: &Path, rules: &'static Rules) {
+        self.rules.insert(workspace.to_owned(), rules);
+    }
+
+    pub(super) fn has_closed(&self, peer: Peer) -> bool {
+        self.closed.contains(&peer)
+    }
+
+    pub(super) fn add_call(&mut self, call: Call) -> usize {
+        self.calls.push(call);
+        self.calls.len() - 1
+    }
+
+    pub(super) fn follow_up(&mut self, earlier: usize) -> usize {
+        let Call { action, session, .. } = &self.calls[earlier];
+        self.add_call(Call { follows: Some(earlier), ..Call::new(*action, session.clone()) })
+    }
+
+    /// Returns the request's id.
+    pub(super) fn add_request(&mut self, from: Peer, call: Option<usize>) -> usize {
+        let requests = self.requests.entry(from).or_default();
+        requests.push(Request { call, ..Request::default() });
+        requests.len() - 1
+    }
+
+    fn request(&mut self, from: Peer, id: &Value) -> Option<&mut Request> {
+        self.requests.get_mut(&from)?.get_mut(usize::try_from(id.as_u64()?).ok()?)
+    }
+
+    pub(super) fn call_behind(&mut self, from: Peer, id: &Value) -> Option<(usize, Action)> {
+        self.request(from, id)?.call.map(|call| (call, self.calls[call].action))
+    }
+
+    /// The ids of a peer's last few gated requests.
+    pub(super) fn recent_calls_of(&self, from: Peer) -> Vec<usize> {
+        let requests = self.requests.get(&from).into_iter().flat_map(|all| all.iter().enumerate().rev());
+        requests.filter(|(_, request)| request.call.is_some()).map(|(id, _)| id).take(3).collect()
+    }
+
+    /// A line that must reach `to` as it is, at once and in order.
+    pub(super) fn expect_chatter(&mut self, to: Peer) -> Bytes {
+        let number = self.story.len();
+        let line = Bytes::from(format!(
+            r#"{{"method":"_chatter" ,{ODD_MEMBERS}, "jsonrpc":"2.0","params":[{number}]}}"#
+        ));
+        self.chatter.entry(to).or_default().push_back(line.clone());
+        line
+    }
+
+    pub(super) fn before(&mut self, input: &Input, now: Timestamp, approves: Option<CallId>) {
+        (self.now, self.approves) = (now, approves);
+        self.count("inputs");
+        match input {
+            Input::Closed(peer, _) => drop(self.closed.insert(*peer)),
+            Input::Committed(written) => {
+                let stage = if written.is_ok() { Stage::Committed } else { Stage::Stopped };
+                self.calls
+                    .iter_mut()
+                    .filter(|call| call.stage == Stage::Allowed)
+                    .for_each(|call| call.stage = stage);
+                if written.is_err() {
+                    self.count("refused for want of a journal");
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn see(&mut self, entry: Entry) {
+        self.story.push((self.now, entry.clone()));
+        match entry {
+            Entry::Event(event) => self.event(&event),
+            Entry::Frame(Frame { from, to, id, line, .. }) => {
+                let message: Value = serde_json::from_slice(&line).unwrap();
+                from.into_iter().for_each(|from| self.incoming(from, id, &message));
+                if let Some(to) = to {
+                    self.outgoing(to, &line, &message);
+                    self.unsent.push((to, line, message));
+                }
+            }
+        }
+    }
+
+    fn incoming(&mut self, from: Peer, id: Option<CallId>, message: &Value) {
+        let cancelled = &message["params"]["requestId"];
+        match message["method"].as_str() {
+            Some(method @ ("notifications/cancelled" | "$/cancel_request")) => {
+                let request = self.request(from, cancelled).filter(|request| !request.is_answered);
+                if let Some(Request { call: Some(call), is_cancelled, .. }) = request {
+                    *is_cancelled = method == "notifications/cancelled";
+                    let call = *call;
+                    self.calls[call].stop();
+                }
+            }
+            Some(method) => {
+                self.era += u64::from(matches!(method, "session/close" | "session/load" | "initialize"));
+                self.era += u64::from(message["params"]["update"]["status"] == "completed");
+                if let Some((id, (call, _))) = id.zip(self.call_behind(from, &message["id"])) {
+                    self.by_id.insert(id, call);
+                }
+            }
+            None => {
+                self.era += u64::from(from == Peer::Agent);
+                self.prompts.remove(message["id"].as_str().unwrap_or_default());
+            }
+        }
+    }
+
+    fn outgoing(&mut self, to: Peer, line: &Bytes, message: &Value) {
+        let (id, params) = (&message["id"], &message["params"]);
+        match (message["method"].as_str(), to) {
+            (Some("tools/call"), Peer::Server(0)) => self.forwarded(Peer::Client, id, Some(line)),
+            (Some("tools/call"), Peer::Server(link)) => self.forwarded(Peer::Relay(link), id, Some(line)),
+            (Some("terminal/create"), _) => self.forwarded(Peer::Agent, id, Some(line)),
+            (Some("elicitation/create" | "session/request_permission"), _) => {
+                self.prompts
+                    .insert(id.as_str().expect("invariant 1: the agent's own prompt got through").to_owned());
+            }
+            (Some("notifications/cancelled" | "$/cancel_request"), _) => {
+                self.prompts.remove(params["requestId"].as_str().unwrap_or_default());
+            }
+            (Some("session/cancel" | "session/close"), _) => {
+                self.era += 1;
+                let is_hit = |call: &&mut Call| {
+                    call.stage != Stage::Unjudged && call.session.as_deref() == params["sessionId"].as_str()
+                };
+                self.calls.iter_mut().filter(is_hit).for_each(Call::stop);
+            }
+            (Some(_), _) => {}
+            (None, _) => {
+                let request = self.request(to, id).expect("invariant 3: a response to no request");
+                assert!(!std::mem::replace(&mut request.is_answered, true), "invariant 2: a second response");
+                match message["result"]["outcome"]["optionId"].as_str() {
+                    Some("yes") => self.forwarded(to, id, None),
+                    other => {
+                        assert!(matches!(other, None | Some("no")), "invariant 7: the agent may stop asking")
+                    }
+                }
+            }
+        }
+    }
+
+    fn forwarded(&mut self, from: Peer, request: &Value, line: Option<&Bytes>) {
+        let (index, _) = self.call_behind(from, request).expect("invariant 1: nobody made this call");
+        let call = &mut self.calls[index];
+        assert_eq!(call.stage, Stage::Committed, "invariant 1: {call:?} was forwarded");
+        (call.stage, call.forwarded) = (Stage::Forwarded, Some((self.now, self.era)));
+        let keeps_its_text = |line: &Bytes| String::from_utf8_lossy(line).contains(ODD_MEMBERS);
+        assert!(line.is_none_or(keeps_its_text), "invariant 5: a forwarded call was written anew");
+        self.count("forwarded");
+    }
+
+    /// The lines that leave the machine, as messages.
+    pub(super) fn sent(&mut self, lines: Vec<(Peer, Bytes)>) -> Vec<(Peer, Value)> {
+        let mut messages = Vec::new();
+        for (to, line) in lines {
+            let recorded = self.unsent.iter().position(|(peer, own, _)| (*peer, own) == (to, &line));
+            let (_, _, message) =
+                self.unsent.remove(recorded.expect("invariant 1: a line is not in the journal"));
+            if message["method"] == "_chatter" {
+                let due = self.chatter.get_mut(&to).and_then(VecDeque::pop_front);
+                assert_eq!(due, Some(line), "invariant 5: a line was changed or overtaken");
+            }
+            messages.push((to, message));
+        }
+        assert!(self.unsent.is_empty(), "invariant 3: recorded, but not sent: {:?}", self.unsent);
+        assert!(self.chatter.values().all(VecDeque::is_empty), "invariant 3: other traffic was held up");
+        messages
+    }
+
+    pub(super) fn effect(&mut self, effect: &Effect) {
+        match effect {
+            Effect::Ask(question) => {
+                assert!(self.in_inbox.insert(question.id), "invariant 6: it is put twice")
+            }
+            Effect::Settled(id, ..) => assert!(self.in_inbox.remove(id), "invariant 2: it is settled twice"),
+            _ => {}
+        }
+    }
+
+    /// Nothing more will happen.
+    pub(super) fn finish(&self, is_idle: bool) {
+        for (id, approval) in &self.approvals {
+            assert!(approval.has_ended, "invariant 2: {id} never ended");
+        }
+        assert!(self.in_inbox.is_empty(), "invariant 2: {:?} stay in the inbox", self.in_inbox);
+        assert!(self.prompts.is_empty(), "invariant 2: {:?} were never withdrawn", self.prompts);
+        // A client whose input has ended still reads.
+        for (peer, requests) in
+            self.requests.iter().filter(|(peer, _)| **peer == Peer::Client || !self.has_closed(**peer))
+        {
+            let open = requests.iter().position(|request| !request.is_answered && !request.is_cancelled);
+            assert_eq!(open, None, "invariant 3: the {peer} still waits for this request");
+        }
+        assert!(is_idle, "invariant 3: the machine still waits for something");
+    }
+
+    /// The run so far, for whoever has to find the fault.
+    pub(super) fn story(&self) -> String {
+        let tell = |(time, entry): &(Timestamp, Entry)| {
+            let text = match entry {
+                Entry::Event(Event::RunStarted(start)) => serde_json::json!(start.policy).to_string(),
+                Entry::Event(event) => serde_json::json!(event).to_string(),
+                Entry::Frame(Frame { from, to, line, .. }) => {
+                    format!("{from:?} → {to:?} {}", String::from_utf8_lossy(line).replace(ODD_MEMBERS, ""))
+                }
+            };
+            format!("{} {text}\n", time.strftime("%M:%S%.3f"))
+        };
+        self.story.iter().map(tell).collect()
+    }
+}

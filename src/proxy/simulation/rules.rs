@@ -1,0 +1,100 @@
+//! The policies that schedules run under, each with a naive model of what it decides.
+
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::dice::Dice;
+use crate::policy::{Layer, Mode, Policy, PolicySpec, RuleSet, RuleSpec, Verdict};
+
+/// Each is both a program and a tool of the server `srv`.
+pub(super) const TOOLS: [&str; 3] = ["build", "deploy", "wipe"];
+/// A program whose name cannot be read.
+pub(super) const MURKY: &str = "$TOOL";
+pub(super) const SHORTEST_WAIT: Duration = Duration::from_secs(20);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Action {
+    pub(super) tool: &'static str,
+    pub(super) number: usize,
+}
+
+impl Action {
+    pub(super) fn command(self) -> String {
+        format!("{} {}", self.tool, self.number)
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Rules {
+    pub(super) policy: Arc<Policy>,
+    by_tool: [Option<Verdict>; 3],
+}
+
+static ALL: LazyLock<Vec<Rules>> =
+    LazyLock::new(|| (0..256).map(|seed| Rules::new(&mut Dice::new(seed))).collect());
+
+impl Rules {
+    pub(super) fn any(dice: &mut Dice) -> &'static Self {
+        &ALL[dice.below(ALL.len())]
+    }
+
+    fn new(dice: &mut Dice) -> Self {
+        let mut settings = json!({
+            "mode": any_mode(dice),
+            "approvals": dice.pick(&["auto", "auto", "auto", "auto", "client", "inbox", "none"]),
+            "approval_timeout": format!("{}s", SHORTEST_WAIT.as_secs() * dice.pick(&[1, 15])),
+            "limits": { "pending_approvals": dice.pick(&[2, 1024, 1024]) },
+        });
+        let hook = json!({ "command": "true" });
+        let classifier = json!({ "api": "openai", "url": "https://models.example", "model": "m" });
+        for (key, value, rarity) in [
+            ("session_ttl", json!("90s"), 5),
+            ("hooks", dice.pick(&[json!({ "a": hook }), json!({ "a": hook, "b": hook })]), 3),
+            ("classifier", classifier, 2),
+        ] {
+            if dice.one_in(rarity) {
+                settings[key] = value;
+            }
+        }
+        let verdicts =
+            [None, None, None, None, Some(Verdict::Allow), Some(Verdict::Ask), Some(Verdict::Deny)];
+        Self::of(settings, TOOLS.map(|_| dice.pick(&verdicts)))
+    }
+
+    pub(super) fn of(settings: serde_json::Value, by_tool: [Option<Verdict>; 3]) -> Self {
+        let ruled = TOOLS.into_iter().zip(by_tool).filter_map(|(tool, verdict)| Some((tool, verdict?)));
+        let rules = ruled.flat_map(|(tool, verdict)| {
+            [format!("Bash({tool} *)"), format!("mcp__srv__{tool}")].map(|text| RuleSpec::text(verdict, text))
+        });
+        let spec = PolicySpec {
+            settings: serde_json::from_value(settings).unwrap(),
+            rule_sets: vec![RuleSet::new(Layer::User, rules.collect())],
+            ..PolicySpec::default()
+        };
+        Self { policy: Arc::new(Policy::compile(spec).unwrap()), by_tool }
+    }
+
+    pub(super) fn rule_for(&self, action: Action) -> Option<Verdict> {
+        self.by_tool[TOOLS.iter().position(|tool| *tool == action.tool)?]
+    }
+
+    /// Before any grant, cover or answer.
+    pub(super) fn verdict(&self, action: Action, mode: Mode) -> Verdict {
+        match self.rule_for(action) {
+            _ if mode == Mode::Plan => Verdict::Deny,
+            Some(verdict) => verdict,
+            None if mode == Mode::BypassPermissions && action.tool != MURKY => Verdict::Allow,
+            None => Verdict::Ask,
+        }
+    }
+}
+
+pub(super) fn any_mode(dice: &mut Dice) -> Mode {
+    if dice.one_in(3) {
+        dice.pick(&Mode::ALL)
+    } else {
+        dice.pick(&[Mode::Default, Mode::Default, Mode::Auto])
+    }
+}
