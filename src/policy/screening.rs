@@ -67,7 +67,9 @@ impl Serialize for Hook {
 
 impl<'de> Deserialize<'de> for Hook {
     fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        let hook = Self::deserialize(input)?;
+        let mut hook = Self::deserialize(input)?;
+        // A shell would take the carriage returns of a file saved on Windows for part of a word.
+        hook.command = hook.command.map(|script| script.replace("\r\n", "\n"));
         hook.mistake().map_or(Ok(hook), |mistake| Err(serde::de::Error::custom(mistake)))
     }
 }

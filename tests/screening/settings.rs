@@ -39,6 +39,12 @@ fn a_weaker_layer_adds_hooks_but_cannot_narrow_a_stronger_ones() {
 }
 
 #[test]
+fn a_script_of_several_lines_runs_from_a_file_saved_on_windows() {
+    let policy = hook("lines", "if true; then\necho allow\nfi\n").replace('\n', "\r\n");
+    passes_unasked(&mut session(&policy), "make");
+}
+
+#[test]
 fn a_mistake_stops_the_load_and_is_named() {
     let classifier = "[classifier]\napi = 'openai'\nmodel = 'm'";
     for (policy, expected) in [
