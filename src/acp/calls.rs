@@ -233,6 +233,12 @@ impl Acp {
         if let Some(Waiting { source: Source::Permission(_), .. }) = self.calls.get(&id) {
             return self.permission_granted(gate, id, permit);
         }
+        // It may have left while the decision was written, and would never respond.
+        if self.client_closed {
+            let reason = "the client has left";
+            gate.record_cancellation(id, self.calls.get(&id).map(|call| call.session), reason);
+            return self.refused(gate, &Refusal::cancellation(id, reason));
+        }
         if let Some(Waiting { session, card, source: Source::Direct { request, line } }) =
             self.calls.remove(&id)
         {

@@ -106,8 +106,8 @@ impl Proxy {
         if let Some(event) = input.event() {
             self.gate.out.record(event);
         }
-        // An answer that comes after its deadline is late, whether or not a tick has said so yet.
-        if matches!(input, Input::Answer(..) | Input::Screened(..) | Input::Tick) {
+        // Nothing revives what is past its deadline, tick or no tick. A line does this once it is recorded.
+        if !matches!(input, Input::Line(..) | Input::Committed(_)) {
             self.gate.expire();
             self.dispatch(disk);
         }
