@@ -9,6 +9,7 @@ mod action;
 mod cli;
 mod config;
 mod gate;
+mod gateway;
 mod hub;
 mod inbox;
 mod journal;

@@ -19,6 +19,9 @@ pub(super) struct RemoteOptions {
     /// Send this header (repeatable). Write a secret as '${VAR}', which keeps it out of `ps`
     #[arg(long, value_name = "NAME: VALUE", requires = "url", conflicts_with = "command")]
     header: Vec<String>,
+    /// Send the environment variable NAME as the header NAME (repeatable)
+    #[arg(long, value_name = "NAME", requires = "url", conflicts_with = "command")]
+    env_header: Vec<String>,
     /// How long a remote server may be silent on a request [default: 10m]
     #[arg(long, value_name = "TIME", value_parser = some_time)]
     pub(super) upstream_timeout: Option<Duration>,
@@ -55,7 +58,8 @@ impl RemoteOptions {
                 text.split_once(':').ok_or_else(|| miette!("write --header as 'NAME: VALUE'"))?;
             Ok((name.to_owned(), expand(value)?))
         };
-        let headers = self.header.iter().map(header).collect::<miette::Result<Vec<_>>>()?;
+        let from_env = self.env_header.iter().map(|name| Ok((name.clone(), variable(name)?)));
+        let headers = self.header.iter().map(header).chain(from_env).collect::<miette::Result<Vec<_>>>()?;
         Ok(Some(Remote::new(&expand(url)?, headers)?))
     }
 }
@@ -98,13 +102,16 @@ fn host_name(text: &str) -> Result<String, &'static str> {
         .map_err(|_| "give the name alone, without scheme or port")
 }
 
+fn variable(name: &str) -> miette::Result<String> {
+    std::env::var(name).map_err(|_| miette!("the environment variable {name:?} is not set"))
+}
+
 fn expand(text: &str) -> miette::Result<String> {
     let (mut expanded, mut rest) = (String::new(), text);
     while let Some((before, (name, after))) =
         rest.split_once("${").and_then(|(before, after)| Some((before, after.split_once('}')?)))
     {
-        let value =
-            std::env::var(name).map_err(|_| miette!("the environment variable {name:?} is not set"))?;
+        let value = variable(name)?;
         expanded.extend([before, &value]);
         rest = after;
     }

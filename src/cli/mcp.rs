@@ -1,10 +1,12 @@
 //! `countersign mcp`.
 
 use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use super::http::{self, ListenOptions, RemoteOptions};
 use super::options::PolicyOptions;
+use crate::config::ServersFile;
 use crate::gate::{Reach, ServerSpec};
 use crate::runtime::{self, Plan, Protocol};
 
@@ -18,6 +20,9 @@ pub(super) struct Args {
     /// The server's name in rules, as in mcp__NAME__tool [default: from the command or URL]
     #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     name: Option<String>,
+    /// Stand in front of all servers of a client's file, such as .mcp.json
+    #[arg(long, value_name = "FILE", group = "upstream", conflicts_with_all = ["name", "header", "env_header"])]
+    servers: Option<PathBuf>,
     /// The server's command
     #[arg(last = true, group = "upstream", value_name = "SERVER")]
     command: Vec<OsString>,
@@ -29,6 +34,12 @@ pub(super) struct Args {
 
 pub(super) fn run(args: Args) -> miette::Result<ExitCode> {
     let (remote, listen) = (args.remote.remote()?, args.listen.listen()?);
+    if let Some(file) = &args.servers {
+        let plan = gateway(file, &args.policy)?;
+        return Ok(
+            runtime::run(Plan { listen, upstream_timeout: args.remote.upstream_timeout, ..plan })?.into()
+        );
+    }
     let name = args.name.unwrap_or_else(|| {
         remote.as_ref().map_or_else(|| runtime::server_name(&args.command), http::server_name)
     });
@@ -38,4 +49,21 @@ pub(super) fn run(args: Args) -> miette::Result<ExitCode> {
     let plan = Plan::new(Protocol::Mcp { name }, server.shown(), args.policy.sources()?);
     let servers = if is_child { Vec::new() } else { vec![server] };
     Ok(runtime::run(Plan { servers, listen, upstream_timeout: args.remote.upstream_timeout, ..plan })?.into())
+}
+
+fn gateway(file: &Path, policy: &PolicyOptions) -> miette::Result<Plan> {
+    let sources = policy.sources()?;
+    let file =
+        sources.expand(file, std::env::current_dir().ok().as_deref()).unwrap_or_else(|| file.to_owned());
+    let servers = ServersFile::read(&file)?.servers(&sources)?;
+    super::output::warn(&servers.faults);
+    if servers.usable.is_empty() {
+        let file = file.to_string_lossy();
+        miette::bail!(
+            help = "enable or repair one",
+            "no server of {} can be started",
+            crate::text::printable(&file)
+        );
+    }
+    Ok(Plan { servers: servers.usable, ..Plan::new(Protocol::Gateway, vec![file.into()], sources) })
 }

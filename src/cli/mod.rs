@@ -13,10 +13,12 @@ mod login;
 mod mcp;
 mod options;
 mod output;
+mod pins;
 mod relay;
 mod replay;
 mod serve;
 mod trust;
+mod wrap;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -58,6 +60,10 @@ enum Command {
     Serve(serve::Args),
     /// List or revoke what people have allowed for good
     Grants(grants::Args),
+    /// See how MCP tools have changed, and accept that
+    Pins(pins::Args),
+    /// Put the MCP servers of a client's configuration behind the proxy
+    Wrap(wrap::Args),
     /// Read, verify and export journals
     Audit(audit::Args),
     /// Run a journal again, under its own policy or another
@@ -87,6 +93,8 @@ pub fn run_command_line() -> ExitCode {
         Command::Approvals(args) => approvals::run(args),
         Command::Serve(args) => serve::run(args),
         Command::Grants(args) => grants::run(args),
+        Command::Pins(args) => pins::run(args),
+        Command::Wrap(args) => wrap::run(args),
         Command::Audit(args) => audit::run(args),
         Command::Replay(args) => replay::run(args),
     };

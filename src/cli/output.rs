@@ -25,3 +25,17 @@ pub(super) fn warn_briefly(warnings: &[Finding]) {
     // With stderr closed there is nobody left to tell.
     let _ = io::stderr().write_all(lines.as_bytes());
 }
+
+/// Tells stderr of each of `warnings`.
+pub(super) fn warn(warnings: &[Finding]) {
+    // With stderr closed there is nobody left to tell.
+    let _ = warnings.iter().try_for_each(|warning| writeln!(io::stderr(), "warning: {warning}"));
+}
+
+/// A unified diff that is safe to show.
+pub(super) fn difference(before: &str, after: &str) -> String {
+    let diff =
+        similar::TextDiff::configure().timeout(std::time::Duration::from_secs(1)).diff_lines(before, after);
+    let text = diff.unified_diff().missing_newline_hint(false).to_string();
+    text.lines().map(|line| format!("{}\n", crate::text::printable(&line.replace('\t', "    ")))).collect()
+}

@@ -10,6 +10,7 @@ use miette::{
 use serde::Serialize;
 
 use crate::policy::Severity;
+
 use crate::secrets::holds_secret;
 use crate::text::{printable, shortened};
 
@@ -47,11 +48,7 @@ struct Excerpt {
 
 /// `text` with its controls spelled out and its secrets left out.
 fn safe(text: &str) -> String {
-    let masked =
-        crate::secrets::Masker::new(&[], [0; 16]).ok().filter(|_| holds_secret(text)).map(|masker| {
-            String::from_utf8_lossy(&masker.mask(text.as_bytes(), crate::secrets::Syntax::Plain)).into_owned()
-        });
-    printable(&shortened(masked.as_deref().unwrap_or(text), LONGEST_MESSAGE)).into_owned()
+    printable(&shortened(&crate::secrets::masked(text), LONGEST_MESSAGE)).into_owned()
 }
 
 impl Finding {

@@ -167,7 +167,7 @@ impl Gate {
             proposal.as_ref().map(|_| Choice::AllowAlways),
             Some(Choice::Deny),
         ];
-        let grant_key = judgement.grant_key(&call.case.call);
+        let grant_key = call.case.grant_key(&judgement);
         let question = Arc::new(Question {
             id: call.id,
             context: PermissionContext::new(&call, session, &judgement, deadline),

@@ -35,7 +35,7 @@ pub(crate) struct Frame {
     pub(crate) json: bool,
 }
 
-/// One end of a stream. Written as `client`, `agent`, `server`, `server.N` or `relay.N`.
+/// One end of a stream. Written as `client`, `agent`, `server`, `server.N`, `server.N.M` or `relay.N`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(with = "String")]
@@ -47,12 +47,17 @@ pub(crate) enum Peer {
     Server(u32),
     /// The MCP client of any other link.
     Relay(u32),
+    /// A server behind the gateway of a link, by its place among the servers.
+    Member {
+        link: u32,
+        index: u32,
+    },
 }
 
 impl Peer {
     /// Whether the proxy started it, so that its output may hold stray log lines.
     pub(crate) fn is_child(self) -> bool {
-        matches!(self, Self::Agent | Self::Server(_))
+        matches!(self, Self::Agent | Self::Server(_) | Self::Member { .. })
     }
 }
 
@@ -63,13 +68,14 @@ impl fmt::Display for Peer {
             Self::Agent => formatter.write_str("agent"),
             Self::Server(0) => formatter.write_str("server"),
             Self::Server(link) => write!(formatter, "server.{link}"),
+            Self::Member { link, index } => write!(formatter, "server.{link}.{index}"),
             Self::Relay(link) => write!(formatter, "relay.{link}"),
         }
     }
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("a peer is `client`, `agent`, `server`, `server.N` or `relay.N`")]
+#[error("a peer is `client`, `agent`, `server`, `server.N`, `server.N.M` or `relay.N`")]
 pub(crate) struct NotAPeer;
 
 impl FromStr for Peer {
@@ -80,6 +86,10 @@ impl FromStr for Peer {
             ("client", _) => Ok(Self::Client),
             ("agent", _) => Ok(Self::Agent),
             ("server", _) => Ok(Self::Server(0)),
+            (_, Some(("server", rest))) if let Some((link, index)) = rest.split_once('.') => link
+                .parse()
+                .and_then(|link| Ok(Self::Member { link, index: index.parse()? }))
+                .map_err(|_| NotAPeer),
             (_, Some(("server", link))) => link.parse().map(Self::Server).map_err(|_| NotAPeer),
             (_, Some(("relay", link))) => link.parse().map(Self::Relay).map_err(|_| NotAPeer),
             _ => Err(NotAPeer),
@@ -144,6 +154,9 @@ pub(crate) enum Event {
         #[serde(flatten)]
         opinion: super::Opinion,
     },
+    /// Newly listed tools were compared with their pinned definitions.
+    #[serde(rename = "pins.checked")]
+    PinsChecked { link: u32, changed: Vec<super::ChangedTool> },
     /// A deadline came.
     #[serde(rename = "clock.ticked")]
     ClockTicked,

@@ -51,6 +51,11 @@ impl Case {
         judgement
     }
 
+    /// A grant answers only the doubt that it was given under.
+    pub(super) fn grant_key(&self, judgement: &Judgement) -> String {
+        judgement.grant_key(&self.call) + self.doubt.as_deref().unwrap_or_default()
+    }
+
     pub(super) fn stub(&self) -> Option<Stub> {
         match &self.standing {
             Standing::Stub(stub) => Some(stub.as_ref().clone()),
@@ -121,7 +126,7 @@ impl Admitted {
         let mut judgement = self.case.judge(&session.policy, session.mode, disk);
         if judgement.decision.verdict == Verdict::Ask
             && judgement.grantable()
-            && session.grants.contains(&judgement.grant_key(&self.case.call))
+            && session.grants.contains(&self.case.grant_key(&judgement))
         {
             let Decision { normalized_command, network_destination, .. } = judgement.decision;
             judgement.decision =

@@ -10,6 +10,7 @@ mod entry;
 mod ids;
 mod judging;
 mod outbox;
+mod pins;
 mod question;
 mod refusal;
 mod requests;
@@ -31,6 +32,7 @@ pub(crate) use entry::{Case, Decided, Ended, Entry, Event, Frame, Peer, Start};
 pub use ids::{CallId, NotACallId};
 pub(crate) use judging::Standing;
 pub(crate) use outbox::{Effect, Outbox};
+pub(crate) use pins::{ChangedTool, ListedTool};
 pub use question::{Answer, Choice, Question};
 pub(crate) use question::{Ending, Stub, headline};
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! What the proxy wants done: entries to journal, lines to send, and other effects.
 
+use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -30,12 +31,22 @@ pub(crate) enum Effect {
     StartServer(u32, Arc<super::ServerSpec>),
     /// Start one of the servers that the user listed. The runtime holds those, since they hold secrets.
     StartListed { peer: Peer, index: usize },
+    /// Compare these tools with their pins, and tell the link which have changed.
+    CheckPins { link: u32, tools: Vec<super::ListedTool> },
     /// Send this peer what is queued for it, then end its input.
     Close(Peer),
     /// Tell the user, on stderr.
     Notice(String),
     /// A child printed this where the protocol belongs.
     Stray(Bytes),
+}
+
+/// A line that a link sent to its gateway. It is on no wire until the gateway sends it on, with the permit.
+#[derive(Debug)]
+pub(crate) struct Diverted {
+    pub(crate) link: u32,
+    pub(crate) line: Bytes,
+    pub(crate) permit: Option<Permit>,
 }
 
 #[derive(Debug)]
@@ -54,6 +65,9 @@ pub(crate) struct Outbox {
     incoming: Option<(usize, usize)>,
     /// The call that the frames being handled concern.
     concerning: Option<CallId>,
+    /// Each link's server is a gateway.
+    pub(crate) diverts: bool,
+    diverted: VecDeque<Diverted>,
 }
 
 impl Outbox {
@@ -96,7 +110,14 @@ impl Outbox {
 
     /// Sends on, byte for byte, a message that is not gated.
     pub(crate) fn pass(&mut self, to: Peer, message: &Message) {
-        let line = message.line.clone();
+        self.pass_line(to, message.line.clone());
+    }
+
+    /// Sends a line that is not gated, and may be the one being handled.
+    pub(crate) fn pass_line(&mut self, to: Peer, line: Bytes) {
+        if self.gateway_at(to).is_some() {
+            return self.send(to, line);
+        }
         match self.incoming_frame().filter(|frame| frame.to.is_none() && is_same(&frame.line, &line)) {
             Some(frame) => {
                 frame.to = Some(to);
@@ -108,18 +129,35 @@ impl Outbox {
 
     /// Sends a message that is not gated, which the proxy wrote or changed.
     pub(crate) fn send(&mut self, to: Peer, line: Bytes) {
+        if let Some(link) = self.gateway_at(to) {
+            return self.diverted.push_back(Diverted { link, line, permit: None });
+        }
         self.record_sent(to, self.concerning, &line);
         self.slots.push(Slot::Ready(to, line));
     }
 
     /// Sends what makes a gated call happen. There is no other way to.
     pub(crate) fn forward(&mut self, permit: Permit, to: Peer, line: Bytes) {
+        if let Some(link) = self.gateway_at(to) {
+            return self.diverted.push_back(Diverted { link, line, permit: Some(permit) });
+        }
         self.record_sent(to, Some(permit.id), &line);
         let is_its_place = |slot: &&mut Slot| matches!(slot, Slot::Reserved(id) if *id == permit.id);
         match self.slots.get_mut(permit.slot).filter(is_its_place) {
             Some(slot) => *slot = Slot::Ready(to, line),
             _ => self.slots.push(Slot::Ready(to, line)),
         }
+    }
+
+    fn gateway_at(&self, peer: Peer) -> Option<u32> {
+        match peer {
+            Peer::Server(link) if self.diverts => Some(link),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn next_diverted(&mut self) -> Option<Diverted> {
+        self.diverted.pop_front()
     }
 
     fn record_sent(&mut self, to: Peer, id: Option<CallId>, line: &Bytes) {

@@ -184,7 +184,7 @@ impl Link {
         let policy = gate.policy(self.session);
         match gated_call(method, message.raw_params(), policy)?.ok()?.target {
             Target::Tool { name, arguments } => Some(Target::Tool {
-                name: self.registry.shown_as(&name, policy.settings().collisions)?,
+                name: self.registry.shown_as(&name, policy.settings().collisions)?.to_owned(),
                 arguments,
             }),
             file @ Target::File { .. } => Some(file),

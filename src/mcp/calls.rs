@@ -67,13 +67,18 @@ impl Link {
         gate.out.concerns(id);
         held.line = message.with_params(|params| params.edit("_meta", |members| members.set(meta::ID, id)));
         self.from_client.insert(request.clone(), Open::Held(id));
+        if let Some(name) = gated.target.tool_name() {
+            self.check_again_if_changed(gate, name);
+        }
         self.queued.push_back(Queued { id, held, gated, continues: continued.is_some() });
         self.release_queued(gate, None);
     }
 
     /// Moves queued calls on to the gate until one has to wait. `listed` tells how a listing has just ended.
     pub(super) fn release_queued(&mut self, gate: &mut Gate, listed: Option<Result<(), &str>>) {
-        while let Some(queued) = self.queued.pop_front() {
+        while !self.pin_checks.hold_calls()
+            && let Some(queued) = self.queued.pop_front()
+        {
             let has_session = queued.held.stateless || matches!(self.handshake, Handshake::Done { .. });
             let needs_listing = listed.is_none()
                 && queued.gated.target.tool_name().is_some_and(|name| !self.registry.is_current_on(name));
@@ -107,18 +112,29 @@ impl Link {
         let tool_name = gated.target.tool_name().map(str::to_owned);
         let mut call = gated.target.into_call(|name| self.registry.name_in_rules(name));
         let settings = gate.policy(Some(session)).settings();
+        let mut origin = Origin::default();
         let standing = match tool_name {
             None => Standing::Resource,
             Some(name) => match self.registry.binding(&name, settings.collisions) {
-                Binding::Tool { own_name, hints } => {
+                Binding::Tool { own_name, tool } => {
                     if own_name != name {
                         call.tool = self.registry.name_in_rules(own_name);
                         held.line = renamed(&held.line, own_name);
                     }
-                    call.hints = hints;
+                    call.hints = tool.hints;
+                    if let Some(change) = tool.change.as_ref().filter(|_| settings.pin_tools && !continues) {
+                        origin = change.origin();
+                    }
                     Standing::Ordinary
                 }
-                Binding::Unknown if settings.unknown_tools == Some(UnknownTools::Stub) => {
+                Binding::Unknown
+                    if settings.unknown_tools == Some(UnknownTools::Stub)
+                        && let Some(own_name) = self.registry.unlisted(&name) =>
+                {
+                    if own_name != name {
+                        call.tool = self.registry.name_in_rules(&own_name);
+                        held.line = renamed(&held.line, &own_name);
+                    }
                     let origin = self.registry.server().to_owned();
                     Standing::Stub(Box::new(Stub { name, arguments: call.input.clone(), origin }))
                 }
@@ -136,15 +152,7 @@ impl Link {
         };
         let asker = asker.filter(|_| !self.client_closed);
         self.held.insert(id, held);
-        gate.submit(Request {
-            id,
-            owner: self.owner,
-            asker,
-            session,
-            call,
-            standing,
-            origin: Origin::default(),
-        });
+        gate.submit(Request { id, owner: self.owner, asker, session, call, standing, origin });
     }
 
     fn why_unbound(&self, binding: &Binding, name: &str, listing_error: Option<&str>) -> (Reason, String) {

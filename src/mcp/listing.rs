@@ -7,16 +7,16 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
+use super::names::report_collision;
 use super::params::{CLIENT_CAPABILITIES, CLIENT_INFO, Gated, PROTOCOL_VERSION};
-use super::registry::read_tool;
+use super::registry::tool_name;
 use super::{Handshake, Link, TOOLS_CHANGED};
-use crate::action::Hints;
-use crate::gate::{Effect, Event, Gate};
+use crate::gate::Gate;
 use crate::wire::{self, Message, Object, RequestId};
 
 /// How long a server may take over all its pages. Clients commonly give up on a call after a minute.
-const LISTING_TIME: Duration = Duration::from_secs(30);
-const MOST_PAGES: usize = 10_000;
+pub(crate) const LISTING_TIME: Duration = Duration::from_secs(30);
+pub(crate) const MOST_PAGES: usize = 10_000;
 
 /// The proxy's own walk through a server's pages.
 #[derive(Debug)]
@@ -24,7 +24,8 @@ pub(super) struct Listing {
     request: RequestId,
     /// The `_meta` that a stateless server needs on each request.
     meta: Option<Value>,
-    tools: BTreeMap<String, Hints>,
+    /// Their definitions, by name.
+    tools: BTreeMap<String, String>,
     cursors: BTreeSet<String>,
     deadline: Timestamp,
     /// The tools changed while they were being listed.
@@ -72,8 +73,9 @@ impl Link {
         let Some(page) = message.result() else {
             return self.listing_failed(gate, &message.error_message().unwrap_or_default());
         };
-        for (name, hints) in page.items("tools").into_iter().filter_map(read_tool) {
-            listing.tools.entry(name).or_insert(hints);
+        for (name, json) in page.items("tools").into_iter().filter_map(|json| Some((tool_name(json)?, json)))
+        {
+            listing.tools.entry(name).or_insert_with(|| json.to_owned());
         }
         match page.get::<String>("nextCursor") {
             Some(_) if listing.cursors.len() == MOST_PAGES => {
@@ -84,12 +86,11 @@ impl Link {
                 self.request_page(gate, listing, Some(cursor));
             }
             _ => {
-                self.registry.replace(listing.tools);
+                self.registry.register(listing.tools.iter().map(|(name, json)| (&**name, &**json)), true);
+                self.registry.set_stale(listing.outdated);
                 self.report_collisions(gate);
+                self.check_pins(gate, true);
                 self.release_queued(gate, Some(Ok(())));
-                if listing.outdated {
-                    self.registry.mark_stale();
-                }
             }
         }
     }
@@ -107,8 +108,8 @@ impl Link {
         self.release_queued(gate, Some(Err(cause)));
     }
 
-    pub(super) fn tools_changed(&mut self) {
-        self.registry.mark_stale();
+    pub(crate) fn tools_changed(&mut self) {
+        self.registry.set_stale(true);
         if let Some(listing) = &mut self.listing {
             listing.outdated = true;
         }
@@ -123,16 +124,19 @@ impl Link {
         let listed = page.items("tools");
         let mut tools = Vec::with_capacity(listed.len());
         let mut on_page = BTreeSet::new();
-        for (json, (name, hints)) in listed.iter().filter_map(|json| Some((*json, read_tool(json)?))) {
+        for (json, name) in listed.iter().filter_map(|json| Some((*json, tool_name(json)?))) {
             let first_page_with_it =
                 self.registry.shown.entry(name.clone()).or_insert_with(|| cursor.clone());
             if first_page_with_it == cursor && on_page.insert(name.clone()) {
-                self.registry.register(name.clone(), hints);
                 tools.push((json, name));
             } else {
                 self.report_collision(gate, &name, None);
             }
         }
+        let is_whole =
+            cursor.is_none() && message.raw_result().is_some() && page.text("nextCursor").is_none();
+        self.registry.register(tools.iter().map(|(json, name)| (&**name, *json)), is_whole);
+        self.check_pins(gate, false);
         self.report_collisions(gate);
         self.registry.hidden = self.denied_outright(gate);
         let collisions = gate.policy(self.session).settings().collisions;
@@ -173,24 +177,19 @@ impl Link {
 
     fn report_collisions(&mut self, gate: &mut Gate) {
         let collisions = gate.policy(self.session).settings().collisions;
-        let renamed =
-            self.registry.names().map(|name| (name.clone(), self.registry.shown_as(name, collisions)));
-        for (name, shown_as) in
-            renamed.filter(|(name, shown)| shown.as_ref() != Some(name)).collect::<Vec<_>>()
-        {
-            self.report_collision(gate, &name, shown_as);
+        let renamed = self.registry.names().filter_map(|listed| {
+            let shown = self.registry.shown_as(listed, collisions);
+            (shown != Some(self.registry.split(listed).1)).then(|| (listed.clone(), shown.map(str::to_owned)))
+        });
+        for (listed, shown_as) in renamed.collect::<Vec<_>>() {
+            self.report_collision(gate, &listed, shown_as.as_deref());
         }
     }
 
-    fn report_collision(&mut self, gate: &mut Gate, name: &str, shown_as: Option<String>) {
-        if !self.registry.reported.insert(name.to_owned()) {
-            return;
+    fn report_collision(&mut self, gate: &mut Gate, listed: &str, shown_as: Option<&str>) {
+        if self.registry.reported.insert(listed.to_owned()) {
+            let (server, name) = self.registry.split(listed);
+            report_collision(gate, "tool", server, name, shown_as);
         }
-        let server = self.registry.server().to_owned();
-        let fate = shown_as.as_ref().map_or("left out".to_owned(), |other| format!("shown as `{other}`"));
-        gate.out.effect(Effect::Notice(format!(
-            "NameCollision: `{name}` is taken, so the tool of `{server}` is {fate}"
-        )));
-        gate.out.record(Event::NameCollided { server, name: name.to_owned(), shown_as });
     }
 }

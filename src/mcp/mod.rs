@@ -4,7 +4,9 @@ mod asking;
 mod calls;
 mod edits;
 mod listing;
+mod names;
 mod params;
+mod pins;
 mod progress;
 mod registry;
 
@@ -13,14 +15,17 @@ use std::collections::{BTreeMap, VecDeque};
 use bytes::Bytes;
 use jiff::Timestamp;
 
+pub(crate) use listing::{LISTING_TIME, MOST_PAGES};
+pub(crate) use names::{Names, qualify, report_collision, server_name_in_rules, unqualify};
+pub(crate) use params::{CLIENT_CAPABILITIES, CLIENT_INFO, PROTOCOL_VERSION};
 pub(crate) use params::{gated_call, refusal_result};
-pub(crate) use registry::server_name_in_rules;
+pub(crate) use progress::PROGRESS;
 
 use crate::gate::{CallId, Caller, Gate, OpenRequests, Outcome, Owner, Peer, SessionKey};
 use crate::wire::{self, Kind, Message, Object, RequestId, code};
 
 const MOST_QUEUED: usize = 1024;
-const CANCELLED: &str = "notifications/cancelled";
+pub(crate) const CANCELLED: &str = "notifications/cancelled";
 /// From the HTTP adapter: nobody is left to read this request's response.
 pub(crate) const ABANDONED: &str = "countersign/abandoned";
 const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
@@ -66,6 +71,7 @@ enum Handshake {
 
 #[derive(Debug)]
 pub(crate) struct Link {
+    number: u32,
     owner: Owner,
     client: Peer,
     server: Peer,
@@ -80,6 +86,7 @@ pub(crate) struct Link {
     from_server: OpenRequests<()>,
     registry: registry::Registry,
     listing: Option<listing::Listing>,
+    pin_checks: pins::PinChecks,
     /// Calls that wait for the handshake or a listing, in order.
     queued: VecDeque<calls::Queued>,
     /// Calls at the gate.
@@ -96,6 +103,7 @@ impl Link {
     pub(crate) fn new(number: u32, client: Peer, name: &str, host: Option<SessionKey>) -> Self {
         let server = Peer::Server(number);
         Self {
+            number,
             owner: Owner::Link(number),
             client,
             server,
@@ -108,6 +116,7 @@ impl Link {
             from_server: OpenRequests::of(server),
             registry: registry::Registry::new(name),
             listing: None,
+            pin_checks: pins::PinChecks::default(),
             queued: VecDeque::new(),
             held: BTreeMap::new(),
             asking: asking::Asking::default(),
@@ -119,6 +128,11 @@ impl Link {
 
     pub(crate) fn called_by(self, caller: Caller) -> Self {
         Self { caller: Some(caller), ..self }
+    }
+
+    /// A link whose server is a gateway to `servers`.
+    pub(crate) fn to_gateway(number: u32, client: Peer, servers: &[String]) -> Self {
+        Self { registry: registry::Registry::of_gateway(servers), ..Self::new(number, client, "", None) }
     }
 
     pub(crate) fn receive(&mut self, gate: &mut Gate, from: Peer, message: &Message) {

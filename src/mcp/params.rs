@@ -9,9 +9,9 @@ use crate::gate::{CallId, Refusal, meta};
 use crate::policy::Policy;
 use crate::wire::{Ambiguity, read_strictly};
 
-pub(super) const PROTOCOL_VERSION: &str = "io.modelcontextprotocol/protocolVersion";
-pub(super) const CLIENT_CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
-pub(super) const CLIENT_INFO: &str = "io.modelcontextprotocol/clientInfo";
+pub(crate) const PROTOCOL_VERSION: &str = "io.modelcontextprotocol/protocolVersion";
+pub(crate) const CLIENT_CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
+pub(crate) const CLIENT_INFO: &str = "io.modelcontextprotocol/clientInfo";
 const KNOWN_KEYS: [&str; 6] = ["name", "arguments", "uri", "_meta", "requestState", "inputResponses"];
 
 /// What a gated request asks for.

@@ -11,7 +11,7 @@ use super::Link;
 use crate::gate::{CallId, Gate};
 use crate::wire::{self, Message, RequestId};
 
-const PROGRESS: &str = "notifications/progress";
+pub(crate) const PROGRESS: &str = "notifications/progress";
 const INTERVAL: Duration = Duration::from_secs(10);
 /// Our values stay tiny, so that nearly all of a server's are larger as they are. A power of two adds exactly.
 const STEP: f64 = 1.0 / 4096.0;

@@ -1,28 +1,42 @@
-//! The tools that one server has listed, and the names that they go by.
+//! The tools that a server, or a gateway's servers, have listed, and the names that they go by.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
+use super::names::{Names, qualify, server_name_in_rules, unqualify};
 use crate::action::Hints;
+use crate::gate::{ChangedTool, ListedTool};
 use crate::policy::Collisions;
 use crate::wire::Object;
 
 /// Names that keep their meaning whatever a server offers.
 const BUILT_IN: [&str; 5] = ["Bash", "Read", "Edit", "Write", "WebFetch"];
-/// The longest name that every client accepts.
-const LONGEST_NAME: usize = 64;
 
 /// What a name that a client uses stands for.
-#[derive(Debug, PartialEq)]
+#[derive(Debug)]
 pub(super) enum Binding<'a> {
-    Tool { own_name: &'a str, hints: Hints },
+    Tool { own_name: &'a str, tool: &'a Tool },
     Collides,
     Unknown,
 }
 
 #[derive(Debug)]
+pub(super) struct Tool {
+    pub(super) hints: Hints,
+    definition: Arc<str>,
+    /// It has been handed over to be compared with its pin.
+    is_checked: bool,
+    pub(super) change: Option<Box<ChangedTool>>,
+}
+
+#[derive(Debug)]
 pub(super) struct Registry {
     server: String,
-    tools: BTreeMap<String, Hints>,
+    /// The servers of a gateway, strongest claim first. It lists their tools as `server/tool`.
+    members: Vec<String>,
+    /// By the name that they were listed under.
+    tools: BTreeMap<String, Tool>,
+    names: Names,
     /// The server has said that its tools changed since they were listed.
     stale: bool,
     /// The names in the listing that the client is reading, each with the cursor of its page.
@@ -37,12 +51,19 @@ impl Registry {
     pub(super) fn new(server: &str) -> Self {
         Self {
             server: server_name_in_rules(server),
+            members: Vec::new(),
             tools: BTreeMap::new(),
+            names: Names::default(),
             stale: false,
             shown: BTreeMap::new(),
             hidden: BTreeSet::new(),
             reported: BTreeSet::new(),
         }
+    }
+
+    pub(super) fn of_gateway(servers: &[String]) -> Self {
+        let members = servers.iter().map(|server| server_name_in_rules(server)).collect();
+        Self { members, ..Self::new(if let [only] = servers { only } else { "gateway" }) }
     }
 
     pub(super) fn server(&self) -> &str {
@@ -53,71 +74,113 @@ impl Registry {
         self.tools.keys()
     }
 
-    pub(super) fn name_in_rules(&self, tool: &str) -> String {
-        ["mcp__", &self.server, "__", tool].concat()
+    /// The server of a listed name, and its own name for the tool.
+    pub(super) fn split<'a>(&'a self, listed: &'a str) -> (&'a str, &'a str) {
+        unqualify(listed).filter(|_| !self.members.is_empty()).unwrap_or((&self.server, listed))
     }
 
-    pub(super) fn register(&mut self, name: String, hints: Hints) {
-        self.tools.insert(name, hints);
+    /// What a tool that nobody has listed would be listed as, if there is only one server that it could be of.
+    pub(super) fn unlisted(&self, name: &str) -> Option<String> {
+        match self.members.as_slice() {
+            [] => Some(name.to_owned()),
+            [only] => Some(qualify(only, name)),
+            _ => None,
+        }
     }
 
-    pub(super) fn replace(&mut self, tools: BTreeMap<String, Hints>) {
-        self.tools = tools;
-        self.stale = false;
+    pub(super) fn name_in_rules(&self, listed: &str) -> String {
+        let (server, tool) = self.split(listed);
+        ["mcp__", server, "__", tool].concat()
     }
 
-    pub(super) fn mark_stale(&mut self) {
-        self.stale = true;
+    /// Takes in tools by their listed names and definitions. A whole list replaces the old one.
+    pub(super) fn register<'a>(&mut self, listed: impl Iterator<Item = (&'a str, &'a str)>, is_whole: bool) {
+        let mut old = if is_whole { std::mem::take(&mut self.tools) } else { BTreeMap::new() };
+        for (name, json) in listed {
+            let known = old.remove(name).or_else(|| self.tools.remove(name));
+            let tool = known.filter(|tool| *tool.definition == *json).unwrap_or_else(|| Tool::read(json));
+            self.tools.insert(name.to_owned(), tool);
+        }
+        let mut claims: Vec<_> = self.tools.keys().map(|listed| (listed, self.split(listed))).collect();
+        claims.sort_by_cached_key(|(_, (server, _))| self.members.iter().position(|member| member == server));
+        let claims = claims.into_iter().map(|(listed, (server, tool))| (listed.clone(), server, tool));
+        self.names = Names::settle(claims, &BUILT_IN);
+    }
+
+    pub(super) fn set_stale(&mut self, stale: bool) {
+        self.stale = stale;
     }
 
     /// Whether listing the tools again would tell nothing new about `name`.
     pub(super) fn is_current_on(&self, name: &str) -> bool {
-        !self.stale && self.binding(name, Collisions::Prefix) != Binding::Unknown
+        !self.stale && !matches!(self.binding(name, Collisions::Prefix), Binding::Unknown)
     }
 
     pub(super) fn binding(&self, name: &str, collisions: Collisions) -> Binding<'_> {
-        let listed = self.tools.get_key_value(name);
-        if listed.is_some() && BUILT_IN.contains(&name) {
-            return Binding::Collides;
-        }
-        let prefixed = || {
-            let own_name =
-                BUILT_IN.iter().find(|tool| self.shown_as(tool, collisions).as_deref() == Some(name))?;
-            self.tools.get_key_value(*own_name)
-        };
-        match listed.or_else(prefixed) {
-            Some((own_name, hints)) => Binding::Tool { own_name, hints: *hints },
+        match self.names.key_of(name, collisions).and_then(|listed| self.tools.get_key_value(listed)) {
+            Some((own_name, tool)) => Binding::Tool { own_name, tool },
+            None if BUILT_IN.contains(&name) && self.names().any(|listed| self.split(listed).1 == name) => {
+                Binding::Collides
+            }
             None => Binding::Unknown,
         }
     }
 
     /// The name that the client sees for a tool, if it sees it at all.
-    pub(super) fn shown_as(&self, tool: &str, collisions: Collisions) -> Option<String> {
-        if !BUILT_IN.contains(&tool) {
-            return Some(tool.to_owned());
+    pub(super) fn shown_as<'a>(&'a self, listed: &'a str, collisions: Collisions) -> Option<&'a str> {
+        match self.tools.contains_key(listed) {
+            true => self.names.shown_as(listed, collisions),
+            false => Some(self.split(listed).1),
         }
-        let room = LONGEST_NAME - tool.len() - "__".len();
-        let prefixed = format!("{}__{tool}", self.server.get(..room).unwrap_or(&self.server));
-        (collisions == Collisions::Prefix && !self.tools.contains_key(&prefixed)).then_some(prefixed)
+    }
+
+    /// The tools that have not been compared with their pins, in order of server.
+    pub(super) fn take_unchecked(&mut self) -> Vec<ListedTool> {
+        let unchecked = self.tools.iter().filter(|(_, tool)| !tool.is_checked).map(|(listed, tool)| {
+            let (server, name) = self.split(listed);
+            ListedTool {
+                server: server.to_owned(),
+                tool: name.to_owned(),
+                definition: tool.definition.clone(),
+            }
+        });
+        let unchecked = unchecked.collect();
+        for tool in self.tools.values_mut().filter(|tool| !tool.is_checked) {
+            (tool.is_checked, tool.change) = (true, None);
+        }
+        unchecked
+    }
+
+    /// Returns whether the tool that the client knows as `name` had changed.
+    pub(super) fn uncheck_if_changed(&mut self, name: &str) -> bool {
+        let tool = self.names.key_of(name, Collisions::Prefix).and_then(|listed| self.tools.get_mut(listed));
+        tool.filter(|tool| tool.change.is_some()).map(|tool| tool.is_checked = false).is_some()
+    }
+
+    pub(super) fn mark_changed(&mut self, change: ChangedTool) {
+        let listed =
+            if self.members.is_empty() { change.tool.clone() } else { qualify(&change.server, &change.tool) };
+        if let Some(tool) = self.tools.get_mut(&listed) {
+            tool.change = Some(Box::new(change));
+        }
     }
 }
 
-/// A server's name with only the characters that a rule or a prefix can hold, as Claude Code spells it.
-pub(crate) fn server_name_in_rules(name: &str) -> String {
-    name.chars()
-        .map(|character| if character.is_ascii_alphanumeric() || character == '-' { character } else { '_' })
-        .collect()
+impl Tool {
+    fn read(json: &str) -> Self {
+        let tool = Object::lenient(Some(json));
+        let annotations = tool.object("annotations");
+        let hints = Hints {
+            read_only: annotations.get("readOnlyHint"),
+            destructive: annotations.get("destructiveHint"),
+            open_world: annotations.get("openWorldHint"),
+            requires_interaction: tool.object("_meta").get("anthropic/requiresUserInteraction") == Some(true),
+        };
+        Self { hints, definition: json.into(), is_checked: false, change: None }
+    }
 }
 
-/// The name and hints of one item of a listing.
-pub(super) fn read_tool(json: &str) -> Option<(String, Hints)> {
-    let tool = Object::parse(json).ok()?;
-    let annotations = tool.object("annotations");
-    let hints = Hints {
-        read_only: annotations.get("readOnlyHint"),
-        destructive: annotations.get("destructiveHint"),
-        open_world: annotations.get("openWorldHint"),
-        requires_interaction: tool.object("_meta").get("anthropic/requiresUserInteraction") == Some(true),
-    };
-    Some((tool.get("name")?, hints))
+/// The name of one item of a listing.
+pub(super) fn tool_name(json: &str) -> Option<String> {
+    Object::parse(json).ok()?.get("name")
 }

@@ -38,6 +38,8 @@ pub(crate) struct Settings {
     pub(crate) unknown_tools: Option<UnknownTools>,
     /// What happens to a tool whose name is taken.
     pub(crate) collisions: Collisions,
+    /// Whether an MCP tool whose definition has changed needs a person, until the change is accepted.
+    pub(crate) pin_tools: bool,
     /// How long a session stays valid, such as `"8h"`. Without it, sessions do not expire.
     #[serde(with = "optional_duration", skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
@@ -92,6 +94,7 @@ impl Default for Settings {
             trust_hints: Vec::new(),
             unknown_tools: None,
             collisions: Collisions::Reject,
+            pin_tools: true,
             session_ttl: None,
             approvals: Approvals::Auto,
             approval_timeout: Duration::from_secs(300),

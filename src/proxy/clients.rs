@@ -7,6 +7,9 @@ use crate::mcp::Link;
 impl Proxy {
     pub(super) fn client_connected(&mut self, link: u32, caller: Caller) {
         let client = Peer::Relay(link);
+        if self.gateway_servers.is_some() {
+            return self.open_gateway(link, client, Some(caller));
+        }
         let Some(name) = &self.server_name else { return self.gate.out.effect(Effect::Close(client)) };
         self.links.insert(link, Link::new(link, client, name, None).called_by(caller));
         self.gate.out.effect(Effect::StartListed { peer: Peer::Server(link), index: 0 });

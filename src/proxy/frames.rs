@@ -67,6 +67,10 @@ impl Proxy {
     }
 
     fn route(&mut self, from: Peer, message: &Message) {
+        if let Peer::Member { link: number, index } = from {
+            return self
+                .with_gateway(number, |gateway, gate, link| gateway.receive(gate, link, index, message));
+        }
         match (self.link_of(from).and_then(|number| self.links.get_mut(&number)), &mut self.acp) {
             (Some(link), _) => link.receive(&mut self.gate, from, message),
             (None, Some(acp)) if matches!(from, Peer::Client | Peer::Agent) => {

@@ -47,6 +47,11 @@ pub(crate) enum Input {
     Steer(crate::gate::Steering),
     /// The answer of a hook or the classifier.
     Screened(CallId, crate::gate::Opinion),
+    /// The tools of an [`Effect::CheckPins`](crate::gate::Effect) that have changed.
+    PinsChecked {
+        link: u32,
+        changed: Vec<crate::gate::ChangedTool>,
+    },
     /// The next deadline has come.
     Tick,
 }
@@ -75,6 +80,9 @@ impl Input {
             Self::Answer(id, answer) => Event::AnswerReceived { id: *id, answer: answer.clone() },
             Self::Steer(steering) => Event::SessionSteered(steering.clone()),
             Self::Screened(id, opinion) => Event::ScreeningAnswered { id: *id, opinion: opinion.clone() },
+            Self::PinsChecked { link, changed } => {
+                Event::PinsChecked { link: *link, changed: changed.clone() }
+            }
             Self::Tick => Event::ClockTicked,
         })
     }

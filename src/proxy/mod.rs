@@ -7,10 +7,12 @@
 
 mod clients;
 mod frames;
+mod gateways;
 mod input;
 #[cfg(test)]
 mod simulation;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -24,6 +26,7 @@ pub(crate) use input::Input;
 use crate::acp::{Acp, Links, Profile};
 use crate::action::Disk;
 use crate::gate::{Effect, Entry, Event, Gate, Owner, Peer, Start};
+use crate::gateway::Gateway;
 use crate::mcp::Link;
 use crate::policy::Policy;
 
@@ -41,6 +44,13 @@ pub(crate) enum Setup {
         name: String,
         /// The clients come over HTTP, and there is none on stdio.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        listens: bool,
+    },
+    /// MCP, to several servers.
+    Gateway {
+        /// Their names, in the order of the configuration.
+        servers: Vec<String>,
+        /// The clients come over HTTP, and there is none on stdio.
         listens: bool,
     },
 }
@@ -62,6 +72,10 @@ pub(crate) struct Proxy {
     links: Links,
     /// The name in rules of the server that each HTTP client gets.
     server_name: Option<String>,
+    /// The servers of each client's gateway, if the proxy is one.
+    gateway_servers: Option<Vec<String>>,
+    /// By the number of the link that each stands behind.
+    gateways: BTreeMap<u32, Gateway>,
 }
 
 /// The journal keeps whole milliseconds, and a replay must see the same time.
@@ -82,14 +96,22 @@ impl Proxy {
         let mut gate = Gate::new(seed, workspace, policy, whole_milliseconds(now));
         gate.out.record(Event::RunStarted(Box::new(start)));
         let (mut acp, mut links, mut server_name) = (None, Links::new(), None);
+        let (mut gateway_servers, mut has_own_client) = (None, false);
         match setup {
+            Setup::Gateway { servers, listens } => {
+                (gateway_servers, has_own_client) = (Some(servers), !listens)
+            }
             Setup::Acp { profile, relay } => acp = Some(Acp::new(*profile, relay)),
             Setup::Mcp { name, listens: true } => server_name = Some(name),
             Setup::Mcp { name, listens: false } => {
                 drop(links.insert(0, Link::new(0, Peer::Client, &name, None)))
             }
         }
-        Self { gate, acp, links, server_name }
+        let mut proxy = Self { gate, acp, links, server_name, gateway_servers, gateways: BTreeMap::new() };
+        if has_own_client {
+            proxy.open_gateway(0, Peer::Client, None);
+        }
+        proxy
     }
 
     pub(crate) fn gate(&self) -> &Gate {
@@ -124,7 +146,13 @@ impl Proxy {
             Input::Answer(id, answer) => self.gate.answer_out_of_band(id, &answer, disk),
             Input::Steer(steering) => self.gate.steer(&steering),
             Input::Screened(id, opinion) => self.gate.screened(id, &opinion),
+            Input::PinsChecked { link, changed } => {
+                if let Some(link) = self.links.get_mut(&link) {
+                    link.pins_checked(&mut self.gate, changed);
+                }
+            }
             Input::Tick => {
+                self.each_gateway(Gateway::tick);
                 self.links.values_mut().for_each(|link| link.tick(&mut self.gate));
                 self.acp.iter_mut().for_each(|acp| acp.tick(&mut self.gate, &self.links));
             }
@@ -136,6 +164,7 @@ impl Proxy {
     /// Judges what has been submitted, and hands each outcome to its machine.
     fn dispatch(&mut self, disk: &dyn Disk) {
         loop {
+            self.feed_gateways();
             if let Some(acp) = &mut self.acp {
                 self.gate.submitted_by_links().for_each(|request| acp.adopt(&self.links, request));
             }
@@ -160,7 +189,7 @@ impl Proxy {
     /// The link that a peer is an end of, unless it is one of the ACP stream's.
     fn link_of(&self, peer: Peer) -> Option<u32> {
         match peer {
-            Peer::Server(number) | Peer::Relay(number) => Some(number),
+            Peer::Server(number) | Peer::Relay(number) | Peer::Member { link: number, .. } => Some(number),
             Peer::Client | Peer::Agent => self.acp.is_none().then_some(0),
         }
     }
@@ -187,6 +216,9 @@ impl Proxy {
     }
 
     fn closed(&mut self, peer: Peer, reason: &str) {
+        if self.gateway_saw_closed(peer, reason) {
+            return;
+        }
         let Some(number) = self.link_of(peer) else {
             return self.acp.iter_mut().for_each(|acp| acp.closed(&mut self.gate, peer, reason));
         };
@@ -205,6 +237,7 @@ impl Proxy {
     }
 
     fn interrupt(&mut self, reason: &str) {
+        self.each_gateway(Gateway::wind_down);
         self.acp.iter_mut().for_each(|acp| acp.interrupt(&mut self.gate, reason));
         self.links.values_mut().for_each(|link| link.interrupt(&mut self.gate, reason));
     }
@@ -212,6 +245,7 @@ impl Proxy {
     /// When [`Input::Tick`] is next due.
     pub(crate) fn next_deadline(&self) -> Option<Timestamp> {
         let links = self.links.values().filter_map(Link::next_deadline);
+        let links = links.chain(self.gateways.values().filter_map(Gateway::next_deadline));
         links.chain(self.acp.as_ref().and_then(Acp::next_deadline)).chain(self.gate.next_deadline()).min()
     }
 

@@ -71,6 +71,7 @@ fn input(event: Event) -> Result<Option<Input>, ReplayError> {
         Event::SessionSteered(steering) => Input::Steer(steering),
         Event::ScreeningAnswered { id, opinion } => Input::Screened(id, opinion),
         Event::AnswerReceived { id, answer } => Input::Answer(id, answer),
+        Event::PinsChecked { link, changed } => Input::PinsChecked { link, changed },
         Event::ClockTicked => Input::Tick,
         _ => return Ok(None),
     }))

@@ -348,6 +348,9 @@ impl Driver {
             Effect::StartListed { peer, index } => {
                 self.servers.listed(index).into_iter().for_each(|server| self.start_server(peer, &server))
             }
+            Effect::CheckPins { link, tools } => {
+                self.inputs.push(Input::PinsChecked { link, changed: self.policies.pins().check(&tools) })
+            }
             Effect::Close(peer) => self.peers.close(peer, Signal::TERM, EXIT_TIME),
             Effect::Notice(text) => self.stderr.notice(&text),
             Effect::Stray(line) => self.stderr.line(&String::from_utf8_lossy(&line)),
@@ -356,7 +359,10 @@ impl Driver {
 
     fn start_server(&mut self, peer: Peer, server: &ServerSpec) {
         if let Err(error) = self.servers.start(&mut self.peers, peer, server) {
-            self.stderr.notice(&format!("MCP server `{}`: {error}", server.name));
+            // A gateway tries again and again, and says so once.
+            if !matches!(peer, Peer::Member { .. }) {
+                self.stderr.notice(&format!("MCP server `{}`: {error}", server.name));
+            }
             self.inputs.push(Input::Closed(peer, error.to_string()));
         }
     }

@@ -36,7 +36,11 @@ use crate::transport::{
 #[derive(Debug)]
 pub(crate) enum Protocol {
     Acp(Box<Profile>),
-    Mcp { name: String },
+    Mcp {
+        name: String,
+    },
+    /// MCP, to all of the plan's servers.
+    Gateway,
 }
 
 pub(crate) struct Plan {
@@ -137,6 +141,10 @@ async fn start(plan: Plan) -> Result<u8, RunError> {
     // The folder goes when it is dropped, so it is kept until the run ends.
     let (setup, child, _scratch) = match protocol {
         Protocol::Mcp { name } => (Setup::Mcp { name, listens: listen.is_some() }, Peer::Server(0), None),
+        Protocol::Gateway => {
+            let servers = servers.iter().map(|server| server.name.clone()).collect();
+            (Setup::Gateway { servers, listens: listen.is_some() }, Peer::Server(0), None)
+        }
         Protocol::Acp(profile) => {
             let scratch = launch::scratch_folder()
                 .map_err(|cause| RunError::System("make a temporary folder", cause))?;

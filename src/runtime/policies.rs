@@ -69,6 +69,10 @@ impl Policies {
         self.reload(stderr)
     }
 
+    pub(super) fn pins(&self) -> config::Pins {
+        config::Pins::of(self.sources.home())
+    }
+
     pub(super) fn files_changed(&mut self) {
         self.reload_due = Some(Instant::now() + SETTLING_TIME);
     }

@@ -37,6 +37,11 @@ pub(crate) fn without_secrets(json: &str) -> String {
     String::from_utf8_lossy(&with_uniform_placeholders(&masked)).into_owned()
 }
 
+/// `text` with its secrets left out, to show to a person.
+pub(crate) fn masked(text: &str) -> String {
+    String::from_utf8_lossy(&Masker::built_in([0; 16]).mask(text.as_bytes(), Syntax::Plain)).into_owned()
+}
+
 /// Whether a secret was taken out of `text`.
 pub(crate) fn holds_placeholder(text: &[u8]) -> bool {
     placeholders(text).next().is_some()

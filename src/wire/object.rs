@@ -75,6 +75,10 @@ impl<'a> Object<'a> {
         self.set_raw(key, format!("[{}]", items.join(",")));
     }
 
+    pub(crate) fn remove(&mut self, key: &str) {
+        self.members.retain(|(name, _)| name != key);
+    }
+
     /// Changes the object under `key`, which starts empty if there is none.
     pub(crate) fn edit(&mut self, key: &str, change: impl FnOnce(&mut Object<'_>)) {
         let mut inner = self.object(key);

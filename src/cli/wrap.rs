@@ -1,0 +1,173 @@
+//! `countersign wrap`.
+
+use std::fs;
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use miette::miette;
+
+use super::output::{difference, print, warn};
+use crate::config::{Home, Rewritten, ServerStarter, ServersFile, unwrap_servers, wrap_servers};
+use crate::text::printable;
+
+const BACKUP_SUFFIX: &str = ".countersign.bak";
+const HOW_QUESTIONS_ARRIVE: &str = "\
+A call that no rule covers becomes a question. A client that shows forms (MCP elicitation) asks you itself.
+With any other, keep `countersign approvals watch` open in a terminal. With nobody to ask, the call is refused.
+";
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Example:\n  countersign wrap .mcp.json")]
+pub(super) struct Args {
+    /// A client's list of MCP servers, such as .mcp.json or claude_desktop_config.json
+    file: PathBuf,
+    /// Take the proxy out again, and keep other edits
+    #[arg(long)]
+    undo: bool,
+    /// Show the change, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Ask nothing, and take the starter policy too
+    #[arg(long, short, conflicts_with = "dry_run")]
+    yes: bool,
+}
+
+pub(super) fn run(args: Args) -> miette::Result<ExitCode> {
+    let file = ServersFile::read(&args.file)?;
+    let mut backup_path = args.file.clone().into_os_string();
+    backup_path.push(BACKUP_SUFFIX);
+    let backup_path = PathBuf::from(backup_path);
+    let backup = ServersFile::read(&backup_path).ok();
+    let unwrapped = unwrap_servers(&file, backup.as_ref())?;
+    if args.undo {
+        if args.apply(&file, &unwrapped, || Ok(()))? {
+            say(&format!("Unwrapped {}. Restart the client.\n", names(&unwrapped.changed)))?;
+            if backup.is_some_and(|backup| backup.content() == unwrapped.content) {
+                fs::remove_file(&backup_path).map_err(|cause| failed(&backup_path, &cause))?;
+            }
+        }
+        return Ok(status(&unwrapped));
+    }
+    // Desktop clients do not have the shell's PATH.
+    let program =
+        std::env::current_exe().map_err(|cause| miette!("cannot tell where Countersign is: {cause}"))?;
+    let wrapped = wrap_servers(&file, &program.to_string_lossy())?;
+    // The backup is the file without the proxy, also when some of its servers were wrapped before.
+    let back_up = || replace(&backup_path, &unwrapped.content, &args.file);
+    if args.apply(&file, &wrapped, back_up)? {
+        say(&format!(
+            "Wrapped {}. Restart the client.\nThe backup is {}. To go back: countersign wrap --undo {}\n",
+            names(&wrapped.changed),
+            shown(&backup_path),
+            shlex::try_quote(&shown(&args.file)).unwrap_or_default(),
+        ))?;
+        if !wrapped.may_need_login.is_empty() {
+            let remote = names(&wrapped.may_need_login);
+            say(&format!(
+                "The client's own sign-in no longer reaches {remote}. If one is needed: countersign login URL\n"
+            ))?;
+        }
+    } else if !wrapped.changed.is_empty() && !args.dry_run {
+        return Ok(status(&wrapped));
+    }
+    if !wrapped.governed.is_empty() {
+        args.offer_starter(&wrapped.governed)?;
+        say(&format!("\n{HOW_QUESTIONS_ARRIVE}"))?;
+    }
+    Ok(status(&wrapped))
+}
+
+impl Args {
+    /// Shows a change and makes it. Returns whether it was made.
+    fn apply(
+        &self,
+        file: &ServersFile,
+        rewritten: &Rewritten,
+        prepare: impl FnOnce() -> miette::Result<()>,
+    ) -> miette::Result<bool> {
+        warn(&rewritten.faults);
+        if rewritten.changed.is_empty() {
+            say(&format!("Nothing to change in {}.\n", shown(&self.file)))?;
+            return Ok(false);
+        }
+        let change = crate::secrets::masked(&difference(&file.content(), &rewritten.content));
+        say(&format!("{}\n{change}\n", shown(&self.file)))?;
+        if self.dry_run || self.answer("Make this change?")? == Some(false) {
+            say("Nothing was written.\n")?;
+            return Ok(false);
+        }
+        prepare()?;
+        // A file that is a link stays one.
+        let target = self.file.canonicalize().map_err(|cause| failed(&self.file, &cause))?;
+        replace(&target, &rewritten.content, &target)?;
+        Ok(true)
+    }
+
+    /// It allows calls, so it takes a yes.
+    fn offer_starter(&self, servers: &[String]) -> miette::Result<()> {
+        let Some(ServerStarter { path, before, after }) = ServerStarter::offer(&Home::locate()?, servers)?
+        else {
+            return Ok(());
+        };
+        say(&format!(
+            "\nA starter policy for these servers, in {}:\n{}\n",
+            shown(&path),
+            difference(&before, &after)
+        ))?;
+        if self.dry_run || self.answer("Add these rules?")? != Some(true) {
+            return say("The starter policy was not written. To take it, run this again with --yes.\n");
+        }
+        path.parent().map_or(Ok(()), Home::create_private).map_err(|cause| failed(&path, &cause))?;
+        let target = path.canonicalize().unwrap_or(path);
+        replace(&target, &after, &target)?;
+        say("The starter policy is in force.\n")
+    }
+
+    /// `None` if there is no terminal to ask on.
+    fn answer(&self, question: &str) -> miette::Result<Option<bool>> {
+        if self.yes || !io::stdin().is_terminal() || !io::stdout().is_terminal() {
+            return Ok(self.yes.then_some(true));
+        }
+        say(&format!("{question} [Y/n] "))?;
+        let mut line = String::new();
+        let read = io::stdout().flush().and_then(|()| io::stdin().read_line(&mut line));
+        Ok(Some(matches!(read, Ok(1..)) && matches!(line.trim().to_lowercase().as_str(), "" | "y" | "yes")))
+    }
+}
+
+/// An entry that could not be changed is a finding.
+fn status(rewritten: &Rewritten) -> ExitCode {
+    if rewritten.faults.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+/// Writes the whole file or nothing, with the permissions of `like`. Without that it is private.
+fn replace(path: &Path, content: &str, like: &Path) -> miette::Result<()> {
+    let write = || {
+        let mut replacement =
+            tempfile::NamedTempFile::new_in(std::path::absolute(path)?.parent().unwrap_or(path))?;
+        replacement.write_all(content.as_bytes())?;
+        if let Ok(model) = fs::metadata(like) {
+            replacement.as_file().set_permissions(model.permissions())?;
+        }
+        replacement.as_file().sync_all()?;
+        replacement.persist(path).map(drop).map_err(|error| error.error)
+    };
+    write().map_err(|cause| failed(path, &cause))
+}
+
+fn say(text: &str) -> miette::Result<()> {
+    print(text, ExitCode::SUCCESS).map(drop)
+}
+
+fn failed(path: &Path, cause: &io::Error) -> miette::Report {
+    miette!(help = "check the folder's owner and free space", "cannot write {}: {cause}", shown(path))
+}
+
+fn shown(path: &Path) -> String {
+    printable(&path.to_string_lossy()).into_owned()
+}
+
+fn names(servers: &[String]) -> String {
+    servers.iter().map(|name| format!("`{}`", printable(name))).collect::<Vec<_>>().join(", ")
+}

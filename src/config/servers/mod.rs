@@ -1,0 +1,144 @@
+//! The files in which MCP clients list their servers: `.mcp.json`, and those of Claude Desktop, Cursor and VS Code.
+
+mod entry;
+mod starter;
+mod variables;
+mod wrapping;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use jsonc_parser::ast::{Object, ObjectProp, Value};
+use jsonc_parser::common::Ranged;
+use jsonc_parser::{CollectOptions, ParseOptions, parse_to_ast};
+
+pub(crate) use starter::ServerStarter;
+pub(crate) use wrapping::{Rewritten, unwrap_servers, wrap_servers};
+
+use self::entry::{Entry, Fault};
+use self::variables::Variables;
+use super::document::{Span, Text};
+use super::{ConfigError, Finding, Sources};
+use crate::gate::ServerSpec;
+use crate::mcp::server_name_in_rules;
+
+/// A client's configuration file.
+#[derive(Debug)]
+pub(crate) struct ServersFile(Text);
+
+/// The servers that can be started, in the file's order, and what is wrong with the others.
+#[derive(Debug, Default)]
+pub(crate) struct Servers {
+    pub(crate) usable: Vec<ServerSpec>,
+    pub(crate) faults: Vec<Finding>,
+}
+
+impl ServersFile {
+    pub(crate) fn read(path: &Path) -> Result<Self, ConfigError> {
+        let missing = || Finding::error("file", "there is no such file").help("check the path").in_file(path);
+        Ok(Self(Text::read(path)?.ok_or_else(missing)?))
+    }
+
+    /// The text as it is on disk.
+    pub(crate) fn content(&self) -> String {
+        self.with_mark(&self.0.content)
+    }
+
+    fn with_mark(&self, content: &str) -> String {
+        [if self.0.had_mark { "\u{feff}" } else { "" }, content].concat()
+    }
+
+    pub(crate) fn servers(&self, sources: &Sources) -> Result<Servers, ConfigError> {
+        let root = self.root()?;
+        let variables = Variables::new(&self.0.path, &root, sources);
+        let (mut servers, mut names) = (Servers::default(), BTreeSet::new());
+        for property in self.entries(&root)? {
+            let name = property.name.as_str();
+            let read = Entry::of(property).and_then(|entry| match entry.is_disabled()? {
+                true => Ok(None),
+                false if !names.insert(server_name_in_rules(name)) => Err(Fault::Twin),
+                false => entry.reach(&variables).map(Some),
+            });
+            match read {
+                Ok(reach) => {
+                    servers.usable.extend(reach.map(|reach| ServerSpec { name: name.to_owned(), reach }))
+                }
+                Err(fault) => servers.faults.push(self.fault(property, "is left out", &fault)),
+            }
+        }
+        Ok(servers)
+    }
+
+    fn fault(&self, property: &ObjectProp, fate: &str, fault: &Fault) -> Finding {
+        let message = format!("server `{}` {fate}: {fault}", property.name.as_str());
+        self.0.locate(Finding::warning("server", message), span(&property.name))
+    }
+
+    fn root(&self) -> Result<Object<'_>, ConfigError> {
+        match parse(&self.0.content) {
+            Ok(Some(Value::Object(root))) => Ok(root),
+            Ok(_) => Err(self.no_servers()),
+            Err(error) => {
+                let finding = self.0.error(
+                    "syntax",
+                    format!("this is not JSON: {}", error.kind()),
+                    span(&error.range()),
+                );
+                Err(finding.help("look for a missing comma, quote or bracket").into())
+            }
+        }
+    }
+
+    fn entries<'a>(&self, root: &'a Object<'a>) -> Result<Vec<&'a ObjectProp<'a>>, ConfigError> {
+        Some(entries(root)).filter(|entries| !entries.is_empty()).ok_or_else(|| self.no_servers())
+    }
+
+    fn no_servers(&self) -> ConfigError {
+        let help = "servers stand by name in an object under `mcpServers` or `servers`";
+        Finding::error("server", "the file names no MCP server").help(help).in_file(&self.0.path).into()
+    }
+}
+
+fn parse(content: &str) -> Result<Option<Value<'_>>, jsonc_parser::errors::ParseError> {
+    // Without its comma, two arguments could be one that was split by mistake.
+    let options = ParseOptions { allow_missing_commas: false, ..ParseOptions::default() };
+    Ok(parse_to_ast(content, &CollectOptions::default(), &options)?.value)
+}
+
+fn span(node: &impl Ranged) -> Span {
+    node.start()..node.end()
+}
+
+/// A member in any letter case. Of repeated keys the last counts, as it does for the clients.
+fn member<'a>(object: &'a Object<'a>, key: &str) -> Option<&'a ObjectProp<'a>> {
+    let found = object.properties.iter().rfind(|property| property.name.as_str().eq_ignore_ascii_case(key));
+    found.filter(|property| property.value.as_null_keyword().is_none())
+}
+
+/// The object that holds `servers` and `inputs`. VS Code's settings keep them under `mcp`.
+fn section<'a>(root: &'a Object<'a>) -> &'a Object<'a> {
+    member(root, "mcp")
+        .and_then(|mcp| mcp.value.as_object())
+        .filter(|mcp| member(mcp, "servers").is_some())
+        .unwrap_or(root)
+}
+
+fn entries<'a>(root: &'a Object<'a>) -> Vec<&'a ObjectProp<'a>> {
+    let lists = [member(root, "mcpServers"), member(section(root), "servers")];
+    if lists.iter().all(Option::is_none) {
+        // A plugin's `.mcp.json` has its servers at the top.
+        return root
+            .properties
+            .iter()
+            .filter(|property| Entry::of(property).is_ok_and(|entry| entry.names_a_server()))
+            .collect();
+    }
+    let lists = lists.into_iter().flatten().filter_map(|list| list.value.as_object());
+    lists.flat_map(|list| &list.properties).collect()
+}
+
+/// The project that a file in `.vscode` or `.cursor` belongs to.
+fn project_of(file: &Path, user_home: Option<&Path>) -> Option<PathBuf> {
+    let folder = file.parent().filter(|folder| folder.ends_with(".vscode") || folder.ends_with(".cursor"))?;
+    folder.parent().filter(|project| Some(*project) != user_home).map(Path::to_owned)
+}

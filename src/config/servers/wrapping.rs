@@ -1,0 +1,229 @@
+//! Puts the proxy into each entry of a client's file, and takes it out again. All other text stays as it is.
+//!
+//! Each server keeps its own entry, so the client goes on naming its tools, and expanding its variables, as before.
+
+use std::path::Path;
+
+use jsonc_parser::ast::{ObjectProp, Value};
+use jsonc_parser::common::Ranged;
+
+use super::entry::{Address, Entry, Fault, string};
+use super::{ServersFile, entries, parse, span};
+use crate::config::document::Span;
+use crate::config::{ConfigError, Finding};
+
+const PROGRAM: &str = "countersign";
+/// Members of a remote entry that only the client can act on.
+const CLIENT_ONLY: [&str; 6] = ["env", "envFile", "args", "oauth", "auth", "headersHelper"];
+
+/// A file after wrapping or unwrapping.
+#[derive(Debug, Default)]
+pub(crate) struct Rewritten {
+    pub(crate) content: String,
+    /// The servers whose entries changed.
+    pub(crate) changed: Vec<String>,
+    /// Those among them that are remote and have no `Authorization` header.
+    pub(crate) may_need_login: Vec<String>,
+    /// The servers that run through the proxy afterwards.
+    pub(crate) governed: Vec<String>,
+    pub(crate) faults: Vec<Finding>,
+}
+
+/// The server inside a command that `wrap` wrote.
+pub(super) enum Wrapped<'a> {
+    Command(&'a [String]),
+    Url(&'a str),
+}
+
+impl<'a> Wrapped<'a> {
+    pub(super) fn read(words: &'a [String]) -> Option<Self> {
+        match words.get(2..).filter(|_| runs_proxy(words))? {
+            [name, _, dashes, command @ ..] if name == "--name" && dashes == "--" && !command.is_empty() => {
+                Some(Self::Command(command))
+            }
+            [name, _, flag, url, headers @ ..] if name == "--name" && flag == "--url" => {
+                headers.chunks(2).all(|pair| pair[0] == "--env-header").then_some(Self::Url(url))
+            }
+            _ => None,
+        }
+    }
+}
+
+fn runs_proxy(words: &[String]) -> bool {
+    let [program, command, ..] = words else { return false };
+    let program = Path::new(program);
+    command == "mcp"
+        && (program.ends_with(PROGRAM) || std::env::current_exe().is_ok_and(|own| own == program))
+}
+
+type Edits = Vec<(Span, String)>;
+
+/// `content[within]` with `edits` made, which do not overlap.
+fn edited(content: &str, within: Span, mut edits: Edits) -> String {
+    edits.sort_by_key(|(span, _)| (span.start, span.end));
+    let (mut text, mut done) = (String::new(), within.start);
+    for (span, replacement) in edits {
+        text.extend([content.get(done..span.start).unwrap_or_default(), &replacement]);
+        done = span.end;
+    }
+    text + content.get(done..within.end).unwrap_or_default()
+}
+
+fn quoted(word: &str) -> String {
+    serde_json::json!(word).to_string()
+}
+
+fn listed<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
+    words.into_iter().map(quoted).collect::<Vec<_>>().join(", ")
+}
+
+/// What to put after a comma to stand in line with the node at `start`.
+fn gap_before(content: &str, start: usize) -> &str {
+    let before = content.get(..start).unwrap_or_default();
+    let unindented = before.trim_end_matches([' ', '\t']);
+    match unindented.strip_suffix('\n') {
+        Some(line) => &before[line.strip_suffix('\r').unwrap_or(line).len()..],
+        None => " ",
+    }
+}
+
+/// `program` is the path of Countersign.
+pub(crate) fn wrap_servers(file: &ServersFile, program: &str) -> Result<Rewritten, ConfigError> {
+    let (root, content) = (file.root()?, &file.0.content);
+    let (mut rewritten, mut edits) = (Rewritten::default(), Edits::new());
+    for property in file.entries(&root)? {
+        let name = property.name.as_str().to_owned();
+        match Entry::of(property).and_then(|entry| Ok((entry, wrap_entry(content, entry, program)?))) {
+            Ok((entry, own)) => {
+                if !own.is_empty() {
+                    rewritten.may_need_login.extend(lacks_credentials(entry).then(|| name.clone()));
+                    rewritten.changed.push(name.clone());
+                }
+                rewritten.governed.push(name);
+                edits.extend(own);
+            }
+            Err(fault) => rewritten.faults.push(file.fault(property, "is NOT wrapped", &fault)),
+        }
+    }
+    Ok(Rewritten { content: file.with_mark(&edited(content, 0..content.len(), edits)), ..rewritten })
+}
+
+fn lacks_credentials(entry: Entry) -> bool {
+    let headers = entry.pairs("headers").unwrap_or_default();
+    matches!(entry.address(), Ok(Address::Url(_)))
+        && !headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization"))
+}
+
+fn wrap_entry(content: &str, entry: Entry, program: &str) -> Result<Edits, Fault> {
+    let start = ["mcp", "--name", entry.name];
+    if entry.name.starts_with('-') {
+        return Err(Fault::Shape("its name", "one that does not start with a dash"));
+    }
+    let command = match entry.address()? {
+        Address::Url(url) => return wrap_remote(content, entry, url, program, start),
+        Address::Command(command) => command,
+    };
+    let words = entry.words()?;
+    if runs_proxy(&words) {
+        return Ok(Edits::new());
+    }
+    let own_words = words.iter().take(words.len() - entry.arguments()?.len()).map(String::as_str);
+    let added = listed(start.into_iter().chain(["--"]).chain(own_words));
+    let arguments =
+        entry.object.properties.iter().rfind(|member| member.name.as_str().eq_ignore_ascii_case("args"));
+    let (at, text) = match arguments.map(|arguments| &arguments.value) {
+        Some(Value::Array(array)) => match array.elements.first() {
+            Some(first) => {
+                (first.start()..first.start(), format!("{added},{}", gap_before(content, first.start())))
+            }
+            None => (array.start() + 1..array.start() + 1, added),
+        },
+        Some(null) => (span(null), format!("[{added}]")),
+        None => (
+            command.end()..command.end(),
+            format!(",{}\"args\": [{added}]", gap_before(content, command.start())),
+        ),
+    };
+    Ok(vec![(span(&command.value), quoted(program)), (at, text)])
+}
+
+/// The headers become the entry's `env`, so that their values stay off the command line.
+fn wrap_remote(
+    content: &str,
+    entry: Entry,
+    url: &ObjectProp,
+    program: &str,
+    start: [&str; 3],
+) -> Result<Edits, Fault> {
+    if let Some(key) = CLIENT_ONLY.into_iter().chain(["command"]).find(|key| entry.member(key).is_some()) {
+        return Err(Fault::Unwrappable(key));
+    }
+    let headers = entry.pairs("headers")?.into_iter().flat_map(|(name, _)| ["--env-header", name]);
+    let arguments = listed(start.into_iter().chain(["--url", string(&url.value, "url")?]).chain(headers));
+    let command = format!(
+        "\"command\": {},{}\"args\": [{arguments}]",
+        quoted(program),
+        gap_before(content, url.start())
+    );
+    let kind = entry.member("type").map(|kind| (span(&kind.value), quoted("stdio")));
+    let headers = entry.member("headers").map(|headers| (span(&headers.name), quoted("env")));
+    Ok([Some((span(url), command)), kind, headers].into_iter().flatten().collect())
+}
+
+/// An entry that has not been edited since gets its exact text back from `backup`.
+pub(crate) fn unwrap_servers(
+    file: &ServersFile,
+    backup: Option<&ServersFile>,
+) -> Result<Rewritten, ConfigError> {
+    let (root, content) = (file.root()?, &file.0.content);
+    let saved = backup.map_or("", |backup| &backup.0.content);
+    let saved_root = parse(saved).ok().flatten();
+    let originals = saved_root.as_ref().and_then(Value::as_object).map(entries).unwrap_or_default();
+    let (mut rewritten, mut edits) = (Rewritten::default(), Edits::new());
+    for property in file.entries(&root)? {
+        let Ok((entry, words)) = Entry::of(property).and_then(|entry| Ok((entry, entry.words()?))) else {
+            continue;
+        };
+        let Some(program) = words.first().filter(|_| runs_proxy(&words)) else { continue };
+        let mut candidates = originals.iter().filter_map(|original| Entry::of(original).ok());
+        let original = candidates.find(|original| {
+            let own =
+                (original.name == entry.name).then(|| wrap_entry(saved, *original, program).ok()).flatten();
+            own.filter(|own| !own.is_empty()).is_some_and(|own| {
+                content.get(span(entry.object)) == Some(&edited(saved, span(original.object), own))
+            })
+        });
+        let restored = original.and_then(|original| saved.get(span(original.object)));
+        match restored
+            .map(|text| vec![(span(entry.object), text.to_owned())])
+            .or_else(|| unwrap_entry(content, entry, &words))
+        {
+            Some(own) => {
+                edits.extend(own);
+                rewritten.changed.push(entry.name.to_owned());
+            }
+            None => rewritten.faults.push(file.fault(property, "stays behind the proxy", &Fault::Customised)),
+        }
+    }
+    Ok(Rewritten { content: file.with_mark(&edited(content, 0..content.len(), edits)), ..rewritten })
+}
+
+fn unwrap_entry(content: &str, entry: Entry, words: &[String]) -> Option<Edits> {
+    let (command, arguments) = (entry.member("command")?, entry.member("args")?);
+    let elements = &arguments.value.as_array()?.elements;
+    if let Some(Wrapped::Url(url)) = Wrapped::read(words) {
+        let kind = if url.trim_end_matches('/').ends_with("/sse") { "sse" } else { "http" };
+        let is_adjacent = content.get(command.end()..arguments.start())?.trim() == ",";
+        let address =
+            is_adjacent.then(|| (command.start()..arguments.end(), format!("\"url\": {}", quoted(url))))?;
+        let kind = entry.member("type").map(|written| (span(&written.value), quoted(kind)));
+        let headers = entry.member("env").map(|env| (span(&env.name), quoted("headers")));
+        return Some([Some(address), kind, headers].into_iter().flatten().collect());
+    }
+    // Options that the user has added before the dashes are the proxy's, and go with it.
+    let dashes = entry.arguments().ok()?.iter().position(|word| *word == "--")?;
+    let program = elements.get(dashes + 1)?;
+    let end = elements.get(dashes + 2).map_or(arguments.value.end() - 1, Ranged::start);
+    let own = content.get(span(program))?.to_owned();
+    Some(vec![(span(&command.value), own), (elements.first()?.start()..end, String::new())])
+}

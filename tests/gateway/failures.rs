@@ -1,0 +1,124 @@
+//! Servers that are slow, refuse to start or crash.
+
+use serde_json::json;
+
+use crate::rig::{
+    ALLOW_ALL, Rig, announced_tools, answer, column, greet_with_session, initialize, refuse, stateless, tools,
+};
+use crate::support::mcp::{call, complete};
+use crate::support::{Scene, eventually};
+
+#[test]
+fn a_crash_fails_the_open_call_and_the_restarted_server_is_not_sent_it_again() {
+    let (mut rig, [mut a, mut b]) = Rig::with_tools(Scene::new(), &ALLOW_ALL, [&["one"], &["two"]]);
+    let lost = call(&mut rig.client, "one", json!({ "attempt": 1 }));
+    a.expect("tools/call");
+    a.request("roots/list", json!({}));
+    let ask = rig.client.expect("roots/list");
+    drop(a);
+    assert_eq!(rig.client.expect("notifications/cancelled")["params"]["requestId"], ask["id"]);
+    let error = rig.client.response(&lost)["error"]["message"].to_string();
+    assert!(error.contains("`a`") && error.contains("not repeated"), "{error}");
+    let id = call(&mut rig.client, "two", json!({}));
+    complete(&mut rig.client, &mut b, &id);
+
+    let mut a = rig.sockets[0].accept();
+    greet_with_session(&mut a, &announced_tools());
+    rig.client.expect("notifications/tools/list_changed");
+    let id = call(&mut rig.client, "one", json!({ "attempt": 2 }));
+    answer(&mut a, "tools/list", tools(&["one"]));
+    assert_eq!(complete(&mut rig.client, &mut a, &id)["params"]["arguments"]["attempt"], 2);
+    rig.finish([a, b]);
+}
+
+#[test]
+fn a_restarted_server_is_told_the_log_level_and_subscriptions_again() {
+    let capabilities = json!({ "resources": { "subscribe": true }, "logging": {} });
+    let (mut rig, [mut a]) = Rig::session(Scene::new(), &[], capabilities.clone());
+    let requests = [
+        ("logging/setLevel", json!({ "level": "info" })),
+        ("resources/subscribe", json!({ "uri": "x://1" })),
+    ];
+    for (method, params) in &requests {
+        let id = rig.client.request(method, params.clone());
+        answer(&mut a, method, json!({}));
+        rig.client.response(&id);
+    }
+    drop(a);
+    let mut a = rig.sockets[0].accept();
+    greet_with_session(&mut a, &capabilities);
+    for (method, params) in requests {
+        assert_eq!(answer(&mut a, method, json!({}))["params"], params);
+    }
+    rig.finish([a]);
+}
+
+#[test]
+fn a_slow_server_joins_later_and_takes_its_place_in_the_order() {
+    let mut rig = Rig::start(Scene::new(), 2, &ALLOW_ALL);
+    let id = initialize(&mut rig.client);
+    let [mut a, mut b] = rig.servers();
+    greet_with_session(&mut b, &announced_tools());
+    rig.confirm(&id);
+    let id = rig.client.request("tools/list", json!({}));
+    answer(&mut b, "tools/list", tools(&["same", "two"]));
+    assert_eq!(column(&rig.client.response(&id), "tools", "name"), ["same", "two"]);
+
+    greet_with_session(&mut a, &announced_tools());
+    rig.client.expect("notifications/tools/list_changed");
+    let id = call(&mut rig.client, "same", json!({}));
+    answer(&mut a, "tools/list", tools(&["same"]));
+    complete(&mut rig.client, &mut a, &id);
+    assert!(rig.finish([a, b]).stderr().contains("`a`: it is slow to start"));
+}
+
+#[test]
+fn a_list_that_fails_or_never_comes_leaves_the_others() {
+    let (mut rig, [mut a, mut b, mut c]) = Rig::session(Scene::new(), &[], announced_tools());
+    let id = rig.client.request("tools/list", json!({}));
+    let (failing, late) = (a.expect("tools/list"), b.expect("tools/list"));
+    refuse(&mut a, &failing, -32603);
+    answer(&mut c, "tools/list", tools(&["three"]));
+    assert_eq!(column(&rig.client.response(&id), "tools", "name"), ["three"]);
+    b.respond(&late, tools(&["two"]));
+    rig.client.expect("notifications/tools/list_changed");
+    assert!(rig.finish([a, b, c]).stderr().contains("`a`: `tools/list` failed: no"));
+}
+
+#[test]
+fn a_server_that_keeps_failing_is_tried_at_growing_intervals_and_reported_once() {
+    let scene = Scene::new();
+    let file = scene.write("servers.json", r#"{"mcpServers": {"gone": {"command": "no-such-program"}}}"#);
+    let (process, mut client) = crate::rig::spawn(&scene, scene.command(&["mcp", "--servers", &file]));
+    let id = initialize(&mut client);
+    client.response(&id);
+    let failures =
+        eventually("four starts", || Some(scene.events("peer.closed")).filter(|events| events.len() >= 4));
+    let times: Vec<jiff::Timestamp> =
+        failures.iter().map(|event| event["time"].as_str().unwrap().parse().unwrap()).collect();
+    for (pair, least) in times.windows(2).zip([250, 500, 1000]) {
+        assert!(pair[1].duration_since(pair[0]).as_millis() >= least, "{times:?}");
+    }
+    let scene = Rig { process, client, sockets: Vec::new(), scene }.finish([]);
+    assert_eq!(
+        scene.stderr().matches("`gone`: cannot start `no-such-program`").count(),
+        1,
+        "{}",
+        scene.stderr()
+    );
+}
+
+#[test]
+fn a_server_that_dies_of_the_probe_is_started_again_with_initialize() {
+    let mut rig = Rig::start(Scene::new(), 1, &[]);
+    let id = rig.client.request("server/discover", stateless(json!({})));
+    rig.sockets[0].accept().expect("server/discover");
+    let mut a = rig.sockets[0].accept();
+    answer(&mut a, "initialize", json!({ "capabilities": { "prompts": {} } }));
+    a.expect("notifications/initialized");
+    assert_eq!(
+        rig.client.response(&id)["result"]["capabilities"],
+        json!({ "prompts": { "listChanged": true } })
+    );
+    assert_eq!(rig.finish([a]).stderr(), "");
+}

@@ -1,0 +1,12 @@
+//! `countersign mcp --servers`, pinning and `wrap`, through the built program.
+
+mod collisions;
+mod eras;
+mod failures;
+mod files;
+mod pins;
+mod rig;
+mod routing;
+#[path = "../support/mod.rs"]
+mod support;
+mod wrap;
