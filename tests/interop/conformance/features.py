@@ -143,7 +143,9 @@ TOOLS: dict[str, Callable[[Call], Json]] = {
     "test_tool_with_logging": log,
     "test_logging_tool": log,
     "test_tool_with_progress": progress,
-    "test_sampling": lambda call: says(json.dumps(call.ask("sampling/createMessage", sampling(call.argument("prompt"))))),
+    "test_sampling": lambda call: says(
+        json.dumps(call.ask("sampling/createMessage", sampling(call.argument("prompt"))))
+    ),
     "test_elicitation": elicits(form(username=STRING, email=STRING)),
     "test_elicitation_sep1034_defaults": elicits(DEFAULTS),
     "test_elicitation_sep1330_enums": elicits(ENUMS),
@@ -155,7 +157,9 @@ TOOLS: dict[str, Callable[[Call], Json]] = {
     "test_input_required_result_sampling": rounds({"capital_question": SAMPLE}),
     "test_input_required_result_list_roots": rounds({"client_roots": ROOTS}),
     "test_input_required_result_request_state": rounds({"confirm": ELICIT}),
-    "test_input_required_result_multiple_inputs": rounds({"user_name": ELICIT, "greeting": SAMPLE, "client_roots": ROOTS}),
+    "test_input_required_result_multiple_inputs": rounds(
+        {"user_name": ELICIT, "greeting": SAMPLE, "client_roots": ROOTS}
+    ),
     "test_input_required_result_multi_round": rounds({"step1": ELICIT}, {"step2": ELICIT}),
     "test_input_required_result_tampered_state": rounds({"confirm": ELICIT}),
     "test_input_required_result_capabilities": what_the_client_can,
@@ -207,7 +211,8 @@ def listing(key: str, items: list[Json]) -> Callable[[Call], Json]:
 
 METHODS: dict[str, Callable[[Call], Json]] = {
     "tools/list": listing(
-        "tools", [{"name": name, "inputSchema": {"type": "object", "properties": PROPERTIES.get(name, {})}} for name in TOOLS]
+        "tools",
+        [{"name": name, "inputSchema": {"type": "object", "properties": PROPERTIES.get(name, {})}} for name in TOOLS],
     ),
     "tools/call": by_name(TOOLS),
     "prompts/list": listing("prompts", [{"name": name} for name in PROMPTS]),

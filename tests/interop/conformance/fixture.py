@@ -16,7 +16,13 @@ Send = Callable[[Json], None]
 STATELESS = "2026-07-28"
 INFO = {"name": "fixture", "version": "1"}
 CHANGING = {"listChanged": True}
-CAPABILITIES = {"tools": CHANGING, "prompts": CHANGING, "resources": {"subscribe": True}, "logging": {}, "completions": {}}
+CAPABILITIES = {
+    "tools": CHANGING,
+    "prompts": CHANGING,
+    "resources": {"subscribe": True},
+    "logging": {},
+    "completions": {},
+}
 SESSION_ONLY = ("ping", "logging/setLevel", "resources/subscribe", "resources/unsubscribe")
 STATUSES = {-32601: 404, -32020: 400, -32021: 400, -32022: 400}
 
@@ -121,7 +127,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         is_stateless = self.headers.get("MCP-Protocol-Version", "2025")[:4] != "2025"
-        headers = {}
+        headers: dict[str, str] = {}
 
         def send(line: Json, status: int | None = None) -> None:
             if is_stateless and "error" in line and not self.has_begun:
