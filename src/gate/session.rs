@@ -23,6 +23,8 @@ pub(crate) struct Place {
 #[derive(Debug, Clone, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub(crate) struct Caller {
     /// The name of its token, if that has one.
+    // The journal would mask a member called `credential`.
+    #[serde(rename = "holder")]
     pub(crate) credential: Option<String>,
     /// Several clients may be behind it, and nothing tells them apart.
     pub(crate) shared: bool,

@@ -217,7 +217,7 @@ fn describe(name: &str, event: &Value) -> (&'static str, String) {
         "peer.closed" => ("closed", format!("{}{reason}", text("peer"))),
         "relay.connected" => ("relay", format!("the agent started MCP server {}", text("server"))),
         "client.connected" => {
-            let token = clause(", with the token of ", &event["caller"]["credential"], "");
+            let token = clause(", with the token of ", &event["caller"]["holder"], "");
             ("client", format!("relay.{} connected over HTTP{token}", text("link")))
         }
         "approver.changed" => {

@@ -29,7 +29,7 @@ use crate::wire::{Kind, Message, RequestId};
 /// How long a server may be silent on a request, unless the user says otherwise.
 pub(crate) const SILENCE_TIME: Duration = Duration::from_secs(600);
 /// Each takes a connection. Further requests wait for their turn.
-const MOST_IN_FLIGHT: usize = 512;
+const MOST_IN_FLIGHT: usize = 200;
 /// Past this many messages under way, the proxy is not read.
 const MOST_UNDER_WAY: usize = 16 * 1024;
 /// How long the last notifications have to go out, and then the end of the session.
