@@ -1,11 +1,13 @@
 //! What approvers need of a store, and all that they do with one.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::Serialize;
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 use tokio::sync::watch;
 
@@ -181,8 +183,9 @@ pub(crate) async fn answer(
 
 /// Reads the arguments that an approver has typed.
 pub(crate) fn read_arguments(json: &str) -> Result<Map<String, Value>, String> {
-    read_strictly(json, &[], DEEPEST_EDIT)
-        .map_err(|fault| format!("the arguments must be one JSON object: {fault}"))
+    let fault = |fault: &dyn Display| format!("the arguments must be one JSON object: {fault}");
+    let json: &RawValue = serde_json::from_str(json).map_err(|error| fault(&error))?;
+    read_strictly(json.get(), &[], DEEPEST_EDIT).map_err(|error| fault(&error))
 }
 
 /// What an answer did, for the approver who gave it.

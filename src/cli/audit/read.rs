@@ -12,7 +12,7 @@ use miette::miette;
 
 use super::verify::KeyOption;
 use super::{Printed, Stop, journals, progress_bar, status, warn_if_broken};
-use crate::journal::{Csv, Filter, Outcome, Query, Reader, Report, Row, Timeline, is_live, verify};
+use crate::journal::{Csv, Filter, Outcome, Query, Reader, Report, Row, Timeline, is_live};
 use crate::text::printable;
 
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(100);
