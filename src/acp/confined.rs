@@ -1,0 +1,52 @@
+//! What changes for an agent under a sandbox or an `approval_policy`: its capabilities, its hosts, and its note.
+
+use std::borrow::Cow;
+
+use bytes::Bytes;
+use serde_json::json;
+
+use super::Acp;
+use super::display::Card;
+use crate::gate::{Gate, Refusal, SessionKey};
+use crate::wire::{Message, Object};
+
+pub(super) const NO_TERMINAL: &str = "A terminal would run outside the agent's sandbox. Run the command in the agent's own shell.";
+
+/// `initialize` without the orchestrator's terminal, if it offers one to a confined agent.
+pub(super) fn without_terminal(gate: &Gate, message: &Message) -> Option<Bytes> {
+    let offers = |key: &&str| message.params().object(key).raw("terminal").is_some_and(|json| json != "false");
+    let key = ["clientCapabilities", "capabilities"].into_iter().filter(|_| gate.is_confined()).find(offers)?;
+    Some(message.with_params(|params| params.edit(key, |capabilities| capabilities.set("terminal", false))))
+}
+
+impl Acp {
+    pub(crate) fn needs_host(&self, host: &str, port: u16) -> bool {
+        self.profile.sandbox.hosts.iter().any(|entry| entry.allows(host, Some(port)))
+    }
+
+    /// Shows the orchestrator a refusal that belongs to none of its tool calls.
+    pub(crate) fn report(&self, gate: &mut Gate, key: SessionKey, title: &str, refusal: &Refusal) {
+        if let Some(session) = self.sessions.get(&key).and_then(|session| session.name.as_ref()) {
+            Card::ours(session, refusal.id, title.to_owned(), "fetch").fail(gate, self.version, refusal);
+        }
+    }
+
+    /// The prompt with the note for the model, if that is not what the model was last told.
+    pub(super) fn with_note(&mut self, gate: &Gate, key: SessionKey, message: &Message) -> Option<Bytes> {
+        let session = self.sessions.get_mut(&key)?;
+        let can_request = gate.policy(Some(key)).settings().offers_permission_requests(true);
+        let note = gate.note_for_model(key, can_request).filter(|note| *note != session.note)?;
+        // Behind a slash command, the note would be taken for its arguments.
+        let first = Object::lenient(Some(*message.params().items("prompt").first()?)).get::<String>("text");
+        if first.is_some_and(|text| text.starts_with('/')) {
+            return None;
+        }
+        let block = json!({ "type": "text", "text": note }).to_string();
+        session.note = note;
+        Some(message.with_params(|params| {
+            let theirs = params.items("prompt").into_iter().map(str::to_owned);
+            let blocks: Vec<Cow<str>> = theirs.chain([block]).map(Cow::Owned).collect();
+            params.set_items("prompt", &blocks);
+        }))
+    }
+}

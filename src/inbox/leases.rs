@@ -1,0 +1,31 @@
+//! The grants that live in running proxies, for `countersign grants`.
+
+use super::{InboxError, LocalStore, Order, Reply, Store};
+use crate::config::Home;
+use crate::gate::{CallId, Lease};
+
+/// Each with its run. A proxy that has gone has none.
+async fn all(store: &LocalStore) -> Result<Vec<(String, Lease)>, InboxError> {
+    let mut found = Vec::new();
+    for run in store.runs().await? {
+        match store.send(&run, Order::Sessions).await {
+            Ok(Reply::Sessions(sessions)) => {
+                found.extend(sessions.into_iter().flat_map(|session| session.leases).map(|lease| (run.clone(), lease)));
+            }
+            Ok(_) | Err(InboxError::Gone(_)) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(found)
+}
+
+pub(crate) async fn list_leases(home: &Home) -> Result<Vec<Lease>, InboxError> {
+    Ok(all(&LocalStore::new(home)).await?.into_iter().map(|(_, lease)| lease).collect())
+}
+
+/// Returns the grant, if there was one with this id.
+pub(crate) async fn revoke_lease(home: &Home, id: CallId) -> Result<Option<Lease>, InboxError> {
+    let store = LocalStore::new(home);
+    let Some((run, lease)) = all(&store).await?.into_iter().find(|(_, lease)| lease.id == id) else { return Ok(None) };
+    Ok(matches!(store.send(&run, Order::Revoke(id)).await?, Reply::Done).then_some(lease))
+}

@@ -1,0 +1,56 @@
+//! Puts the run's own children in their sandbox, and joins the egress proxy to the machine.
+
+use std::collections::BTreeMap;
+use std::process::Command;
+use std::sync::Arc;
+
+use tokio::sync::oneshot;
+
+use super::{Notice, Notices};
+use crate::gate::{Connection, Passage};
+use crate::proxy::Input;
+use crate::sandbox::{Sandbox, SandboxError};
+
+/// Without a sandbox, it leaves commands as they are.
+#[derive(Clone)]
+pub(super) struct Confinement {
+    sandbox: Option<Arc<Sandbox>>,
+    notices: Notices,
+}
+
+impl Confinement {
+    pub(super) fn new(sandbox: Option<Arc<Sandbox>>, notices: Notices) -> Self {
+        Self { sandbox, notices }
+    }
+
+    pub(super) fn wrap(&self, command: Command) -> Result<Command, SandboxError> {
+        let Some(sandbox) = &self.sandbox else { return Ok(command) };
+        let (wrapped, egress) = sandbox.wrap(&command)?;
+        if let Some(egress) = egress {
+            let notices = self.notices.clone();
+            tokio::spawn(egress.serve(move |news, answer| drop(notices.send(Notice::Connection(news, answer)))));
+        }
+        Ok(wrapped)
+    }
+}
+
+/// The connections that wait for the gate.
+#[derive(Default)]
+pub(super) struct Connections(BTreeMap<u64, oneshot::Sender<Passage>>);
+
+impl Connections {
+    pub(super) fn hear(&mut self, news: Connection, answer: Option<oneshot::Sender<Passage>>) -> Input {
+        match (&news, answer) {
+            (Connection::Opened { connection, .. }, Some(answer)) => drop(self.0.insert(*connection, answer)),
+            (Connection::Abandoned { connection }, _) => drop(self.0.remove(connection)),
+            _ => {}
+        }
+        Input::Connection(news)
+    }
+
+    pub(super) fn answer(&mut self, connections: &[u64], passage: &Passage) {
+        for answer in connections.iter().filter_map(|connection| self.0.remove(connection)) {
+            let _ = answer.send(passage.clone());
+        }
+    }
+}

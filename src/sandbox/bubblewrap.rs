@@ -1,0 +1,73 @@
+//! The `bwrap` program: finding it, its arguments, and seeing that they work.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use super::layout::{Mount, Mounts};
+use super::{SandboxError, shown};
+use crate::policy::Grade;
+use crate::text::{printable, shortened};
+
+const NOT_FOUND: i32 = 127;
+/// Exits with `NOT_FOUND` unless the program can be started.
+const FIND_PROGRAM: &str = r#"command -v -- "$0" || exit 127"#;
+
+/// The first `bwrap` on PATH that the child could not have put there.
+pub(super) fn locate(is_writable: impl Fn(&Path) -> bool) -> Result<PathBuf, SandboxError> {
+    let folders = std::env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
+    let is_program = |path: &PathBuf| path.metadata().is_ok_and(|kind| kind.is_file() && kind.permissions().mode() & 0o111 != 0);
+    let steady = |path: &Path| path.canonicalize().ok().filter(|real| !is_writable(real));
+    let mut found = std::env::split_paths(&folders).filter(|folder| folder.is_absolute()).filter_map(|folder| steady(&steady(&folder)?.join("bwrap")));
+    found.find(is_program).ok_or(SandboxError::NoBubblewrap)
+}
+
+/// Everything before the command. `blank` is a file that nobody may open.
+pub(super) fn arguments(mounts: &Mounts, blank: &Path, has_own_network: bool) -> Vec<OsString> {
+    let mut all: Vec<OsString> = Vec::new();
+    let mut add = |options: &str, paths: &[&Path]| {
+        all.extend(options.split(' ').map(OsStr::new).chain(paths.iter().map(|path| path.as_os_str())).map(Into::into));
+    };
+    // A session of its own keeps the child from typing into the user's terminal.
+    add("--unshare-user --unshare-pid --unshare-ipc --new-session --die-with-parent --cap-drop ALL", &[]);
+    if has_own_network {
+        add("--unshare-net", &[]);
+    }
+    let root = Mount { path: "/".into(), grade: mounts.root, is_folder: true };
+    for mount in std::iter::once(&root).chain(&mounts.list) {
+        let path = mount.path.as_path();
+        match mount.grade {
+            Grade::Write => add("--bind", &[path, path]),
+            Grade::Read => add("--ro-bind", &[path, path]),
+            // It can be passed through, to reach what is opened below it.
+            Grade::Deny if mount.is_folder => add("--perms 0111 --tmpfs", &[path]),
+            Grade::Deny => add("--ro-bind", &[blank, path]),
+        }
+        if *mount == root {
+            // A mount point cannot be renamed, even under a later mount. Covered by their writable folder, these
+            // still pin their names, but files move in and out of them as within one file system.
+            mounts.pinned.iter().for_each(|folder| add("--bind", &[folder, folder]));
+            add("--dev /dev --proc /proc", &[]);
+        }
+    }
+    for mount in std::iter::once(&root).chain(&mounts.list).filter(|mount| mount.grade == Grade::Deny && mount.is_folder) {
+        add("--remount-ro", &[&mount.path]);
+    }
+    add("--", &[]);
+    all
+}
+
+/// Sets the sandbox up once and looks for the program in it, so that a failure is not taken for the child's own.
+pub(super) fn try_out(mut trial: Command, program: Option<&OsStr>) -> Result<(), SandboxError> {
+    let program = program.unwrap_or("true".as_ref());
+    trial.args(["/bin/sh", "-c", FIND_PROGRAM]).arg(program).stdin(Stdio::null());
+    let output = trial.output().map_err(|cause| SandboxError::SetUp(cause.to_string()))?;
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    match output.status.code() {
+        Some(0) => Ok(()),
+        Some(NOT_FOUND) if complaint.is_empty() => Err(SandboxError::NoProgram(shown(program.as_ref()))),
+        _ if complaint.is_empty() => Err(SandboxError::SetUp(output.status.to_string())),
+        _ => Err(SandboxError::SetUp(printable(&shortened(complaint.trim(), 600)).into_owned())),
+    }
+}

@@ -1,0 +1,153 @@
+//! The HTTP and CONNECT proxy that is a confined child's only way out.
+
+mod handover;
+mod request;
+
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::path::Path;
+use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::sync::{Semaphore, oneshot};
+use tokio::time::timeout;
+
+pub(crate) use handover::enter;
+
+use self::request::{LONGEST_HEAD, Reply, Request};
+use crate::gate::{Connection, Passage};
+use crate::policy::{Network, address_in};
+
+/// Further connections wait to be accepted. Each takes two file descriptors.
+const MOST_CONNECTIONS: usize = 256;
+const HEAD_TIME: Duration = Duration::from_secs(30);
+const CONNECTING_TIME: Duration = Duration::from_secs(10);
+
+/// Numbers the connections and the handover sockets of all of a run's children.
+static NUMBERS: AtomicU64 = AtomicU64::new(1);
+
+/// Tells the gate of a connection. One that has just opened comes with where to send the answer.
+pub(crate) trait Report: Fn(Connection, Option<oneshot::Sender<Passage>>) + Clone + Send + Sync + 'static {}
+impl<T: Fn(Connection, Option<oneshot::Sender<Passage>>) + Clone + Send + Sync + 'static> Report for T {}
+
+#[derive(Debug)]
+pub(crate) struct Egress(handover::Receiver);
+
+impl Egress {
+    /// Makes `command` start with the step that opens the proxy's port inside the sandbox.
+    pub(super) fn prepare(folder: &Path, network: &Network, own_program: &Path, command: &mut Command) -> io::Result<Self> {
+        let receiver = handover::Receiver::bind(folder.join(format!("egress{}", NUMBERS.fetch_add(1, Ordering::Relaxed))))?;
+        command.arg(own_program).arg("confined").arg(receiver.path()).arg("--");
+        let direct = if network.allows_loopback() { "" } else { "localhost,127.0.0.1,::1" };
+        command.envs([("NO_PROXY", direct), ("no_proxy", direct), ("NODE_USE_ENV_PROXY", "1")]);
+        Ok(Self(receiver))
+    }
+
+    pub(crate) async fn serve(
+        self,
+        report: impl Report,
+    ) -> io::Result<()> {
+        let listener = self.0.receive().await?;
+        let room = Arc::new(Semaphore::new(MOST_CONNECTIONS));
+        loop {
+            let place = room.clone().acquire_owned().await;
+            match listener.accept().await {
+                Ok((client, _)) => {
+                    let (report, number) = (report.clone(), NUMBERS.fetch_add(1, Ordering::Relaxed));
+                    tokio::spawn(async move { drop((carry(number, client, report).await, place)) });
+                }
+                // File descriptors may come free again.
+                Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
+            }}}
+}
+
+async fn carry(number: u64, mut client: TcpStream, report: impl Report) -> io::Result<()> {
+    let opened = match timeout(HEAD_TIME, read_request(&mut client)).await?? {
+        Ok(request) => open(number, &client, &request, report).await.map(|server| (request, server)),
+        Err(reply) => Err(reply),
+    };
+    match opened {
+        Ok((request, mut server)) => {
+            client.set_nodelay(true)?;
+            server.set_nodelay(true)?;
+            if request.is_tunnel {
+                client.write_all(b"HTTP/1.1 200 Connection established\r\n\r\n").await?;
+            }
+            server.write_all(&request.onward).await?;
+            tokio::io::copy_bidirectional(&mut client, &mut server).await.map(drop)
+        }
+        Err(reply) => {
+            client.write_all(reply.to_string().as_bytes()).await?;
+            client.shutdown().await?;
+            // Closing with a body unread would reset the connection, and the reply could be lost.
+            timeout(CONNECTING_TIME, tokio::io::copy(&mut client, &mut tokio::io::sink())).await?.map(drop)
+        }
+    }
+}
+
+async fn read_request(client: &mut TcpStream) -> io::Result<Result<Request, Reply>> {
+    let mut received = Vec::with_capacity(4096);
+    loop {
+        if client.read_buf(&mut received).await? == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        match Request::parse(&received).transpose() {
+            Some(outcome) => return Ok(outcome),
+            None if received.len() > LONGEST_HEAD => return Ok(Err(Reply::bad("the request's head is longer than 64 KiB"))),
+            None => {}
+        }
+    }
+}
+
+async fn open(number: u64, client: &TcpStream, request: &Request, report: impl Report) -> Result<TcpStream, Reply> {
+    let (host, port) = (request.host.as_str(), request.port);
+    let (answer, answered) = oneshot::channel();
+    report(Connection::Opened { connection: number, host: host.to_owned(), port }, Some(answer));
+    let passage = tokio::select! {
+        biased;
+        passage = answered => passage.map_err(|_| Reply::unreachable("Countersign is stopping"))?,
+        () = hung_up(client) => {
+            report(Connection::Abandoned { connection: number }, None);
+            return Err(Reply::bad("the connection was closed before it was approved"));
+        }
+    };
+    let (id, policy) = passage.map_err(|refusal| Reply::blocked(request, refusal.id, &refusal.text()))?;
+    let addresses = resolve(host, port).await.map_err(|cause| Reply::unreachable(&format!("cannot look up {host}: {cause}")))?;
+    let closed = Network::default();
+    let network = policy.settings().network.as_ref().unwrap_or(&closed);
+    let mut failure = None;
+    // The address that was judged is the one that is used, so a second look-up cannot give another.
+    for address in addresses.iter().filter(|address| network.objection(host, Some(port), **address).is_none()) {
+        match timeout(CONNECTING_TIME, TcpStream::connect(SocketAddr::new(*address, port))).await.unwrap_or_else(|late| Err(late.into())) {
+            Ok(server) => return Ok(server),
+            Err(cause) => failure = Some(cause),
+        }
+    }
+    let objection = addresses.first().and_then(|address| Some((address, network.objection(host, Some(port), *address)?)));
+    Err(match (failure, objection) {
+        (None, Some((address, objection))) => {
+            let why = format!("{host} resolves to {address}, which is blocked by network policy: {}.", objection.cause());
+            report(Connection::Blocked { id, host: host.to_owned(), port, reason: why.clone() }, None);
+            Reply::blocked(request, id, &why)
+        }
+        (cause, _) => Reply::unreachable(&format!("cannot connect to {host}:{port}: {}", cause.unwrap_or(io::ErrorKind::NotFound.into()))),
+    })
+}
+
+/// Never ends if the client has sent more, which must stay unread until it can be passed on.
+async fn hung_up(client: &TcpStream) {
+    if client.peek(&mut [0]).await.is_ok_and(|count| count > 0) {
+        std::future::pending::<()>().await;
+    }
+}
+
+async fn resolve(host: &str, port: u16) -> io::Result<Vec<IpAddr>> {
+    match address_in(host) {
+        Some(address) => Ok(vec![address]),
+        None => Ok(tokio::net::lookup_host((host, port)).await?.map(|address| address.ip()).collect()),
+    }
+}

@@ -1,0 +1,141 @@
+//! From the entries and the deny rules to the mounts that enforce them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use super::{SandboxError, search, shown, sockets};
+use crate::action::{Disk, RealDisk};
+use crate::policy::{FileSystem, Grade, Network, Policy};
+
+/// Bubblewrap takes 9,000 arguments, and its time grows with the square of its mounts.
+pub(super) const MOST_MOUNTS: usize = 2000;
+/// The sandbox has its own of these.
+const REPLACED: [&str; 2] = ["/dev", "/proc"];
+/// Starts empty, but a workspace may lie in the machine's.
+const SHARED_MEMORY: &str = "/dev/shm";
+
+/// What can be done with each path inside the sandbox. All paths have their links followed.
+#[derive(Debug)]
+pub(super) struct Layout {
+    system: FileSystem,
+    /// What deny rules cover, with the most that can be done there. No entry opens these.
+    capped: BTreeMap<PathBuf, Grade>,
+    /// Other boundaries that a search found.
+    found: Vec<PathBuf>,
+    sockets: Vec<PathBuf>,
+    /// What the child needs of the proxy's own, whatever the policy says.
+    given: BTreeMap<PathBuf, Grade>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) struct Mount {
+    pub(super) path: PathBuf,
+    pub(super) grade: Grade,
+    pub(super) is_folder: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct Mounts {
+    pub(super) root: Grade,
+    /// Folders that must keep their names, since something below them is closed. Parents come first.
+    pub(super) pinned: Vec<PathBuf>,
+    /// Parents come first.
+    pub(super) list: Vec<Mount>,
+}
+
+/// Unlike a decision's look-ups, this keeps a name that is not UTF-8, which must still be mounted.
+fn real(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| RealDisk.resolve(path))
+}
+
+impl Layout {
+    pub(super) fn new(policy: &Policy, workspace: Option<&Path>, system: FileSystem) -> Result<Self, SandboxError> {
+        let search::Found { denied, repositories, sockets } = search::search(policy, workspace, &system)?;
+        let mut capped = BTreeMap::new();
+        for (path, grade) in denied {
+            capped.entry(real(&path)).and_modify(|own: &mut Grade| *own = grade.min(*own)).or_insert(grade);
+        }
+        let found = repositories.iter().map(|path| real(path)).collect();
+        Ok(Self { system, capped, found, sockets, given: BTreeMap::new() })
+    }
+
+    pub(super) fn grade(&self, path: &Path) -> Grade {
+        let given = path.ancestors().find_map(|place| self.given.get(place));
+        let caps = path.ancestors().filter_map(|place| self.capped.get(place));
+        given.copied().unwrap_or_else(|| caps.copied().fold(self.system.grade(path), Grade::min))
+    }
+
+    pub(super) fn give(&mut self, paths: impl IntoIterator<Item = (PathBuf, Grade)>) {
+        self.given.extend(paths);
+    }
+
+    /// Closes every Unix socket that exists now, but for those that `network` lists.
+    pub(super) fn close_sockets(&mut self, network: &Network) {
+        let listed: Vec<_> = network.unix_sockets.iter().map(|path| RealDisk.resolve(path)).collect();
+        let all = sockets::bound().into_iter().chain(self.sockets.drain(..)).map(|path| RealDisk.resolve(&path));
+        let unlisted = all.filter(|path| !listed.iter().any(|open| path.starts_with(open)));
+        self.capped.extend(unlisted.map(|path| (path, Grade::Deny)));
+    }
+
+    /// The paths that the child could make if they were missing, and must not.
+    pub(super) fn reserved(&self) -> impl Iterator<Item = &Path> {
+        let could_be_made = |path: &&Path| {
+            let existing = path.ancestors().skip(1).find(|folder| folder.exists());
+            self.grade(path) < Grade::Write && existing.is_some_and(|folder| folder.is_dir() && self.grade(folder) == Grade::Write)
+        };
+        self.system.reserved().iter().map(PathBuf::as_path).filter(could_be_made)
+    }
+
+pub(super) fn unsteady(&self) -> &[PathBuf] { self.system.unsteady() }
+
+    /// The writable entries that do not exist, and that the child cannot make either.
+    pub(super) fn missing_writable(&self) -> impl Iterator<Item = &Path> {
+        self.system.written(Grade::Write).filter(|path| {
+            let existing = path.ancestors().find(|place| place.exists());
+            existing.is_some_and(|place| place != *path && self.grade(&RealDisk.resolve(place)) < Grade::Write)
+        })
+    }
+
+    fn boundaries(&self) -> BTreeSet<PathBuf> {
+        let others = self.capped.keys().chain(&self.found).chain(self.given.keys());
+        self.system.boundaries().chain(others.cloned()).collect()
+    }
+
+    /// An existing path that is closed here, and less so in `running`.
+    pub(super) fn first_closed_beyond(&self, running: &Self) -> Option<PathBuf> {
+        let mounted = running.boundaries();
+        let is_open = |path: &PathBuf| {
+            // A repository is guarded by its name, but only a mount makes that hold.
+            let mount = path.ancestors().find(|place| mounted.contains(*place)).unwrap_or(path);
+            self.grade(path) < running.grade(mount) && path.exists()
+        };
+        self.boundaries().into_iter().find(is_open)
+    }
+
+    pub(super) fn mounts(&self) -> Result<Mounts, SandboxError> {
+        let root = self.grade(Path::new("/"));
+        let mut mounted = BTreeMap::from([(PathBuf::from("/"), root), (SHARED_MEMORY.into(), Grade::Deny)]);
+        let (mut pinned, mut list) = (BTreeSet::new(), Vec::new());
+        let around = |mounted: &BTreeMap<PathBuf, Grade>, path: &Path| path.ancestors().find_map(|place| mounted.get(place).copied());
+        for path in self.boundaries() {
+            let grade = self.grade(&path);
+            let is_replaced = REPLACED.iter().any(|folder| path.starts_with(folder)) && !path.starts_with(SHARED_MEMORY);
+            let Some(kind) = path.symlink_metadata().ok().filter(|kind| !kind.is_symlink()) else { continue };
+            if is_replaced || around(&mounted, &path) == Some(grade) {
+                continue;
+            }
+            if grade < Grade::Write {
+                let is_loose = |folder: &&Path| !mounted.contains_key(*folder) && around(&mounted, folder) == Some(Grade::Write);
+                pinned.extend(path.ancestors().skip(1).filter(is_loose).map(Path::to_owned));
+            }
+            mounted.insert(path.clone(), grade);
+            list.push(Mount { path, grade, is_folder: kind.is_dir() });
+        }
+        match list.get(list.len() / 2) {
+            Some(example) if list.len() + pinned.len() > MOST_MOUNTS => {
+                Err(SandboxError::TooManyMounts { count: list.len() + pinned.len(), example: shown(&example.path) })
+            }
+            _ => Ok(Mounts { root, pinned: pinned.into_iter().collect(), list }),
+        }
+    }
+}

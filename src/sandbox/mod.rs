@@ -1,0 +1,223 @@
+//! Confines a child with bubblewrap, so that the policy holds for what the wire does not show.
+
+mod bubblewrap;
+mod egress;
+mod layout;
+mod placeholders;
+mod search;
+mod sockets;
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+pub(crate) use egress::{Egress, enter};
+
+use self::layout::Layout;
+use self::placeholders::Placeholders;
+use crate::action::{Disk, RealDisk};
+use crate::config::Home;
+use crate::policy::{Grade, Needs, Network, Policy, SandboxMode};
+use crate::text::printable;
+
+/// In the sandbox's private folder: the file that stands in for denied ones, and the child's temporary folder.
+const BLANK: &str = "denied";
+const TEMPORARY: &str = "tmp";
+
+/// Why the child cannot be confined as the policy demands. There is no weaker way to start it.
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub(crate) enum SandboxError {
+    #[error("the sandbox needs Linux, and this is {}", std::env::consts::OS)]
+    #[diagnostic(help("run Countersign and the agent in a container or virtual machine, with `--sandbox external`"))]
+    OtherSystem,
+    #[error("the sandbox needs bubblewrap, and no `bwrap` is on PATH outside the folders that the child could write")]
+    #[diagnostic(help(
+        "install it, as with `apt install bubblewrap`. If something else confines the child, say so with `--sandbox external`"
+    ))]
+    NoBubblewrap,
+    #[error("bubblewrap cannot set up the sandbox: {0}")]
+    #[diagnostic(help(
+        "it needs user namespaces: see the sysctls user.max_user_namespaces and kernel.apparmor_restrict_unprivileged_userns. \
+         In a container that forbids them, use `--sandbox external`"
+    ))]
+    SetUp(String),
+    #[error("cannot start `{0}` in the sandbox: no such program")]
+    #[diagnostic(help("install it, or give its full path. If it lies in a denied folder, list it under filesystem.read"))]
+    NoProgram(String),
+    #[error("the sandbox would need {count} mounts, such as for {example}, and the most is {}", layout::MOST_MOUNTS)]
+    #[diagnostic(help("deny whole folders in place of the files in them"))]
+    TooManyMounts { count: usize, example: String },
+    #[error("there are more than {} files to search for denied ones, below {}", search::MOST_ENTRIES, .0)]
+    #[diagnostic(help("start the deny rule's pattern in a smaller folder, or choose a smaller workspace"))]
+    TooManyFiles(String),
+    #[error("cannot prepare {0} for the sandbox")]
+    File(String, #[source] io::Error),
+}
+
+fn shown(path: &Path) -> String {
+    printable(&path.to_string_lossy()).into_owned()
+}
+
+fn failed_at(path: &Path) -> impl FnOnce(io::Error) -> SandboxError {
+    move |cause| SandboxError::File(shown(path), cause)
+}
+
+/// What a sandbox is made from.
+#[derive(Clone, Copy)]
+pub(crate) struct Order<'a> {
+    pub(crate) policy: &'a Policy,
+    pub(crate) workspace: Option<&'a Path>,
+    pub(crate) home: &'a Home,
+    pub(crate) needs: &'a Needs,
+    /// A folder of the proxy's that the child must be able to read.
+    pub(crate) shared: Option<&'a Path>,
+    pub(crate) countersign: &'a Path,
+    /// A program that must be found in the sandbox.
+    pub(crate) program: Option<&'a OsStr>,
+}
+
+/// The confinement of a run's own children. Dropping it clears away what was made for it.
+#[derive(Debug)]
+pub(crate) struct Sandbox {
+    strictness: u8,
+    network: Option<Network>,
+    workspace: Option<PathBuf>,
+    layout: Layout,
+    bubblewrap: PathBuf,
+    countersign: PathBuf,
+    /// Variables that point the child to a temporary folder of its own.
+    variables: Vec<String>,
+    /// Where `_folder` really is.
+    folder: PathBuf,
+    _folder: tempfile::TempDir,
+    _placeholders: Placeholders,
+}
+
+impl Sandbox {
+    /// A sandbox that has been seen to work.
+    pub(crate) fn new(order: Order) -> Result<Self, SandboxError> {
+        if !cfg!(target_os = "linux") {
+            return Err(SandboxError::OtherSystem);
+        }
+        let Order { policy, workspace, home, needs, shared, countersign, program } = order;
+        let settings = policy.settings();
+        let mut system = policy.file_system(workspace, needs, &RealDisk);
+        let bubblewrap = bubblewrap::locate(|path| settings.is_restricted() && system.grade(path) == Grade::Write)?;
+        // What is missing at launch cannot be mounted, and would be in plain sight once it is made.
+        let own_folders = needs.write.iter().filter(|folder| system.grade(&RealDisk.resolve(folder)) == Grade::Write);
+        for folder in own_folders.map(PathBuf::as_path).chain([home.state_dir()]).filter(|folder| !folder.exists()) {
+            Home::create_private(folder).map_err(failed_at(folder))?;
+        }
+        home.policy_file().parent().into_iter().for_each(|folder| system.protect(RealDisk.resolve(folder)));
+        sockets::close_launchers(&mut system, settings.network.as_ref());
+
+        let private = private_folder()?;
+        let (folder, countersign) = (RealDisk.resolve(private.path()), RealDisk.resolve(countersign));
+        let (blank, temporary) = (folder.join(BLANK), folder.join(TEMPORARY));
+        std::fs::File::options().write(true).create_new(true).mode(0o000).open(&blank).map_err(failed_at(&blank))?;
+        let mut given = vec![(countersign.clone(), Grade::Read), (folder.clone(), Grade::Read)];
+        given.extend(shared.map(|folder| (RealDisk.resolve(folder), Grade::Read)));
+        let mut variables = Vec::new();
+        if system.grade(&RealDisk.resolve(&std::env::temp_dir())) != Grade::Write {
+            Home::create_private(&temporary).map_err(failed_at(&temporary))?;
+            given.push((temporary, Grade::Write));
+            variables.extend(needs.temporary_variables.iter().cloned().chain(["TMPDIR".to_owned()]));
+        }
+        let mut layout = Layout::new(policy, workspace, system)?;
+        settings.network.iter().for_each(|network| layout.close_sockets(network));
+        let placeholders = Placeholders::make(layout.reserved())?;
+        layout.give(given);
+        let sandbox = Self {
+            strictness: SandboxMode::strictness(settings.sandbox_mode),
+            network: settings.network.clone(),
+            workspace: workspace.map(Path::to_owned),
+            layout,
+            bubblewrap,
+            countersign,
+            variables,
+            folder,
+            _folder: private,
+            _placeholders: placeholders,
+        };
+        bubblewrap::try_out(sandbox.command()?, program)?;
+        Ok(sandbox)
+    }
+
+    /// Bubblewrap, ready for a program and its arguments.
+    fn command(&self) -> Result<Command, SandboxError> {
+        let mut command = Command::new(&self.bubblewrap);
+        command.args(bubblewrap::arguments(&self.layout.mounts()?, &self.folder.join(BLANK), self.network.is_some()));
+        Ok(command)
+    }
+
+    /// `child` inside the sandbox. Under a `[network]` table it has an egress proxy, which must be served.
+    pub(crate) fn wrap(&self, child: &Command) -> Result<(Command, Option<Egress>), SandboxError> {
+        let mut command = self.command()?;
+        command.envs(child.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        command.envs(self.variables.iter().map(|name| (name, self.folder.join(TEMPORARY))));
+        if let Some(folder) = child.get_current_dir() {
+            command.current_dir(folder);
+        }
+        let egress = self.network.as_ref().map(|network| Egress::prepare(&self.folder, network, &self.countersign, &mut command));
+        let egress = egress.transpose().map_err(failed_at(&self.folder))?;
+        command.arg(child.get_program()).args(child.get_args());
+        Ok((command, egress))
+    }
+
+    /// What the user should know of the sandbox's limits in this workspace.
+    pub(crate) fn warnings(&self) -> impl Iterator<Item = String> {
+        let linked = self.layout.unsteady().iter().map(|path| {
+            format!("{} is reached through a symbolic link that the child could replace, so the sandbox opens nothing there and guards only its target", shown(path))
+        });
+        let missing = self.layout.missing_writable();
+        linked.chain(missing.map(|path| format!("{} does not exist, so the sandbox cannot make it writable", shown(path))))
+    }
+}
+
+fn private_folder() -> Result<tempfile::TempDir, SandboxError> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix("countersign-").permissions(PermissionsExt::from_mode(0o700)).tempdir().map_err(failed_at(&std::env::temp_dir()))
+}
+
+/// How a policy that is loaded after the start compares with what confines the child.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Fit {
+    Enforced,
+    /// The child can reach a path that the policy now closes.
+    WireOnly(String),
+    /// The policy counts on a sandbox that the child is not in.
+    Unenforced(String),
+}
+
+/// Compares `policy` with the `sandbox` that the child runs in, if it runs in any.
+pub(crate) fn fit(sandbox: Option<&Sandbox>, policy: &Policy, workspace: Option<&Path>) -> Fit {
+    let settings = policy.settings();
+    let lacking = match sandbox {
+        _ if !settings.confines() => return Fit::Enforced,
+        None => "a sandbox".to_owned(),
+        Some(sandbox) if SandboxMode::strictness(settings.sandbox_mode) > sandbox.strictness => "a stricter `sandbox_mode`".to_owned(),
+        Some(sandbox) if settings.network.is_some() && sandbox.network.is_none() => "a [network] table".to_owned(),
+        Some(sandbox) => {
+            let wanted = Layout::new(policy, workspace, policy.file_system(workspace, &Needs::default(), &RealDisk));
+            let is_elsewhere = workspace != sandbox.workspace.as_deref();
+            let real = workspace.map(|folder| RealDisk.resolve(folder));
+            match wanted {
+                Err(error) => return Fit::WireOnly(error.to_string()),
+                Ok(wanted) if is_elsewhere && real.is_some_and(|folder| wanted.grade(&folder) > sandbox.layout.grade(&folder)) => {
+                    "access to this workspace".to_owned()
+                }
+                Ok(wanted) => match wanted.first_closed_beyond(&sandbox.layout) {
+                    None => return Fit::Enforced,
+                    Some(path) if is_elsewhere => format!("{} to be closed", shown(&path)),
+                    Some(path) => {
+                        return Fit::WireOnly(format!("until a restart, {} is closed to calls but not by the sandbox", shown(&path)));
+                    }
+                },
+            }
+        }
+    };
+    let place = workspace.map(|folder| format!(" with --workspace {}", shown(folder))).unwrap_or_default();
+    Fit::Unenforced(format!("it needs {lacking}, and a running child's sandbox cannot be changed. Start Countersign again{place}"))
+}

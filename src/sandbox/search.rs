@@ -1,0 +1,146 @@
+//! Finds, at launch, the files that deny rules cover and the repositories inside the workspace.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, PoisonError};
+
+use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use rustix::fs::{Dir, FileType, Mode, OFlags};
+
+use super::{SandboxError, shown};
+use crate::policy::{DeniedFiles, FileSystem, GIT, Grade, Policy};
+
+pub(super) const MOST_ENTRIES: usize = 10_000_000;
+/// Below this many folders on one level, threads cost more than they save.
+const FOLDERS_FOR_THREADS: usize = 32;
+const MOST_THREADS: usize = 8;
+
+#[derive(Debug, Default)]
+pub(super) struct Found {
+    /// Each with the most that can be done with it.
+    pub(super) denied: Vec<(PathBuf, Grade)>,
+    /// Repositories' metadata, and what stays closed in those that are writable.
+    pub(super) repositories: Vec<PathBuf>,
+    pub(super) sockets: Vec<PathBuf>,
+}
+
+pub(super) fn search(policy: &Policy, workspace: Option<&Path>, system: &FileSystem) -> Result<Found, SandboxError> {
+    let found = Mutex::new(Found::default());
+    let add = |change: &dyn Fn(&mut Found)| change(&mut found.lock().unwrap_or_else(PoisonError::into_inner));
+    let judge = |rules: &[DeniedFiles], path: &Path| {
+        let grade = rules.iter().filter(|rule| rule.matches(path)).map(|rule| rule.grade).min();
+        grade.inspect(|grade| add(&|found| found.denied.push((path.to_owned(), *grade))))
+    };
+    let additional = policy.settings().additional_directories.iter().map(PathBuf::as_path);
+    let projects: Vec<&Path> = workspace.into_iter().chain(additional).collect();
+    let is_met_in_projects = |rule: &DeniedFiles| rule.start().is_none_or(|start| rule.is_deep() && projects.contains(&start.as_path()));
+    let (roaming, placed): (Vec<_>, Vec<_>) = policy.denied_files(workspace).partition(is_met_in_projects);
+
+    let names = last_names(&roaming);
+    // Tells whether all below the entry is settled.
+    let judge_named = |folder: &Path, name: &OsStr| {
+        names.as_ref().is_none_or(|names| names.is_match(name)) && judge(&roaming, &folder.join(name)) == Some(Grade::Deny)
+    };
+    for project in projects.iter().filter(|project| judge(&roaming, project) != Some(Grade::Deny)) {
+        walk(project, &|folder, name, kind| {
+            if name == GIT {
+                add(&|found| found.repositories.push(folder.join(name)));
+            } else if kind == FileType::Socket {
+                add(&|found| found.sockets.push(folder.join(name)));
+            }
+            let is_object_store = name == "objects" && folder.ends_with(GIT);
+            !judge_named(folder, name) && kind == FileType::Directory && !is_object_store
+        })?;
+    }
+    if let Some(home) = policy.spec().home.as_deref().filter(|_| !roaming.is_empty()) {
+        walk(home, &|folder, name, _| {
+            judge_named(folder, name);
+            false
+        })?;
+    }
+    for rule in &placed {
+        let rules = std::slice::from_ref(rule);
+        let Some(start) = rule.start().filter(|start| judge(rules, start).is_none()) else { continue };
+        walk(&start, &|folder, name, kind| {
+            let path = folder.join(name);
+            // Links are followed only where the pattern bounds the depth, so a loop ends.
+            let is_passable = kind == FileType::Directory || kind == FileType::Symlink && !rule.is_deep();
+ judge(rules, &path).is_none() && is_passable && rule.may_lie_in(&path)
+        })?;
+    }
+    for repository in system.open_repositories() {
+        walk(repository, &|folder, name, kind| {
+            let is_closed = system.grade(&folder.join(name)) < Grade::Write;
+            if is_closed {
+                add(&|found| found.repositories.push(folder.join(name)));
+            }
+            !is_closed && kind == FileType::Directory && !["objects", "refs", "logs", "lfs"].iter().any(|bulk| name == *bulk)
+        })?;
+    }
+    Ok(found.into_inner().unwrap_or_else(PoisonError::into_inner))
+}
+
+/// A quick test that rules out most names. Without one, every name must be tried.
+fn last_names(rules: &[DeniedFiles]) -> Option<GlobSet> {
+    let mut names = GlobSetBuilder::new();
+    for name in rules.iter().map(DeniedFiles::last_name) {
+        // Globs fold the case of ASCII alone.
+        let name = if name.is_ascii() { name } else { "*" };
+        names.add(GlobBuilder::new(name).case_insensitive(true).backslash_escape(true).build().ok()?);
+    }
+    names.build().ok()
+}
+
+/// Offers every entry below `root` to `visit`, which says whether to look inside it. What cannot be listed is skipped.
+pub(super) fn walk(root: &Path, visit: &(dyn Fn(&Path, &OsStr, FileType) -> bool + Sync)) -> Result<(), SandboxError> {
+    let seen = AtomicUsize::new(0);
+    let mut level = vec![root.to_owned()];
+    while !level.is_empty() {
+        let next = AtomicUsize::new(0);
+        let work = || {
+            let mut below = Vec::new();
+            while let Some(folder) = level.get(next.fetch_add(1, Ordering::Relaxed))
+                && seen.fetch_add(list(folder, visit, &mut below), Ordering::Relaxed) <= MOST_ENTRIES
+            {}
+            below
+        };
+        let threads = match level.len() {
+            ..FOLDERS_FOR_THREADS => 1,
+            _ => std::thread::available_parallelism().map_or(1, |count| count.get().min(MOST_THREADS)),
+        };
+        level = std::thread::scope(|scope| {
+            let helpers: Vec<_> = (1..threads).filter_map(|_| std::thread::Builder::new().spawn_scoped(scope, work).ok()).collect();
+            let mut below = work();
+            below.extend(helpers.into_iter().flat_map(|helper| helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))));
+            below
+        });
+        if seen.load(Ordering::Relaxed) > MOST_ENTRIES {
+            return Err(SandboxError::TooManyFiles(shown(root)));
+        }
+    }
+    Ok(())
+}
+
+/// Returns how many entries `folder` has.
+fn list(folder: &Path, visit: &dyn Fn(&Path, &OsStr, FileType) -> bool, below: &mut Vec<PathBuf>) -> usize {
+    let opened = rustix::fs::open(folder, OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty());
+    let Ok(entries) = opened.and_then(Dir::new) else { return 0 };
+    let mut count = 0;
+    for entry in entries.map_while(Result::ok) {
+        let name = OsStr::from_bytes(entry.file_name().to_bytes());
+        if name == "." || name == ".." {
+            continue;
+        }
+        let kind = match entry.file_type() {
+            FileType::Unknown => rustix::fs::lstat(folder.join(name)).map_or(FileType::Unknown, |stat| FileType::from_raw_mode(stat.st_mode)),
+            kind => kind,
+        };
+        if visit(folder, name, kind) {
+            below.push(folder.join(name));
+        }
+        count += 1;
+    }
+    count
+}
