@@ -29,7 +29,9 @@ fn start(root: &Path, policy: &str) -> io::Result<Duration> {
     fs::write(root.join("policy.toml"), policy)?;
     let program = std::env::var_os("COUNTERSIGN");
     let mut command = Command::new(program.unwrap_or(env!("CARGO_BIN_EXE_countersign").into()));
-    command.args(["mcp", "--policy", "../policy.toml", "--", "sh", "-c", CHILD]).current_dir(root.join("workspace"));
+    command
+        .args(["mcp", "--policy", "../policy.toml", "--", "sh", "-c", CHILD])
+        .current_dir(root.join("workspace"));
     command.env("HOME", root.join("home")).env("COUNTERSIGN_HOME", root.join("state"));
     let began = Instant::now();
     let mut proxy = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
@@ -39,13 +41,19 @@ fn start(root: &Path, policy: &str) -> io::Result<Duration> {
     let took = began.elapsed();
     drop(input);
     proxy.wait()?;
-    answer.filter(|line| line.contains("result")).map(|_| took).ok_or_else(|| io::Error::other("the child did not answer"))
+    answer
+        .filter(|line| line.contains("result"))
+        .map(|_| took)
+        .ok_or_else(|| io::Error::other("the child did not answer"))
 }
 
 fn main() -> io::Result<()> {
     let policies = [RULES.to_owned(), format!("{RULES}{SANDBOX}"), format!("{RULES}{SANDBOX}[network]")];
     let mut out = io::stdout();
-    writeln!(out, "median of {ROUNDS} starts, in ms\nfiles    unconfined  sandbox adds  with [network] adds")?;
+    writeln!(
+        out,
+        "median of {ROUNDS} starts, in ms\nfiles    unconfined  sandbox adds  with [network] adds"
+    )?;
     for files in [100, 50_000] {
         let root = tempfile::tempdir_in("/var/tmp")?;
         fill(&root.path().join("workspace"), files)?;

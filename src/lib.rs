@@ -20,6 +20,7 @@ mod policy;
 mod proxy;
 mod replay;
 mod runtime;
+mod sandbox;
 #[cfg(test)]
 mod schemas;
 mod screening;

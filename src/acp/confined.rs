@@ -10,12 +10,15 @@ use super::display::Card;
 use crate::gate::{Gate, Refusal, SessionKey};
 use crate::wire::{Message, Object};
 
-pub(super) const NO_TERMINAL: &str = "A terminal would run outside the agent's sandbox. Run the command in the agent's own shell.";
+pub(super) const NO_TERMINAL: &str =
+    "A terminal would run outside the agent's sandbox. Run the command in the agent's own shell.";
 
 /// `initialize` without the orchestrator's terminal, if it offers one to a confined agent.
 pub(super) fn without_terminal(gate: &Gate, message: &Message) -> Option<Bytes> {
-    let offers = |key: &&str| message.params().object(key).raw("terminal").is_some_and(|json| json != "false");
-    let key = ["clientCapabilities", "capabilities"].into_iter().filter(|_| gate.is_confined()).find(offers)?;
+    let offers =
+        |key: &&str| message.params().object(key).raw("terminal").is_some_and(|json| json != "false");
+    let key =
+        ["clientCapabilities", "capabilities"].into_iter().filter(|_| gate.is_confined()).find(offers)?;
     Some(message.with_params(|params| params.edit(key, |capabilities| capabilities.set("terminal", false))))
 }
 

@@ -70,6 +70,9 @@ impl Acp {
         let refusal = match (key.filter(|key| gate.is_live(*key)), read) {
             (None, read) => gate.refuse_sessionless(id, key, &read.map(|call| call.tool).unwrap_or_default()),
             (Some(_), Err(fault)) => gate.refuse(id, key, "", Reason::Malformed, fault),
+            (Some(_), Ok(_)) if method == TERMINAL && gate.is_confined() => {
+                gate.refuse(id, key, "Bash", Reason::ToolNotAllowed, super::confined::NO_TERMINAL)
+            }
             (Some(key), Ok(mut call)) => {
                 let session = message.params().get("sessionId").filter(|_| method != MCP_MESSAGE);
                 let session = session.unwrap_or_else(|| self.caller_of(links, key, &call));

@@ -1,6 +1,7 @@
 //! ACP versions 1 and 2: an orchestrator, an agent, and the gate between them.
 
 mod calls;
+mod confined;
 mod covers;
 mod direct;
 mod display;
@@ -165,8 +166,16 @@ impl Acp {
             }
             _ => ClientRequest::Plain,
         };
+        let changed = match open {
+            ClientRequest::Initialize => confined::without_terminal(gate, message),
+            ClientRequest::Prompt(session) => self.with_note(gate, session, message),
+            _ => None,
+        };
         self.from_client.insert(id.clone(), open);
-        gate.out.pass(Peer::Agent, message);
+        match changed {
+            Some(line) => gate.out.send(Peer::Agent, line),
+            None => gate.out.pass(Peer::Agent, message),
+        }
     }
 
     /// Takes up a message of the orchestrator's that had to wait, unless it has been answered since.

@@ -37,6 +37,8 @@ pub(crate) struct Profile {
     /// The agent calls an MCP tool `SERVER`, this, `TOOL`, in place of `mcp__SERVER__TOOL`.
     pub(super) mcp_separator: Option<String>,
     pub(crate) launch: Launch,
+    /// What the agent needs for itself in a sandbox.
+    pub(crate) sandbox: crate::policy::Needs,
     pub(super) session: SessionSetup,
     pub(super) options: Options,
     pub(super) fields: Fields,
@@ -205,7 +207,10 @@ impl Profile {
 
     /// Gives `~` in the profile's folders its meaning.
     pub(crate) fn at_home(mut self, home: &Path) -> Self {
-        for folder in &mut self.session.plan_folders {
+        for folder in [&mut self.session.plan_folders, &mut self.sandbox.write, &mut self.sandbox.read_only]
+            .into_iter()
+            .flatten()
+        {
             if let Ok(rest) = folder.strip_prefix("~") {
                 *folder = home.join(rest);
             }

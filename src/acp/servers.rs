@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::Acp;
 use crate::gate::{BadRemote, Gate, Reach, Refusal, Remote, ServerSpec, SessionKey};
-use crate::mcp::server_name_in_rules;
+use crate::mcp::{OWN_SERVER, server_name_in_rules};
 use crate::policy::Reason;
 use crate::text::shortened;
 use crate::wire::{Message, Object};
@@ -59,14 +59,22 @@ impl Servers {
     }
 
     /// The session's `mcpServers` as the agent gets them, if any is replaced by a relay.
+    /// With `adds_own`, the server of `request_permissions` is among them.
     pub(super) fn relay(
         &mut self,
         session: SessionKey,
         workspace: Option<&Path>,
         params: &Object,
         version: u64,
+        adds_own: bool,
     ) -> Option<Vec<Cow<'static, str>>> {
         let before = self.numbered;
+        let mut listed = params.items("mcpServers");
+        let is_own = |json: &&str| Object::lenient(Some(json)).text("name").as_deref() == Some(OWN_SERVER);
+        let own = (adds_own && !listed.iter().any(is_own)).then(|| {
+            json!({ "name": OWN_SERVER, "command": self.relay.first(), "args": ["own-server"] }).to_string()
+        });
+        listed.extend(own.as_deref());
         let mut shown = |json: &str| {
             let server = Object::parse(json).ok()?;
             let name: String = server.get("name")?;
@@ -88,10 +96,7 @@ impl Servers {
             }
             Some(relay.to_string())
         };
-        let servers = params
-            .items("mcpServers")
-            .into_iter()
-            .map(|json| shown(json).unwrap_or_else(|| json.to_owned()).into());
+        let servers = listed.into_iter().map(|json| shown(json).unwrap_or_else(|| json.to_owned()).into());
         let servers = servers.collect();
         (self.numbered > before).then_some(servers)
     }

@@ -26,6 +26,8 @@ pub(super) struct Session {
     /// The agent has not answered the request that opens it. Calls that it reports meanwhile are history.
     pub(super) opening: bool,
     pub(super) modes: Modes,
+    /// What its model was last told that it may do.
+    pub(super) note: String,
 }
 
 /// What a `sessionId` stands for: a session, or one of its subagents.
@@ -71,7 +73,10 @@ impl Acp {
             params.get::<String>("sessionId").filter(|_| matches!(method, "session/load" | "session/resume"));
         let (key, is_new) = self.find_or_open(gate, name, place);
         let workspace = self.sessions.get(&key).and_then(|session| session.workspace.as_deref());
-        let servers = self.servers.relay(key, workspace, &params, self.version);
+        let policy = gate.policy(Some(key));
+        let adds_own = policy.settings().offers_permission_requests(true)
+            && !policy.hides(crate::policy::PERMISSION_REQUEST);
+        let servers = self.servers.relay(key, workspace, &params, self.version, adds_own);
         self.from_client.insert(id.clone(), ClientRequest::Open { session: key, is_new });
         if servers.is_none() && self.profile.session.meta.is_none() {
             return gate.out.pass(Peer::Agent, message);

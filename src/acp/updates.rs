@@ -113,6 +113,7 @@ impl Acp {
         for (session, tool_call) in unasked {
             self.judge_if_unasked(gate, links, &session, &tool_call);
         }
+        gate.end_turn(key);
         gate.out.turn_to(None);
     }
 }

@@ -11,7 +11,9 @@ use super::options::PolicyOptions;
 use super::output::{finish, warn_briefly};
 use crate::action::{Call, RealDisk};
 use crate::config::call_with_argument;
-use crate::policy::{Context, Decision, Policy, Reason, Verdict, check_tool_name};
+use crate::policy::{
+    CONNECTION, Context, Decision, Policy, Reason, Verdict, check_tool_name, connection_call,
+};
 
 /// The parts of a call that are listed, of a script that may have thousands.
 const MOST_PARTS: usize = 40;
@@ -139,7 +141,15 @@ fn batch(policy: &Policy, context: &Context, out: &mut impl Write) -> io::Result
         } else {
             match serde_json::from_slice::<Request>(text) {
                 Ok(request) => {
-                    policy.decide(&Call::new(request.tool, request.input), context, &RealDisk).decision
+                    let destination = request
+                        .input
+                        .get("destination")
+                        .and_then(|text| text.as_str())
+                        .filter(|_| request.tool == CONNECTION);
+                    let call = destination
+                        .map(connection_call)
+                        .unwrap_or_else(|| Call::new(request.tool, request.input));
+                    policy.decide(&call, context, &RealDisk).decision
                 }
                 Err(error) => {
                     let why = format!(r#"The line is not {{"tool": "...", "input": {{...}}}}: {error}."#);

@@ -16,5 +16,7 @@ pub(super) struct Args {
 pub(super) fn run(args: Args) -> miette::Result<ExitCode> {
     let mut child = Command::new(args.program);
     child.args(args.arguments);
-    match crate::sandbox::enter(&args.socket, child).into_diagnostic().wrap_err("cannot start the child in its sandbox")? {}
+    match crate::sandbox::enter(&args.socket, child)
+        .into_diagnostic()
+        .wrap_err("cannot start the child in its sandbox")? {}
 }

@@ -2,10 +2,12 @@
 
 use std::process::ExitCode;
 
-use miette::miette;
+use miette::{IntoDiagnostic, WrapErr, miette};
 
 use super::output::print;
 use crate::config::{Grant, Home, list_grants, revoke_grant};
+use crate::gate::Lease;
+use crate::inbox::{list_leases, revoke_lease};
 use crate::text::printable;
 
 #[derive(Debug, clap::Args)]
@@ -16,7 +18,7 @@ pub(super) struct Args {
 
 #[derive(Debug, clap::Subcommand)]
 enum Command {
-    /// List the rules that answers of "always" have written
+    /// List the rules that answers of "always" have written, and what running models were granted
     List {
         /// Print one JSON object for each
         #[arg(long)]
@@ -30,27 +32,44 @@ enum Command {
 }
 
 pub(super) fn run(args: Args) -> miette::Result<ExitCode> {
-    let home = Home::locate()?;
-    let text = match args.command {
-        Command::List { json: true } => {
-            list_grants(&home)?.iter().map(|grant| format!("{}\n", serde_json::json!(grant))).collect()
-        }
-        Command::List { json: false } => match list_grants(&home)?.as_slice() {
-            [] => "No rule has been written by an answer of \"always\".\n".to_owned(),
-            grants => grants.iter().map(|grant| format!("{}  {}\n", grant.id, describe(grant))).collect(),
-        },
-        Command::Revoke { id } => {
-            let unknown = || {
-                miette!(
-                    help = "`countersign grants list` shows the ids",
-                    "there is no grant `{}`",
-                    printable(&id)
-                )
-            };
-            format!("Revoked {}\n", describe(&revoke_grant(&home, &id)?.ok_or_else(unknown)?))
-        }
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.into_diagnostic().wrap_err("cannot start the event loop")?;
+    print(&runtime.block_on(execute(args.command, &Home::locate()?))?, ExitCode::SUCCESS)
+}
+
+async fn execute(command: Command, home: &Home) -> miette::Result<String> {
+    let id = match command {
+        Command::List { json } => return Ok(list(&list_grants(home)?, &list_leases(home).await?, json)),
+        Command::Revoke { id } => id,
     };
-    print(&text, ExitCode::SUCCESS)
+    let revoked = match id.parse() {
+        Ok(call) => revoke_lease(home, call).await?.as_ref().map(describe_lease),
+        Err(_) => revoke_grant(home, &id)?.as_ref().map(describe),
+    };
+    let unknown = || {
+        miette!(help = "`countersign grants list` shows the ids", "there is no grant `{}`", printable(&id))
+    };
+    Ok(format!("Revoked {}\n", revoked.ok_or_else(unknown)?))
+}
+
+fn list(grants: &[Grant], leases: &[Lease], json: bool) -> String {
+    if json {
+        let all = grants
+            .iter()
+            .map(|grant| serde_json::json!(grant))
+            .chain(leases.iter().map(|lease| serde_json::json!(lease)));
+        return all.map(|grant| format!("{grant}\n")).collect();
+    }
+    if grants.is_empty() && leases.is_empty() {
+        return "No rule has been written by an answer of \"always\".\n".to_owned();
+    }
+    let lasting = grants.iter().map(|grant| format!("{}  {}\n", grant.id, describe(grant)));
+    lasting.chain(leases.iter().map(|lease| format!("{}  {}\n", lease.id, describe_lease(lease)))).collect()
+}
+
+fn describe_lease(lease: &Lease) -> String {
+    printable(&format!("{}  for this {} in {}", lease.rules.join(", "), lease.scope.name(), lease.session))
+        .into_owned()
 }
 
 fn describe(grant: &Grant) -> String {

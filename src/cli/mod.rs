@@ -4,6 +4,7 @@ mod acp;
 mod approvals;
 mod audit;
 mod check;
+mod confined;
 mod demo;
 mod grants;
 mod http;
@@ -13,6 +14,7 @@ mod login;
 mod mcp;
 mod options;
 mod output;
+mod own_server;
 mod pins;
 mod relay;
 mod replay;
@@ -58,7 +60,7 @@ enum Command {
     Approvals(approvals::Args),
     /// Serve the inbox and past runs as a web page and an API
     Serve(serve::Args),
-    /// List or revoke what people have allowed for good
+    /// List or revoke what people have allowed for good, or granted a running model
     Grants(grants::Args),
     /// See how MCP tools have changed, and accept that
     Pins(pins::Args),
@@ -72,6 +74,10 @@ enum Command {
     Demo(demo::Args),
     #[command(hide = true)]
     Relay(relay::Args),
+    #[command(hide = true)]
+    Confined(confined::Args),
+    #[command(hide = true)]
+    OwnServer,
 }
 
 /// Runs the `countersign` program with this process's arguments.
@@ -86,6 +92,8 @@ pub fn run_command_line() -> ExitCode {
         Command::Logout(server) => login::log_out(&server),
         Command::Demo(args) => demo::run(args),
         Command::Relay(args) => relay::run(args),
+        Command::Confined(args) => confined::run(args),
+        Command::OwnServer => own_server::run(),
         Command::Check(args) => check::run(args),
         Command::Lint(args) => lint::run(args),
         Command::Init(args) => init::run(args),

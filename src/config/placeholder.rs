@@ -13,6 +13,7 @@ fn neutral_content(path: &Path) -> Option<&'static str> {
     match path.extension().and_then(|extension| extension.to_str()) {
         Some("json" | "jsonc") => Some("{}\n"),
         Some(_) => Some(""),
+        None if path.ends_with(".env") => Some(""),
         None => path.ends_with("commondir").then_some(".\n"),
     }
 }

@@ -32,6 +32,7 @@ pub(super) struct Approval {
     /// While this lasts, no person has been shown the question.
     pub(super) screening: Option<Screening>,
     grant_key: String,
+    offer: Option<Box<policy::Offer>>,
     asked: Timestamp,
     /// Whether the question stands open on the stream.
     in_band: bool,
@@ -180,7 +181,16 @@ impl Gate {
         });
         let (id, owner, is_screened) = (call.id, call.owner, screening.is_some());
         let (asked, in_band, out_of_band) = (self.now, false, false);
-        self.approvals.insert(Approval { call, question, screening, grant_key, asked, in_band, out_of_band });
+        self.approvals.insert(Approval {
+            call,
+            question,
+            screening,
+            grant_key,
+            offer: judgement.offer,
+            asked,
+            in_band,
+            out_of_band,
+        });
         if is_screened {
             self.begin_screening(id)
         } else {
@@ -307,7 +317,10 @@ impl Gate {
             self.sessions.entry(key).and_modify(|session| session.bridges.push(grant_key.clone()));
         }
         // A grant also bridges the moment until the rules of an "always" are in force.
-        if matches!(choice, Choice::AllowSession | Choice::AllowAlways) {
+        // A request for permissions has its own grant, and must be asked about again once that is revoked.
+        if matches!(choice, Choice::AllowSession | Choice::AllowAlways)
+            && question.decision.reason != Reason::PermissionRequest
+        {
             self.grant(key, grant_key);
         }
     }
@@ -365,7 +378,7 @@ impl Gate {
 
     /// Returns the approval's session, if it was still open.
     pub(super) fn end(&mut self, id: CallId, close: Close) -> Option<SessionKey> {
-        let Approval { call, question, asked, in_band, out_of_band, screening, .. } =
+        let Approval { call, question, asked, in_band, out_of_band, screening, offer, .. } =
             self.approvals.remove(id)?;
         if screening.is_some() {
             self.out.effect(Effect::Recall(id));
@@ -394,7 +407,10 @@ impl Gate {
             self.out.effect(Effect::Settled(id, close.ending));
         }
         match close.refusal {
-            None => self.clear(id, call.owner, call.session),
+            None => {
+                self.note_approval(&call, offer.as_deref(), close.choice);
+                self.clear(id, call.owner, call.session);
+            }
             Some(decision) => {
                 let refusal =
                     Refusal { cancelled: close.ending == Ending::Cancelled, ..call.refusal(decision) };

@@ -28,7 +28,8 @@ impl Gate {
     /// Before there is any session, it gets one of its own.
     pub(crate) fn session_for_connection(&mut self) -> (SessionKey, Owner) {
         let live = self.sessions.iter().filter(|(_, session)| !session.expired && !session.name.is_empty());
-        let likeliest = live.max_by_key(|(key, session)| (session.owner != Owner::Egress, Some(**key) == self.last_turn));
+        let likeliest =
+            live.max_by_key(|(key, session)| (session.owner != Owner::Egress, Some(**key) == self.last_turn));
         likeliest.map(|(key, session)| (*key, session.owner)).unwrap_or_else(|| {
             let key = self.open_session(Owner::Egress, "sandbox".to_owned(), self.own_place());
             self.name_session(key, "sandbox");
@@ -47,8 +48,10 @@ impl Gate {
 
     pub(crate) fn note_for_model(&self, key: SessionKey, can_request: bool) -> Option<String> {
         let session = self.sessions.get(&key).filter(|session| session.policy.settings().model_note)?;
-        let (workspace, extra_directories) = (session.place.workspace.as_deref(), &session.place.extra_directories);
-        let context = crate::policy::Context { workspace, extra_directories, mode: session.mode, subagents: &[] };
+        let (workspace, extra_directories) =
+            (session.place.workspace.as_deref(), &session.place.extra_directories);
+        let context =
+            crate::policy::Context { workspace, extra_directories, mode: session.mode, subagents: &[] };
         let can_ask = session.policy.settings().approvals != crate::policy::Approvals::None;
         Some(session.policy.note_for_model(&context, can_ask, can_request))
     }

@@ -157,6 +157,12 @@ pub(crate) enum Event {
     /// Newly listed tools were compared with their pinned definitions.
     #[serde(rename = "pins.checked")]
     PinsChecked { link: u32, changed: Vec<super::ChangedTool> },
+    /// The egress proxy has news of a confined child's connection.
+    #[serde(rename = "connection.changed")]
+    ConnectionChanged(super::Connection),
+    /// An approver took back a grant. Its end follows.
+    #[serde(rename = "grant.revoked")]
+    GrantRevoked { id: CallId },
     /// A deadline came.
     #[serde(rename = "clock.ticked")]
     ClockTicked,
@@ -194,6 +200,11 @@ pub(crate) enum Event {
     ApprovalCancelled(Box<Ended>),
     #[serde(rename = "approval.expired")]
     ApprovalExpired(Box<Ended>),
+    /// A person granted a `request_permissions`.
+    #[serde(rename = "grant.issued")]
+    GrantIssued(super::Lease),
+    #[serde(rename = "grant.ended")]
+    GrantEnded { id: CallId, session: String, reason: String },
     /// A call was called off before it was forwarded.
     #[serde(rename = "task.cancelled")]
     TaskCancelled { id: CallId, session: String, reason: String },

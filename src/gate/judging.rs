@@ -9,7 +9,7 @@ use super::{
     CallId, Case, Decided, Event, Gate, Origin, Outcome, Refusal, RefusalName, Request, SessionKey, Stub,
 };
 use crate::action::{Disk, Facts, RecordingDisk};
-use crate::policy::{Context, Decision, Judgement, Mode, Policy, Reason, Verdict};
+use crate::policy::{CONNECTION, Context, Decision, Judgement, Mode, Policy, Reason, Verdict};
 
 /// What the protocol knows about a call that bears on how it is judged.
 #[derive(Debug, Clone, PartialEq)]
@@ -27,6 +27,8 @@ pub(crate) enum Standing {
     Question,
     /// The agent's own prompt for a call that the relay will judge.
     Relayed,
+    /// A connection to a host that the agent needs for itself. It passes unless a rule or an entry names it.
+    AgentsOwn,
 }
 
 impl Case {
@@ -44,7 +46,7 @@ impl Case {
         if let Some(doubt) = self.doubt.as_ref().filter(|_| judgement.decision.verdict == Verdict::Allow) {
             judgement.decision = Decision::builtin(Verdict::Ask, Reason::AskRule, doubt);
         }
-        if mode == Mode::DontAsk && judgement.decision.verdict == Verdict::Ask {
+        if policy.settings().never_asks(mode) && judgement.decision.verdict == Verdict::Ask {
             judgement.decision =
                 Decision { verdict: Verdict::Deny, reason: Reason::DontAsk, ..judgement.decision };
         }
@@ -90,6 +92,9 @@ impl Standing {
             Self::Question if by_mode_alone || decision.reason == Reason::ToolNotAllowed => {
                 allow(Reason::Bookkeeping, "It is a question for the person, who is shown it.")
             }
+            Self::AgentsOwn if by_mode_alone || decision.reason == Reason::UnlistedHost => {
+                allow(Reason::AgentsOwn, "The agent's profile names this host as one that it needs.")
+            }
             Self::Relayed => allow(Reason::Relayed, "The call is decided when it reaches its MCP server."),
             _ => None,
         }
@@ -124,6 +129,9 @@ impl Admitted {
     /// The judgement in `session` as it is now, with its grants.
     pub(super) fn judge(&self, session: &Session, disk: &dyn Disk) -> Judgement {
         let mut judgement = self.case.judge(&session.policy, session.mode, disk);
+        if let Some(leased) = self.judge_leased(session, &judgement, disk) {
+            return leased;
+        }
         if judgement.decision.verdict == Verdict::Ask
             && judgement.grantable()
             && session.grants.contains(&self.case.grant_key(&judgement))
@@ -229,7 +237,16 @@ impl Gate {
         reason: Reason,
         why: impl Into<String>,
     ) -> Refusal {
-        let decision = Decision::builtin(Verdict::Deny, reason, why);
+        self.record_refusal(id, session, tool, Decision::builtin(Verdict::Deny, reason, why))
+    }
+
+    fn record_refusal(
+        &mut self,
+        id: CallId,
+        session: Option<SessionKey>,
+        tool: &str,
+        decision: Decision,
+    ) -> Refusal {
         self.out.record(Event::PermissionDenied(Box::new(Decided {
             id,
             session: session.and_then(|key| self.session_name(key)).map(str::to_owned),
@@ -237,13 +254,30 @@ impl Gate {
             subject: None,
             subagents: Vec::new(),
             decision: decision.clone(),
-            refusal: Some(RefusalName::of(reason)),
+            refusal: Some(RefusalName::of(decision.reason)),
             caution: None,
             bypass_mode: session.is_some() && self.mode(session) == Mode::BypassPermissions,
             facts: Facts::default(),
             case: None,
         })));
         Refusal { id, decision, stub: None, cancelled: false }
+    }
+
+    /// Denies a connection that was allowed, for the address that its host has turned out to have.
+    pub(crate) fn refuse_connection(
+        &mut self,
+        id: CallId,
+        session: SessionKey,
+        host: &str,
+        why: String,
+    ) -> Refusal {
+        let decision = Decision::builtin(Verdict::Deny, Reason::Network, why);
+        self.record_refusal(
+            id,
+            Some(session),
+            CONNECTION,
+            Decision { network_destination: Some(host.to_owned()), ..decision },
+        )
     }
 
     pub(crate) fn refuse_sessionless(

@@ -53,9 +53,16 @@ pub(super) struct Leases {
 
 impl Admitted {
     /// The judgement under the session's leases, if those answer what `judgement` would ask.
-    pub(super) fn judge_leased(&self, session: &Session, judgement: &Judgement, disk: &dyn Disk) -> Option<Judgement> {
-        let would_ask = judgement.decision.verdict == Verdict::Ask || judgement.decision.reason == Reason::DontAsk;
-        let leased = self.case.judge(session.leases.extended.as_ref().filter(|_| would_ask)?, session.mode, disk);
+    pub(super) fn judge_leased(
+        &self,
+        session: &Session,
+        judgement: &Judgement,
+        disk: &dyn Disk,
+    ) -> Option<Judgement> {
+        let would_ask =
+            judgement.decision.verdict == Verdict::Ask || judgement.decision.reason == Reason::DontAsk;
+        let leased =
+            self.case.judge(session.leases.extended.as_ref().filter(|_| would_ask)?, session.mode, disk);
         (leased.decision.verdict == Verdict::Allow).then_some(leased)
     }
 }
@@ -66,7 +73,8 @@ impl Gate {
         let Some(session) = self.sessions.get_mut(&call.session) else { return };
         if let (Subject::Urls(urls), "WebFetch") = (&call.case.call.subject, call.case.call.tool.as_str()) {
             let urls = urls.iter().filter_map(|url| url::Url::parse(url).ok());
-            let places = urls.filter_map(|url| Some((url.host_str()?.to_owned(), url.port_or_known_default()?, call.id)));
+            let places = urls
+                .filter_map(|url| Some((url.host_str()?.to_owned(), url.port_or_known_default()?, call.id)));
             let room = MOST_FETCHED.saturating_sub(session.leases.fetched.len());
             session.leases.fetched.extend(places.take(room));
         }
@@ -106,7 +114,11 @@ impl Gate {
     }
 
     pub(super) fn end_leases(&mut self, key: SessionKey, reason: &str, ends: impl Fn(&Lease) -> bool) {
-        let Some(session) = self.sessions.get_mut(&key).filter(|session| session.leases.active.iter().any(&ends)) else { return };
+        let Some(session) =
+            self.sessions.get_mut(&key).filter(|session| session.leases.active.iter().any(&ends))
+        else {
+            return;
+        };
         for Lease { id, session, .. } in session.leases.active.extract_if(.., |lease| ends(lease)) {
             self.out.record(Event::GrantEnded { id, session, reason: reason.to_owned() });
         }

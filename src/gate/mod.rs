@@ -5,10 +5,12 @@
 //! from [`commit`](Gate::commit), which says that its decision is in the journal.
 
 mod approvals;
+mod connections;
 mod context;
 mod entry;
 mod ids;
 mod judging;
+mod leases;
 mod outbox;
 mod pins;
 mod question;
@@ -27,10 +29,12 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::{Map, Value};
 
+pub(crate) use connections::{Connection, Passage};
 pub(crate) use context::PermissionContext;
 pub(crate) use entry::{Case, Decided, Ended, Entry, Event, Frame, Peer, Start};
 pub use ids::{CallId, NotACallId};
 pub(crate) use judging::Standing;
+pub(crate) use leases::Lease;
 pub(crate) use outbox::{Effect, Outbox};
 pub(crate) use pins::{ChangedTool, ListedTool};
 pub use question::{Answer, Choice, Question};
@@ -60,6 +64,8 @@ pub(crate) mod meta {
 pub(crate) enum Owner {
     Acp,
     Link(u32),
+    /// The egress proxy.
+    Egress,
 }
 
 /// Leave to forward one call. Only the gate builds one, once the call's decision is in the journal.
@@ -166,6 +172,9 @@ pub(crate) struct Gate {
     other_policies: BTreeMap<PathBuf, Arc<Policy>>,
     sessions: BTreeMap<SessionKey, session::Session>,
     sessions_opened: u32,
+    /// The session whose turn began last.
+    last_turn: Option<SessionKey>,
+    is_confined: bool,
     approvals: approvals::Approvals,
     submitted: Vec<Request>,
     work: VecDeque<Work>,
@@ -176,6 +185,8 @@ pub(crate) struct Gate {
 impl Gate {
     pub(crate) fn new(seed: u64, workspace: Option<PathBuf>, policy: Arc<Policy>, now: Timestamp) -> Self {
         Self {
+            is_confined: policy.settings().confines(),
+            last_turn: None,
             out: Outbox::default(),
             ids: ids::Ids::new(seed),
             now,

@@ -35,6 +35,8 @@ pub(crate) enum Effect {
     CheckPins { link: u32, tools: Vec<super::ListedTool> },
     /// Send this peer what is queued for it, then end its input.
     Close(Peer),
+    /// Let these connections of a confined child through, or refuse them.
+    Connect(Vec<u64>, Box<super::Passage>),
     /// Tell the user, on stderr.
     Notice(String),
     /// A child printed this where the protocol belongs.

@@ -163,7 +163,10 @@ impl Question {
     }
 
     pub(crate) fn label(&self, choice: Choice) -> String {
+        let is_request = self.decision.reason == crate::policy::Reason::PermissionRequest;
         match (choice, &self.proposal) {
+            (Choice::AllowOnce, _) if is_request => "Grant for this turn".to_owned(),
+            (Choice::AllowSession, _) if is_request => "Grant for this session".to_owned(),
             (Choice::AllowOnce, _) => "Allow once".to_owned(),
             (Choice::AllowSession, _) => "Allow this exact call for the session".to_owned(),
             (Choice::AllowAlways, proposal) => {

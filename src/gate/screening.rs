@@ -146,7 +146,9 @@ impl Gate {
     }
 
     pub(super) fn note_call(&mut self, call: &Admitted) {
-        if let Some(transcript) = self.transcript(call.session) {
+        // An agent's connections to its model would crowd out its calls.
+        if let Some(transcript) = self.transcript(call.session).filter(|_| call.owner != super::Owner::Egress)
+        {
             transcript.add_call(&call.case.call);
         }
     }

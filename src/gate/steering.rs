@@ -21,6 +21,9 @@ pub(crate) struct SessionState {
     pub(crate) modes: Vec<Mode>,
     /// How many calls were allowed for the session.
     pub(crate) grants: usize,
+    /// What was granted through `request_permissions`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) leases: Vec<super::Lease>,
     /// How many of its calls wait for an answer.
     pub(crate) waiting: usize,
 }
@@ -47,6 +50,7 @@ impl Gate {
             mode: session.mode,
             modes: Mode::ALL.into_iter().filter(|mode| session.policy.permits_mode(*mode)).collect(),
             grants: session.grants.len(),
+            leases: session.leases.active.clone(),
             waiting: self.approvals.of(*key).len(),
         })
         .collect()
@@ -65,6 +69,7 @@ impl Gate {
             session.grants.clear();
         }
         let owner = session.owner;
+        self.end_leases(key, "it was revoked", |_| steering.revoke_grants);
         if steering.mode.is_some_and(|mode| self.set_mode(key, mode)) {
             self.outcomes.push_back((owner, Outcome::PolicyChanged(key)));
         }

@@ -10,7 +10,9 @@ async fn all(store: &LocalStore) -> Result<Vec<(String, Lease)>, InboxError> {
     for run in store.runs().await? {
         match store.send(&run, Order::Sessions).await {
             Ok(Reply::Sessions(sessions)) => {
-                found.extend(sessions.into_iter().flat_map(|session| session.leases).map(|lease| (run.clone(), lease)));
+                found.extend(
+                    sessions.into_iter().flat_map(|session| session.leases).map(|lease| (run.clone(), lease)),
+                );
             }
             Ok(_) | Err(InboxError::Gone(_)) => {}
             Err(error) => return Err(error),
@@ -26,6 +28,8 @@ pub(crate) async fn list_leases(home: &Home) -> Result<Vec<Lease>, InboxError> {
 /// Returns the grant, if there was one with this id.
 pub(crate) async fn revoke_lease(home: &Home, id: CallId) -> Result<Option<Lease>, InboxError> {
     let store = LocalStore::new(home);
-    let Some((run, lease)) = all(&store).await?.into_iter().find(|(_, lease)| lease.id == id) else { return Ok(None) };
+    let Some((run, lease)) = all(&store).await?.into_iter().find(|(_, lease)| lease.id == id) else {
+        return Ok(None);
+    };
     Ok(matches!(store.send(&run, Order::Revoke(id)).await?, Reply::Done).then_some(lease))
 }

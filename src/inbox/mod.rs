@@ -8,6 +8,7 @@
 mod database;
 mod desk;
 mod entry;
+mod leases;
 mod local;
 mod orders;
 mod screen;
@@ -20,6 +21,7 @@ use std::path::PathBuf;
 
 pub(crate) use desk::{Desk, News};
 pub(crate) use entry::{Entry, Posting};
+pub(crate) use leases::{list_leases, revoke_lease};
 pub(crate) use local::LocalStore;
 pub(crate) use orders::{Order, Reply};
 pub(crate) use screen::show;

@@ -16,6 +16,8 @@ pub(crate) enum Order {
     },
     Sessions,
     Steer(Steering),
+    /// Takes back what the `request_permissions` with this id was granted.
+    Revoke(CallId),
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -75,8 +75,14 @@ impl Asking {
 impl Link {
     pub(super) fn ask(&mut self, gate: &mut Gate, question: Arc<Question>) {
         let id = question.id;
-        let Some(held) = self.held.get(&id) else { return };
-        if !held.stateless {
+        // A question about a confined server's connection belongs to no request.
+        let is_connection = question.tool() == crate::policy::CONNECTION;
+        let Some(stateless) =
+            self.held.get(&id).map(|held| held.stateless).or(is_connection.then_some(false))
+        else {
+            return;
+        };
+        if !stateless {
             let request = gate.ids.request_about(id);
             gate.out.send(self.client, wire::request(&request, ELICIT, form(&question)));
             self.asking.forms.insert(request, id);

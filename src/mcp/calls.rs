@@ -9,7 +9,7 @@ use super::params::{self, Gated, Malformed};
 use super::registry::Binding;
 use super::{Client, Handshake, Link, Open, edits, refusal_result};
 use crate::gate::{CallId, Gate, Origin, Owner, Permit, Refusal, Request, Standing, Stub, meta};
-use crate::policy::{Reason, UnknownTools};
+use crate::policy::{PERMISSION_REQUEST, Reason, UnknownTools};
 use crate::text::shortened;
 use crate::wire::{self, Message, Object, RequestId};
 
@@ -115,6 +115,10 @@ impl Link {
         let mut origin = Origin::default();
         let standing = match tool_name {
             None => Standing::Resource,
+            Some(name) if self.is_own_tool(gate, &name) => {
+                PERMISSION_REQUEST.clone_into(&mut call.tool);
+                Standing::Ordinary
+            }
             Some(name) => match self.registry.binding(&name, settings.collisions) {
                 Binding::Tool { own_name, tool } => {
                     if own_name != name {
@@ -177,6 +181,7 @@ impl Link {
         let Some(held) = self.held.remove(&id) else { return self.asking.keep_for_retry(id, outcome) };
         match outcome {
             Ok(permit) => {
+                let Some(permit) = self.answer_own_tool(gate, id, &held, permit) else { return };
                 let mut held = Held { edited: permit.arguments.clone(), ..held };
                 if let Some(arguments) = &held.edited {
                     held.line = edits::with_arguments(&held.line, arguments).unwrap_or_default();
@@ -204,6 +209,11 @@ impl Link {
         if let Some(refusal) = self.session.and_then(|session| gate.discard_if_expired(id, session)) {
             return self.refuse(gate, &held, &refusal);
         }
+        if self.refuses_round(gate, id, &held, message) {
+            return;
+        }
+        // Without an agent's turns, a call stands for one.
+        self.session.filter(|_| self.host.is_none()).into_iter().for_each(|session| gate.end_turn(session));
         self.progress.forget(held.progress_token.as_ref());
         match held.edited.as_ref().and_then(|arguments| edits::with_notice(message, arguments)) {
             Some(line) => gate.out.send(self.client, line),

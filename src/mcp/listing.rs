@@ -141,7 +141,7 @@ impl Link {
         self.registry.hidden = self.denied_outright(gate);
         let collisions = gate.policy(self.session).settings().collisions;
         let visible = tools.into_iter().filter(|(_, name)| !self.registry.hidden.contains(name));
-        let shown: Vec<_> = visible
+        let mut shown: Vec<_> = visible
             .filter_map(|(json, name)| match self.registry.shown_as(&name, collisions)? {
                 same if same == name => Some(Cow::Borrowed(json)),
                 other => {
@@ -151,6 +151,12 @@ impl Link {
                 }
             })
             .collect();
+        if page.get::<String>("nextCursor").is_none()
+            && self.adds_own_tool(gate)
+            && message.result().is_some()
+        {
+            shown.push(super::permissions::definition().to_string().into());
+        }
         if shown == listed {
             gate.out.pass(self.client, message);
         } else {

@@ -6,6 +6,7 @@ mod edits;
 mod listing;
 mod names;
 mod params;
+mod permissions;
 mod pins;
 mod progress;
 mod registry;
@@ -19,6 +20,7 @@ pub(crate) use listing::{LISTING_TIME, MOST_PAGES};
 pub(crate) use names::{Names, qualify, report_collision, server_name_in_rules, unqualify};
 pub(crate) use params::{CLIENT_CAPABILITIES, CLIENT_INFO, PROTOCOL_VERSION};
 pub(crate) use params::{gated_call, refusal_result};
+pub(crate) use permissions::{OWN_SERVER, answer_as_own_server};
 pub(crate) use progress::PROGRESS;
 
 use crate::gate::{CallId, Caller, Gate, OpenRequests, Outcome, Owner, Peer, SessionKey};
@@ -214,7 +216,7 @@ impl Link {
         if self.client_closed {
             gate.out
                 .send(self.server, wire::error(Some(id), code::INTERNAL_ERROR, "the client has left", None));
-        } else if self.from_server.admit(gate, id) {
+        } else if self.from_server.admit(gate, id) && !self.declines_elicitation(gate, id, message) {
             self.from_server.insert(id.clone(), ());
             gate.out.pass(self.client, message);
         }

@@ -17,7 +17,8 @@ const ELICIT: &str = "elicitation/create";
 pub(super) fn definition() -> Value {
     let names = |description: &str| json!({ "type": "array", "items": { "type": "string" }, "description": description });
     let object = |properties: Value| json!({ "type": "object", "properties": properties });
-    let paths = json!({ "read": names("Files or folders to read"), "write": names("Files or folders to write") });
+    let paths =
+        json!({ "read": names("Files or folders to read"), "write": names("Files or folders to write") });
     let network = json!({ "hosts": names("Host names, such as example.com") });
     json!({
         "name": TOOL,
@@ -66,8 +67,16 @@ impl Link {
     }
 
     /// Answers a granted request. Gives the permit back if it is for any other call.
-    pub(super) fn answer_own_tool(&mut self, gate: &mut Gate, id: CallId, held: &Held, permit: Permit) -> Option<Permit> {
-        let Some(granted) = self.session.and_then(|session| gate.take_lease_result(session, id)) else { return Some(permit) };
+    pub(super) fn answer_own_tool(
+        &mut self,
+        gate: &mut Gate,
+        id: CallId,
+        held: &Held,
+        permit: Permit,
+    ) -> Option<Permit> {
+        let Some(granted) = self.session.and_then(|session| gate.take_lease_result(session, id)) else {
+            return Some(permit);
+        };
         let mut result = json!({
             "content": [{ "type": "text", "text": granted.to_string() }],
             "structuredContent": granted,
@@ -89,7 +98,7 @@ impl Link {
 
     /// Declines a server's question for the person if `approval_policy` forbids it. Returns whether it did.
     pub(super) fn declines_elicitation(&self, gate: &mut Gate, id: &RequestId, message: &Message) -> bool {
-        let is_elicitation = matches!(&message.kind, Kind::Request { method, .. } if method.as_ref() as &str == ELICIT);
+        let is_elicitation = matches!(&message.kind, Kind::Request { method, .. } if method == ELICIT);
         let declines = is_elicitation && !gate.policy(self.session).settings().switches().mcp_elicitations;
         if declines {
             gate.drop_frame(self.server, "approval_policy lets no MCP server ask");
@@ -99,13 +108,20 @@ impl Link {
     }
 
     /// The same from 2026-07-28 on, where the question is a result, so the call ends in its place.
-    pub(super) fn refuses_round(&mut self, gate: &mut Gate, id: CallId, held: &Held, response: &Message) -> bool {
+    pub(super) fn refuses_round(
+        &mut self,
+        gate: &mut Gate,
+        id: CallId,
+        held: &Held,
+        response: &Message,
+    ) -> bool {
         if !held.stateless || gate.policy(self.session).settings().switches().mcp_elicitations {
             return false;
         }
         let result = response.result().unwrap_or_default();
         let requests = result.object("inputRequests");
-        let is_elicitation = |key: &str| Object::lenient(requests.raw(key)).text("method").as_deref() == Some(ELICIT);
+        let is_elicitation =
+            |key: &str| Object::lenient(requests.raw(key)).text("method").as_deref() == Some(ELICIT);
         let asks = requests.keys().any(is_elicitation);
         if asks {
             let why = "The server has a question for the user, and approval_policy lets no MCP server ask.";

@@ -31,8 +31,10 @@ impl Proxy {
             }
             Connection::Blocked { id, host, port, reason } => {
                 let (session, _) = self.gate.session_for_connection();
-                let refusal = self.gate.refuse_connection(id, session, &host, port, reason);
-                self.acp.iter_mut().for_each(|acp| acp.report(&mut self.gate, session, &format!("Network: {host}:{port}"), &refusal));
+                let refusal = self.gate.refuse_connection(id, session, &host, reason);
+                self.acp.iter_mut().for_each(|acp| {
+                    acp.report(&mut self.gate, session, &format!("Network: {host}:{port}"), &refusal)
+                });
             }
         }
     }
@@ -41,7 +43,9 @@ impl Proxy {
         let destination = format!("{host}:{port}");
         let (session, owner) = self.gate.session_for_connection();
         let is_same = |id: &CallId, waiting: &Waiting| {
-            waiting.destination == destination && waiting.session == session && self.gate.question(*id).is_some()
+            waiting.destination == destination
+                && waiting.session == session
+                && self.gate.question(*id).is_some()
         };
         if let Some((_, waiting)) = self.connecting.iter_mut().find(|(id, waiting)| is_same(id, waiting)) {
             return waiting.connections.push(connection);
@@ -52,13 +56,23 @@ impl Proxy {
             None => Standing::Ordinary,
         };
         let asker = match owner {
-            Owner::Link(number) => self.links.get(&number).is_some_and(|link| link.takes_forms()).then_some(owner),
+            Owner::Link(number) => {
+                self.links.get(&number).is_some_and(|link| link.takes_forms()).then_some(owner)
+            }
             Owner::Acp => Some(owner),
             Owner::Egress => None,
         };
         let (id, call) = (self.gate.name_call(None), connection_call(&destination));
         self.connecting.insert(id, Waiting { destination, session, connections: vec![connection] });
-        self.gate.submit(Request { id, owner: Owner::Egress, asker, session, call, standing, origin: Origin::default() });
+        self.gate.submit(Request {
+            id,
+            owner: Owner::Egress,
+            asker,
+            session,
+            call,
+            standing,
+            origin: Origin::default(),
+        });
     }
 
     pub(super) fn settle_connection(&mut self, outcome: Outcome) {
@@ -69,8 +83,12 @@ impl Proxy {
             _ => return,
         };
         let Some(Waiting { destination, session, connections }) = self.connecting.remove(&id) else { return };
-        if refusal.as_ref().is_some_and(|refusal| refusal.decision.reason != Reason::Approval) && self.acp.is_none() {
-            self.gate.out.effect(Effect::Notice(format!("network policy blocked a connection to {destination} ({id})")));
+        if refusal.as_ref().is_some_and(|refusal| refusal.decision.reason != Reason::Approval)
+            && self.acp.is_none()
+        {
+            self.gate.out.effect(Effect::Notice(format!(
+                "network policy blocked a connection to {destination} ({id})"
+            )));
         }
         let passage = refusal.map_or_else(|| Ok((id, self.gate.shared_policy(session))), Err);
         self.gate.out.effect(Effect::Connect(connections, Box::new(passage)));

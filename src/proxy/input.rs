@@ -52,6 +52,9 @@ pub(crate) enum Input {
         link: u32,
         changed: Vec<crate::gate::ChangedTool>,
     },
+    Connection(crate::gate::Connection),
+    /// An approver takes back what a `request_permissions` was granted.
+    Revoke(CallId),
     /// The next deadline has come.
     Tick,
 }
@@ -83,6 +86,8 @@ impl Input {
             Self::PinsChecked { link, changed } => {
                 Event::PinsChecked { link: *link, changed: changed.clone() }
             }
+            Self::Connection(news) => Event::ConnectionChanged(news.clone()),
+            Self::Revoke(id) => Event::GrantRevoked { id: *id },
             Self::Tick => Event::ClockTicked,
         })
     }

@@ -6,6 +6,7 @@
 //! the [effects](Proxy::take_effects). Every input but a commit is among the entries, so a journal can be fed back.
 
 mod clients;
+mod egress;
 mod frames;
 mod gateways;
 mod input;
@@ -70,6 +71,7 @@ pub(crate) struct Proxy {
     gate: Gate,
     acp: Option<Acp>,
     links: Links,
+    connecting: egress::Connecting,
     /// The name in rules of the server that each HTTP client gets.
     server_name: Option<String>,
     /// The servers of each client's gateway, if the proxy is one.
@@ -107,7 +109,15 @@ impl Proxy {
                 drop(links.insert(0, Link::new(0, Peer::Client, &name, None)))
             }
         }
-        let mut proxy = Self { gate, acp, links, server_name, gateway_servers, gateways: BTreeMap::new() };
+        let mut proxy = Self {
+            gate,
+            acp,
+            links,
+            connecting: Default::default(),
+            server_name,
+            gateway_servers,
+            gateways: BTreeMap::new(),
+        };
         if has_own_client {
             proxy.open_gateway(0, Peer::Client, None);
         }
@@ -151,6 +161,8 @@ impl Proxy {
                     link.pins_checked(&mut self.gate, changed);
                 }
             }
+            Input::Connection(news) => self.connection(news),
+            Input::Revoke(id) => self.gate.revoke_lease(id),
             Input::Tick => {
                 self.each_gateway(Gateway::tick);
                 self.links.values_mut().for_each(|link| link.tick(&mut self.gate));
@@ -173,6 +185,7 @@ impl Proxy {
             match (owner, &mut self.acp) {
                 (Owner::Acp, Some(acp)) => acp.settle(&mut self.gate, outcome),
                 (Owner::Acp, None) => {}
+                (Owner::Egress, _) => self.settle_connection(outcome),
                 (Owner::Link(number), acp) => {
                     acp.iter_mut().for_each(|acp| acp.observe(&mut self.gate, &outcome));
                     self.links
@@ -237,6 +250,7 @@ impl Proxy {
     }
 
     fn interrupt(&mut self, reason: &str) {
+        self.cancel_connections(reason);
         self.each_gateway(Gateway::wind_down);
         self.acp.iter_mut().for_each(|acp| acp.interrupt(&mut self.gate, reason));
         self.links.values_mut().for_each(|link| link.interrupt(&mut self.gate, reason));

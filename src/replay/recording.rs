@@ -72,6 +72,8 @@ fn input(event: Event) -> Result<Option<Input>, ReplayError> {
         Event::ScreeningAnswered { id, opinion } => Input::Screened(id, opinion),
         Event::AnswerReceived { id, answer } => Input::Answer(id, answer),
         Event::PinsChecked { link, changed } => Input::PinsChecked { link, changed },
+        Event::ConnectionChanged(news) => Input::Connection(news),
+        Event::GrantRevoked { id } => Input::Revoke(id),
         Event::ClockTicked => Input::Tick,
         _ => return Ok(None),
     }))

@@ -1,15 +1,19 @@
 //! Puts the run's own children in their sandbox, and joins the egress proxy to the machine.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 
 use tokio::sync::oneshot;
 
+use super::policies::Policies;
 use super::{Notice, Notices};
 use crate::gate::{Connection, Passage};
+use crate::policy::Policy;
 use crate::proxy::Input;
-use crate::sandbox::{Sandbox, SandboxError};
+use crate::sandbox::{Fit, Order, Sandbox, SandboxError};
+use crate::transport::Stderr;
 
 /// Without a sandbox, it leaves commands as they are.
 #[derive(Clone)]
@@ -19,8 +23,29 @@ pub(super) struct Confinement {
 }
 
 impl Confinement {
-    pub(super) fn new(sandbox: Option<Arc<Sandbox>>, notices: Notices) -> Self {
-        Self { sandbox, notices }
+    pub(super) fn none(notices: Notices) -> Self {
+        Self { sandbox: None, notices }
+    }
+
+    /// Makes the sandbox that the policy demands, if any, and holds later policies to it.
+    pub(super) fn new(
+        order: Order,
+        policies: &mut Policies,
+        notices: Notices,
+        stderr: &mut Stderr,
+    ) -> Result<Self, SandboxError> {
+        let sandbox =
+            order.policy.settings().confines().then(|| Sandbox::new(order)).transpose()?.map(Arc::new);
+        for warning in sandbox.iter().flat_map(|sandbox| sandbox.warnings()) {
+            stderr.notice(&format!("warning: {warning}"));
+        }
+        let confinement = Self { sandbox, notices };
+        policies.hold_to(confinement.clone());
+        Ok(confinement)
+    }
+
+    pub(super) fn fit(&self, policy: &Policy, workspace: Option<&Path>) -> Fit {
+        crate::sandbox::fit(self.sandbox.as_deref(), policy, workspace)
     }
 
     pub(super) fn wrap(&self, command: Command) -> Result<Command, SandboxError> {
@@ -28,7 +53,9 @@ impl Confinement {
         let (wrapped, egress) = sandbox.wrap(&command)?;
         if let Some(egress) = egress {
             let notices = self.notices.clone();
-            tokio::spawn(egress.serve(move |news, answer| drop(notices.send(Notice::Connection(news, answer)))));
+            tokio::spawn(
+                egress.serve(move |news, answer| drop(notices.send(Notice::Connection(news, answer)))),
+            );
         }
         Ok(wrapped)
     }

@@ -58,6 +58,7 @@ pub(super) struct Driver {
     approver: Option<Route>,
     inbox: Inbox,
     screener: Screener,
+    connections: super::confinement::Connections,
     stderr: Stderr,
     phase: Phase,
     links: u32,
@@ -90,6 +91,7 @@ impl Driver {
             approver,
             stderr,
             inbox: Inbox::default(),
+            connections: Default::default(),
             phase: Phase::Serving,
             links: 0,
             inputs: Vec::new(),
@@ -223,6 +225,10 @@ impl Driver {
             }
             Notice::Screening(Report::Opinion(id, opinion)) => self.feed(Input::Screened(id, opinion)),
             Notice::Screening(Report::Warning(text)) => self.stderr.notice(&text),
+            Notice::Connection(news, answer) => {
+                let input = self.connections.hear(news, answer);
+                self.feed(input);
+            }
             Notice::PolicyFilesChanged => self.policies.files_changed(),
             Notice::Signal(signal, name) => {
                 self.feed(Input::Interrupted(name.to_owned()));
@@ -352,6 +358,7 @@ impl Driver {
                 self.inputs.push(Input::PinsChecked { link, changed: self.policies.pins().check(&tools) })
             }
             Effect::Close(peer) => self.peers.close(peer, Signal::TERM, EXIT_TIME),
+            Effect::Connect(connections, passage) => self.connections.answer(&connections, &passage),
             Effect::Notice(text) => self.stderr.notice(&text),
             Effect::Stray(line) => self.stderr.line(&String::from_utf8_lossy(&line)),
         }

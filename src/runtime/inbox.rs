@@ -44,6 +44,7 @@ impl Inbox {
         };
         let (about, reply, input) = match order {
             Order::Sessions => (None, Reply::Sessions(gate.session_states()), None),
+            Order::Revoke(id) => (None, Reply::Done, Some(Input::Revoke(id))),
             Order::Steer(steering) => (None, Reply::Done, Some(Input::Steer(steering))),
             Order::Answer { id, digest, answer } => match gate.question(id).zip(self.desk.as_ref()) {
                 Some((question, desk)) if !desk.has_shown(question, &digest) => {

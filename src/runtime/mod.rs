@@ -1,6 +1,7 @@
 //! Runs the proxy: starts its child, and drives the machine with real streams, files and time.
 
 mod approver;
+mod confinement;
 mod driver;
 mod inbox;
 mod launch;
@@ -23,11 +24,15 @@ use tokio::sync::mpsc;
 pub use approver::{Approver, Responder};
 pub(crate) use profiles::{choose_profile, server_name};
 
+use self::confinement::Confinement;
 use crate::acp::Profile;
 use crate::config::{ConfigError, Sources};
+use crate::gate::Reach;
 use crate::gate::{Caller, Peer, ServerSpec};
 use crate::journal::Writer;
+use crate::policy::Needs;
 use crate::proxy::{Beginning, Input, Proxy, Setup};
+use crate::sandbox::Order;
 use crate::transport::{
     Listen, Listener, Pipes, RelaySocket, Remotes, SILENCE_TIME, StartError, Stderr, Stdio,
 };
@@ -91,6 +96,9 @@ pub(crate) enum RunError {
     #[error(transparent)]
     #[diagnostic(transparent)]
     Bind(#[from] crate::net::BindError),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Sandbox(#[from] crate::sandbox::SandboxError),
     #[error("there is no command to run")]
     NoCommand,
     #[error("cannot {0}")]
@@ -105,6 +113,7 @@ enum Notice {
     Relay { server: u32, pipes: Pipes },
     Client { caller: Caller, pipes: Pipes },
     PolicyFilesChanged,
+    Connection(crate::gate::Connection, Option<tokio::sync::oneshot::Sender<crate::gate::Passage>>),
     Screening(crate::screening::Report),
     Inbox(crate::inbox::News),
 }
@@ -139,7 +148,7 @@ async fn start(plan: Plan) -> Result<u8, RunError> {
     watch_signals(&notices).map_err(|cause| RunError::System("listen for signals", cause))?;
 
     // The folder goes when it is dropped, so it is kept until the run ends.
-    let (setup, child, _scratch) = match protocol {
+    let (setup, child, scratch) = match protocol {
         Protocol::Mcp { name } => (Setup::Mcp { name, listens: listen.is_some() }, Peer::Server(0), None),
         Protocol::Gateway => {
             let servers = servers.iter().map(|server| server.name.clone()).collect();
@@ -149,13 +158,31 @@ async fn start(plan: Plan) -> Result<u8, RunError> {
             let scratch = launch::scratch_folder()
                 .map_err(|cause| RunError::System("make a temporary folder", cause))?;
             launch::prepare(&profile.launch, &mut command, scratch.path())?;
-            let relay = offer_relay(countersign, scratch.path(), &notices)
+            let relay = offer_relay(countersign.clone(), scratch.path(), &notices)
                 .map_err(|cause| RunError::System("open the relays' socket", cause))?;
             (Setup::Acp { profile, relay }, Peer::Agent, Some(scratch))
         }
     };
+    let no_needs = Needs::default();
+    let needs = if let Setup::Acp { profile, .. } = &setup { &profile.sandbox } else { &no_needs };
+    let order = Order {
+        policy: &policy,
+        workspace: workspace.as_deref(),
+        home: &home,
+        needs,
+        shared: scratch.as_ref().map(tempfile::TempDir::path),
+        countersign: countersign.as_deref(),
+        program: servers.is_empty().then_some(program),
+    };
+    let has_children =
+        servers.is_empty() || servers.iter().any(|server| matches!(server.reach, Reach::Command { .. }));
+    let confinement = match has_children {
+        true => Confinement::new(order, &mut policies, notices.clone(), &mut stderr)?,
+        false => Confinement::none(notices.clone()),
+    };
     let message_size = policy.settings().limits.message_size;
     let mut peers = peers::Peers::new(message_size, notices.clone());
+    peers.withhold_secrets_of(&policy);
     let (stdio, listener) = match listen {
         Some(listen) => (None, Some(offer_http(listen, message_size, &notices, &mut stderr).await?)),
         None => {
@@ -167,9 +194,12 @@ async fn start(plan: Plan) -> Result<u8, RunError> {
     };
     let child = servers.is_empty().then_some(child);
     let remotes = Remotes::new(home.clone(), message_size, upstream_timeout.unwrap_or(SILENCE_TIME));
-    let mut servers = servers::Servers::new(servers, remotes);
+    // A session's MCP servers are the orchestrator's, so they run outside the agent's sandbox.
+    let of_servers =
+        if child == Some(Peer::Agent) { Confinement::none(notices.clone()) } else { confinement.clone() };
+    let mut servers = servers::Servers::new(servers, remotes, of_servers);
     match (child, &setup, servers.listed(0)) {
-        (Some(child), ..) => peers.start(child, command)?,
+        (Some(child), ..) => peers.start(child, confinement.wrap(command)?)?,
         (None, Setup::Mcp { listens: false, .. }, Some(server)) => {
             servers.start(&mut peers, Peer::Server(0), &server)?
         }

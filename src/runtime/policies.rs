@@ -8,10 +8,12 @@ use std::time::Duration;
 use notify::{RecursiveMode, Watcher};
 use tokio::time::Instant;
 
+use super::confinement::Confinement;
 use super::{Notice, Notices};
 use crate::config::{self, ConfigError, Sources};
 use crate::policy::{Policy, Proposal};
 use crate::proxy::Input;
+use crate::sandbox::Fit;
 use crate::transport::Stderr;
 
 /// Editors save in several steps, and a file that is empty for a moment must not count.
@@ -26,12 +28,19 @@ pub(super) struct Policies {
     watcher: Option<notify::RecommendedWatcher>,
     notices: Notices,
     reload_due: Option<Instant>,
+    /// What confines the children, once there are any.
+    confinement: Option<Confinement>,
 }
 
 impl Policies {
     pub(super) fn new(sources: Sources, notices: Notices) -> Self {
         let (last, warned, files) = Default::default();
-        Self { sources, last, warned, files, watcher: None, notices, reload_due: None }
+        Self { sources, last, warned, files, watcher: None, notices, reload_due: None, confinement: None }
+    }
+
+    /// From now on, a policy that counts on more than `confinement` does not load.
+    pub(super) fn hold_to(&mut self, confinement: Confinement) {
+        self.confinement = Some(confinement);
     }
 
     pub(super) fn load(
@@ -49,6 +58,11 @@ impl Policies {
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
             .extend(loaded.watched.into_iter().chain(targets));
+        match self.confinement.as_ref().map(|running| running.fit(&loaded.policy, workspace.as_deref())) {
+            Some(Fit::Unenforced(why)) => return Err(config::Finding::error("sandbox", why).into()),
+            Some(Fit::WireOnly(why)) => self.warn(why, stderr),
+            Some(Fit::Enforced) | None => {}
+        }
         let policy = Arc::new(loaded.policy);
         self.last.insert(workspace, Ok(policy.clone()));
         Ok(policy)

@@ -3,6 +3,7 @@
 use std::process::Command;
 use std::sync::Arc;
 
+use super::confinement::Confinement;
 use super::peers::Peers;
 use crate::gate::{Peer, Reach, ServerSpec};
 use crate::transport::{NoClient, Remotes, StartError};
@@ -11,6 +12,7 @@ use crate::transport::{NoClient, Remotes, StartError};
 pub(super) struct Servers {
     listed: Vec<Arc<ServerSpec>>,
     remotes: Remotes,
+    confinement: Confinement,
 }
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -19,11 +21,13 @@ pub(crate) enum ServerError {
     Command(#[from] StartError),
     #[error(transparent)]
     Http(#[from] NoClient),
+    #[error(transparent)]
+    Sandbox(#[from] crate::sandbox::SandboxError),
 }
 
 impl Servers {
-    pub(super) fn new(listed: Vec<ServerSpec>, remotes: Remotes) -> Self {
-        Self { listed: listed.into_iter().map(Arc::new).collect(), remotes }
+    pub(super) fn new(listed: Vec<ServerSpec>, remotes: Remotes, confinement: Confinement) -> Self {
+        Self { listed: listed.into_iter().map(Arc::new).collect(), remotes, confinement }
     }
 
     pub(super) fn listed(&self, index: usize) -> Option<Arc<ServerSpec>> {
@@ -44,7 +48,7 @@ impl Servers {
                 if let Some(folder) = cwd {
                     command.current_dir(folder);
                 }
-                peers.start(peer, command)?;
+                peers.start(peer, self.confinement.wrap(command)?)?;
             }
         }
         Ok(())

@@ -17,9 +17,13 @@ const FIND_PROGRAM: &str = r#"command -v -- "$0" || exit 127"#;
 /// The first `bwrap` on PATH that the child could not have put there.
 pub(super) fn locate(is_writable: impl Fn(&Path) -> bool) -> Result<PathBuf, SandboxError> {
     let folders = std::env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
-    let is_program = |path: &PathBuf| path.metadata().is_ok_and(|kind| kind.is_file() && kind.permissions().mode() & 0o111 != 0);
+    let is_program = |path: &PathBuf| {
+        path.metadata().is_ok_and(|kind| kind.is_file() && kind.permissions().mode() & 0o111 != 0)
+    };
     let steady = |path: &Path| path.canonicalize().ok().filter(|real| !is_writable(real));
-    let mut found = std::env::split_paths(&folders).filter(|folder| folder.is_absolute()).filter_map(|folder| steady(&steady(&folder)?.join("bwrap")));
+    let mut found = std::env::split_paths(&folders)
+        .filter(|folder| folder.is_absolute())
+        .filter_map(|folder| steady(&steady(&folder)?.join("bwrap")));
     found.find(is_program).ok_or(SandboxError::NoBubblewrap)
 }
 
@@ -27,7 +31,13 @@ pub(super) fn locate(is_writable: impl Fn(&Path) -> bool) -> Result<PathBuf, San
 pub(super) fn arguments(mounts: &Mounts, blank: &Path, has_own_network: bool) -> Vec<OsString> {
     let mut all: Vec<OsString> = Vec::new();
     let mut add = |options: &str, paths: &[&Path]| {
-        all.extend(options.split(' ').map(OsStr::new).chain(paths.iter().map(|path| path.as_os_str())).map(Into::into));
+        all.extend(
+            options
+                .split(' ')
+                .map(OsStr::new)
+                .chain(paths.iter().map(|path| path.as_os_str()))
+                .map(Into::into),
+        );
     };
     // A session of its own keeps the child from typing into the user's terminal.
     add("--unshare-user --unshare-pid --unshare-ipc --new-session --die-with-parent --cap-drop ALL", &[]);
@@ -51,7 +61,10 @@ pub(super) fn arguments(mounts: &Mounts, blank: &Path, has_own_network: bool) ->
             add("--dev /dev --proc /proc", &[]);
         }
     }
-    for mount in std::iter::once(&root).chain(&mounts.list).filter(|mount| mount.grade == Grade::Deny && mount.is_folder) {
+    for mount in std::iter::once(&root)
+        .chain(&mounts.list)
+        .filter(|mount| mount.grade == Grade::Deny && mount.is_folder)
+    {
         add("--remount-ro", &[&mount.path]);
     }
     add("--", &[]);

@@ -49,7 +49,11 @@ fn real(path: &Path) -> PathBuf {
 }
 
 impl Layout {
-    pub(super) fn new(policy: &Policy, workspace: Option<&Path>, system: FileSystem) -> Result<Self, SandboxError> {
+    pub(super) fn new(
+        policy: &Policy,
+        workspace: Option<&Path>,
+        system: FileSystem,
+    ) -> Result<Self, SandboxError> {
         let search::Found { denied, repositories, sockets } = search::search(policy, workspace, &system)?;
         let mut capped = BTreeMap::new();
         for (path, grade) in denied {
@@ -72,7 +76,8 @@ impl Layout {
     /// Closes every Unix socket that exists now, but for those that `network` lists.
     pub(super) fn close_sockets(&mut self, network: &Network) {
         let listed: Vec<_> = network.unix_sockets.iter().map(|path| RealDisk.resolve(path)).collect();
-        let all = sockets::bound().into_iter().chain(self.sockets.drain(..)).map(|path| RealDisk.resolve(&path));
+        let all =
+            sockets::bound().into_iter().chain(self.sockets.drain(..)).map(|path| RealDisk.resolve(&path));
         let unlisted = all.filter(|path| !listed.iter().any(|open| path.starts_with(open)));
         self.capped.extend(unlisted.map(|path| (path, Grade::Deny)));
     }
@@ -81,18 +86,22 @@ impl Layout {
     pub(super) fn reserved(&self) -> impl Iterator<Item = &Path> {
         let could_be_made = |path: &&Path| {
             let existing = path.ancestors().skip(1).find(|folder| folder.exists());
-            self.grade(path) < Grade::Write && existing.is_some_and(|folder| folder.is_dir() && self.grade(folder) == Grade::Write)
+            self.grade(path) < Grade::Write
+                && existing.is_some_and(|folder| folder.is_dir() && self.grade(folder) == Grade::Write)
         };
         self.system.reserved().iter().map(PathBuf::as_path).filter(could_be_made)
     }
 
-pub(super) fn unsteady(&self) -> &[PathBuf] { self.system.unsteady() }
+    pub(super) fn unsteady(&self) -> &[PathBuf] {
+        self.system.unsteady()
+    }
 
     /// The writable entries that do not exist, and that the child cannot make either.
     pub(super) fn missing_writable(&self) -> impl Iterator<Item = &Path> {
         self.system.written(Grade::Write).filter(|path| {
             let existing = path.ancestors().find(|place| place.exists());
-            existing.is_some_and(|place| place != *path && self.grade(&RealDisk.resolve(place)) < Grade::Write)
+            existing
+                .is_some_and(|place| place != *path && self.grade(&RealDisk.resolve(place)) < Grade::Write)
         })
     }
 
@@ -116,25 +125,31 @@ pub(super) fn unsteady(&self) -> &[PathBuf] { self.system.unsteady() }
         let root = self.grade(Path::new("/"));
         let mut mounted = BTreeMap::from([(PathBuf::from("/"), root), (SHARED_MEMORY.into(), Grade::Deny)]);
         let (mut pinned, mut list) = (BTreeSet::new(), Vec::new());
-        let around = |mounted: &BTreeMap<PathBuf, Grade>, path: &Path| path.ancestors().find_map(|place| mounted.get(place).copied());
+        let around = |mounted: &BTreeMap<PathBuf, Grade>, path: &Path| {
+            path.ancestors().find_map(|place| mounted.get(place).copied())
+        };
         for path in self.boundaries() {
             let grade = self.grade(&path);
-            let is_replaced = REPLACED.iter().any(|folder| path.starts_with(folder)) && !path.starts_with(SHARED_MEMORY);
+            let is_replaced =
+                REPLACED.iter().any(|folder| path.starts_with(folder)) && !path.starts_with(SHARED_MEMORY);
             let Some(kind) = path.symlink_metadata().ok().filter(|kind| !kind.is_symlink()) else { continue };
             if is_replaced || around(&mounted, &path) == Some(grade) {
                 continue;
             }
             if grade < Grade::Write {
-                let is_loose = |folder: &&Path| !mounted.contains_key(*folder) && around(&mounted, folder) == Some(Grade::Write);
+                let is_loose = |folder: &&Path| {
+                    !mounted.contains_key(*folder) && around(&mounted, folder) == Some(Grade::Write)
+                };
                 pinned.extend(path.ancestors().skip(1).filter(is_loose).map(Path::to_owned));
             }
             mounted.insert(path.clone(), grade);
             list.push(Mount { path, grade, is_folder: kind.is_dir() });
         }
         match list.get(list.len() / 2) {
-            Some(example) if list.len() + pinned.len() > MOST_MOUNTS => {
-                Err(SandboxError::TooManyMounts { count: list.len() + pinned.len(), example: shown(&example.path) })
-            }
+            Some(example) if list.len() + pinned.len() > MOST_MOUNTS => Err(SandboxError::TooManyMounts {
+                count: list.len() + pinned.len(),
+                example: shown(&example.path),
+            }),
             _ => Ok(Mounts { root, pinned: pinned.into_iter().collect(), list }),
         }
     }

@@ -30,9 +30,13 @@ const TEMPORARY: &str = "tmp";
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub(crate) enum SandboxError {
     #[error("the sandbox needs Linux, and this is {}", std::env::consts::OS)]
-    #[diagnostic(help("run Countersign and the agent in a container or virtual machine, with `--sandbox external`"))]
+    #[diagnostic(help(
+        "run Countersign and the agent in a container or virtual machine, with `--sandbox external`"
+    ))]
     OtherSystem,
-    #[error("the sandbox needs bubblewrap, and no `bwrap` is on PATH outside the folders that the child could write")]
+    #[error(
+        "the sandbox needs bubblewrap, and no `bwrap` is on PATH outside the folders that the child could write"
+    )]
     #[diagnostic(help(
         "install it, as with `apt install bubblewrap`. If something else confines the child, say so with `--sandbox external`"
     ))]
@@ -44,9 +48,14 @@ pub(crate) enum SandboxError {
     ))]
     SetUp(String),
     #[error("cannot start `{0}` in the sandbox: no such program")]
-    #[diagnostic(help("install it, or give its full path. If it lies in a denied folder, list it under filesystem.read"))]
+    #[diagnostic(help(
+        "install it, or give its full path. If it lies in a denied folder, list it under filesystem.read"
+    ))]
     NoProgram(String),
-    #[error("the sandbox would need {count} mounts, such as for {example}, and the most is {}", layout::MOST_MOUNTS)]
+    #[error(
+        "the sandbox would need {count} mounts, such as for {example}, and the most is {}",
+        layout::MOST_MOUNTS
+    )]
     #[diagnostic(help("deny whole folders in place of the files in them"))]
     TooManyMounts { count: usize, example: String },
     #[error("there are more than {} files to search for denied ones, below {}", search::MOST_ENTRIES, .0)]
@@ -73,7 +82,8 @@ pub(crate) struct Order<'a> {
     pub(crate) needs: &'a Needs,
     /// A folder of the proxy's that the child must be able to read.
     pub(crate) shared: Option<&'a Path>,
-    pub(crate) countersign: &'a Path,
+    /// The `countersign` program, if this process is another.
+    pub(crate) countersign: Option<&'a Path>,
     /// A program that must be found in the sandbox.
     pub(crate) program: Option<&'a OsStr>,
 }
@@ -104,19 +114,31 @@ impl Sandbox {
         let Order { policy, workspace, home, needs, shared, countersign, program } = order;
         let settings = policy.settings();
         let mut system = policy.file_system(workspace, needs, &RealDisk);
-        let bubblewrap = bubblewrap::locate(|path| settings.is_restricted() && system.grade(path) == Grade::Write)?;
+        let bubblewrap =
+            bubblewrap::locate(|path| settings.is_restricted() && system.grade(path) == Grade::Write)?;
         // What is missing at launch cannot be mounted, and would be in plain sight once it is made.
-        let own_folders = needs.write.iter().filter(|folder| system.grade(&RealDisk.resolve(folder)) == Grade::Write);
-        for folder in own_folders.map(PathBuf::as_path).chain([home.state_dir()]).filter(|folder| !folder.exists()) {
+        let own_folders =
+            needs.write.iter().filter(|folder| system.grade(&RealDisk.resolve(folder)) == Grade::Write);
+        for folder in
+            own_folders.map(PathBuf::as_path).chain([home.state_dir()]).filter(|folder| !folder.exists())
+        {
             Home::create_private(folder).map_err(failed_at(folder))?;
         }
         home.policy_file().parent().into_iter().for_each(|folder| system.protect(RealDisk.resolve(folder)));
         sockets::close_launchers(&mut system, settings.network.as_ref());
 
         let private = private_folder()?;
-        let (folder, countersign) = (RealDisk.resolve(private.path()), RealDisk.resolve(countersign));
+        let countersign = countersign
+            .map_or_else(std::env::current_exe, Path::canonicalize)
+            .map_err(failed_at("countersign".as_ref()))?;
+        let folder = RealDisk.resolve(private.path());
         let (blank, temporary) = (folder.join(BLANK), folder.join(TEMPORARY));
-        std::fs::File::options().write(true).create_new(true).mode(0o000).open(&blank).map_err(failed_at(&blank))?;
+        std::fs::File::options()
+            .write(true)
+            .create_new(true)
+            .mode(0o000)
+            .open(&blank)
+            .map_err(failed_at(&blank))?;
         let mut given = vec![(countersign.clone(), Grade::Read), (folder.clone(), Grade::Read)];
         given.extend(shared.map(|folder| (RealDisk.resolve(folder), Grade::Read)));
         let mut variables = Vec::new();
@@ -148,7 +170,11 @@ impl Sandbox {
     /// Bubblewrap, ready for a program and its arguments.
     fn command(&self) -> Result<Command, SandboxError> {
         let mut command = Command::new(&self.bubblewrap);
-        command.args(bubblewrap::arguments(&self.layout.mounts()?, &self.folder.join(BLANK), self.network.is_some()));
+        command.args(bubblewrap::arguments(
+            &self.layout.mounts()?,
+            &self.folder.join(BLANK),
+            self.network.is_some(),
+        ));
         Ok(command)
     }
 
@@ -160,7 +186,10 @@ impl Sandbox {
         if let Some(folder) = child.get_current_dir() {
             command.current_dir(folder);
         }
-        let egress = self.network.as_ref().map(|network| Egress::prepare(&self.folder, network, &self.countersign, &mut command));
+        let egress = self
+            .network
+            .as_ref()
+            .map(|network| Egress::prepare(&self.folder, network, &self.countersign, &mut command));
         let egress = egress.transpose().map_err(failed_at(&self.folder))?;
         command.arg(child.get_program()).args(child.get_args());
         Ok((command, egress))
@@ -172,13 +201,21 @@ impl Sandbox {
             format!("{} is reached through a symbolic link that the child could replace, so the sandbox opens nothing there and guards only its target", shown(path))
         });
         let missing = self.layout.missing_writable();
-        linked.chain(missing.map(|path| format!("{} does not exist, so the sandbox cannot make it writable", shown(path))))
+        linked.chain(
+            missing.map(|path| {
+                format!("{} does not exist, so the sandbox cannot make it writable", shown(path))
+            }),
+        )
     }
 }
 
 fn private_folder() -> Result<tempfile::TempDir, SandboxError> {
     let mut builder = tempfile::Builder::new();
-    builder.prefix("countersign-").permissions(PermissionsExt::from_mode(0o700)).tempdir().map_err(failed_at(&std::env::temp_dir()))
+    builder
+        .prefix("countersign-")
+        .permissions(PermissionsExt::from_mode(0o700))
+        .tempdir()
+        .map_err(failed_at(&std::env::temp_dir()))
 }
 
 /// How a policy that is loaded after the start compares with what confines the child.
@@ -197,27 +234,41 @@ pub(crate) fn fit(sandbox: Option<&Sandbox>, policy: &Policy, workspace: Option<
     let lacking = match sandbox {
         _ if !settings.confines() => return Fit::Enforced,
         None => "a sandbox".to_owned(),
-        Some(sandbox) if SandboxMode::strictness(settings.sandbox_mode) > sandbox.strictness => "a stricter `sandbox_mode`".to_owned(),
-        Some(sandbox) if settings.network.is_some() && sandbox.network.is_none() => "a [network] table".to_owned(),
+        Some(sandbox) if SandboxMode::strictness(settings.sandbox_mode) > sandbox.strictness => {
+            "a stricter `sandbox_mode`".to_owned()
+        }
+        Some(sandbox) if settings.network.is_some() && sandbox.network.is_none() => {
+            "a [network] table".to_owned()
+        }
         Some(sandbox) => {
-            let wanted = Layout::new(policy, workspace, policy.file_system(workspace, &Needs::default(), &RealDisk));
+            let wanted =
+                Layout::new(policy, workspace, policy.file_system(workspace, &Needs::default(), &RealDisk));
             let is_elsewhere = workspace != sandbox.workspace.as_deref();
             let real = workspace.map(|folder| RealDisk.resolve(folder));
             match wanted {
                 Err(error) => return Fit::WireOnly(error.to_string()),
-                Ok(wanted) if is_elsewhere && real.is_some_and(|folder| wanted.grade(&folder) > sandbox.layout.grade(&folder)) => {
+                Ok(wanted)
+                    if is_elsewhere
+                        && real
+                            .is_some_and(|folder| wanted.grade(&folder) > sandbox.layout.grade(&folder)) =>
+                {
                     "access to this workspace".to_owned()
                 }
                 Ok(wanted) => match wanted.first_closed_beyond(&sandbox.layout) {
                     None => return Fit::Enforced,
                     Some(path) if is_elsewhere => format!("{} to be closed", shown(&path)),
                     Some(path) => {
-                        return Fit::WireOnly(format!("until a restart, {} is closed to calls but not by the sandbox", shown(&path)));
+                        return Fit::WireOnly(format!(
+                            "until a restart, {} is closed to calls but not by the sandbox",
+                            shown(&path)
+                        ));
                     }
                 },
             }
         }
     };
     let place = workspace.map(|folder| format!(" with --workspace {}", shown(folder))).unwrap_or_default();
-    Fit::Unenforced(format!("it needs {lacking}, and a running child's sandbox cannot be changed. Start Countersign again{place}"))
+    Fit::Unenforced(format!(
+        "it needs {lacking}, and a running child's sandbox cannot be changed. Start Countersign again{place}"
+    ))
 }

@@ -21,14 +21,23 @@ fn hold(path: &Path) -> io::Result<Option<File>> {
         if path.symlink_metadata().is_err() {
             match create_placeholder(path) {
                 // What the user cannot make, the child cannot either.
-                Err(error) if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem) => return Ok(None),
+                Err(error)
+                    if matches!(
+                        error.kind(),
+                        ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem
+                    ) =>
+                {
+                    return Ok(None);
+                }
                 Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error),
                 _ => {}
             }
         }
         let lock = is_placeholder(path).then(|| File::open(path).ok()).flatten();
         // Where locks do not work the exclusive one fails too, so the placeholder is only left behind.
-        let is_being_removed = lock.as_ref().is_some_and(|lock| matches!(lock.try_lock_shared(), Err(fs::TryLockError::WouldBlock)));
+        let is_being_removed = lock
+            .as_ref()
+            .is_some_and(|lock| matches!(lock.try_lock_shared(), Err(fs::TryLockError::WouldBlock)));
         if is_being_removed {
             std::thread::sleep(std::time::Duration::from_millis(10));
         } else if path.symlink_metadata().is_ok() {

@@ -26,7 +26,11 @@ pub(super) struct Found {
     pub(super) sockets: Vec<PathBuf>,
 }
 
-pub(super) fn search(policy: &Policy, workspace: Option<&Path>, system: &FileSystem) -> Result<Found, SandboxError> {
+pub(super) fn search(
+    policy: &Policy,
+    workspace: Option<&Path>,
+    system: &FileSystem,
+) -> Result<Found, SandboxError> {
     let found = Mutex::new(Found::default());
     let add = |change: &dyn Fn(&mut Found)| change(&mut found.lock().unwrap_or_else(PoisonError::into_inner));
     let judge = |rules: &[DeniedFiles], path: &Path| {
@@ -35,13 +39,16 @@ pub(super) fn search(policy: &Policy, workspace: Option<&Path>, system: &FileSys
     };
     let additional = policy.settings().additional_directories.iter().map(PathBuf::as_path);
     let projects: Vec<&Path> = workspace.into_iter().chain(additional).collect();
-    let is_met_in_projects = |rule: &DeniedFiles| rule.start().is_none_or(|start| rule.is_deep() && projects.contains(&start.as_path()));
+    let is_met_in_projects = |rule: &DeniedFiles| {
+        rule.start().is_none_or(|start| rule.is_deep() && projects.contains(&start.as_path()))
+    };
     let (roaming, placed): (Vec<_>, Vec<_>) = policy.denied_files(workspace).partition(is_met_in_projects);
 
     let names = last_names(&roaming);
     // Tells whether all below the entry is settled.
     let judge_named = |folder: &Path, name: &OsStr| {
-        names.as_ref().is_none_or(|names| names.is_match(name)) && judge(&roaming, &folder.join(name)) == Some(Grade::Deny)
+        names.as_ref().is_none_or(|names| names.is_match(name))
+            && judge(&roaming, &folder.join(name)) == Some(Grade::Deny)
     };
     for project in projects.iter().filter(|project| judge(&roaming, project) != Some(Grade::Deny)) {
         walk(project, &|folder, name, kind| {
@@ -67,7 +74,7 @@ pub(super) fn search(policy: &Policy, workspace: Option<&Path>, system: &FileSys
             let path = folder.join(name);
             // Links are followed only where the pattern bounds the depth, so a loop ends.
             let is_passable = kind == FileType::Directory || kind == FileType::Symlink && !rule.is_deep();
- judge(rules, &path).is_none() && is_passable && rule.may_lie_in(&path)
+            judge(rules, &path).is_none() && is_passable && rule.may_lie_in(&path)
         })?;
     }
     for repository in system.open_repositories() {
@@ -76,7 +83,9 @@ pub(super) fn search(policy: &Policy, workspace: Option<&Path>, system: &FileSys
             if is_closed {
                 add(&|found| found.repositories.push(folder.join(name)));
             }
-            !is_closed && kind == FileType::Directory && !["objects", "refs", "logs", "lfs"].iter().any(|bulk| name == *bulk)
+            !is_closed
+                && kind == FileType::Directory
+                && !["objects", "refs", "logs", "lfs"].iter().any(|bulk| name == *bulk)
         })?;
     }
     Ok(found.into_inner().unwrap_or_else(PoisonError::into_inner))
@@ -94,7 +103,10 @@ fn last_names(rules: &[DeniedFiles]) -> Option<GlobSet> {
 }
 
 /// Offers every entry below `root` to `visit`, which says whether to look inside it. What cannot be listed is skipped.
-pub(super) fn walk(root: &Path, visit: &(dyn Fn(&Path, &OsStr, FileType) -> bool + Sync)) -> Result<(), SandboxError> {
+pub(super) fn walk(
+    root: &Path,
+    visit: &(dyn Fn(&Path, &OsStr, FileType) -> bool + Sync),
+) -> Result<(), SandboxError> {
     let seen = AtomicUsize::new(0);
     let mut level = vec![root.to_owned()];
     while !level.is_empty() {
@@ -103,19 +115,25 @@ pub(super) fn walk(root: &Path, visit: &(dyn Fn(&Path, &OsStr, FileType) -> bool
             let mut below = Vec::new();
             while let Some(folder) = level.get(next.fetch_add(1, Ordering::Relaxed))
                 && seen.fetch_add(list(folder, visit, &mut below), Ordering::Relaxed) <= MOST_ENTRIES
-            {}
+            {
+            }
             below
         };
         let threads = match level.len() {
             ..FOLDERS_FOR_THREADS => 1,
             _ => std::thread::available_parallelism().map_or(1, |count| count.get().min(MOST_THREADS)),
         };
-        level = std::thread::scope(|scope| {
-            let helpers: Vec<_> = (1..threads).filter_map(|_| std::thread::Builder::new().spawn_scoped(scope, work).ok()).collect();
-            let mut below = work();
-            below.extend(helpers.into_iter().flat_map(|helper| helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))));
-            below
-        });
+        level =
+            std::thread::scope(|scope| {
+                let helpers: Vec<_> = (1..threads)
+                    .filter_map(|_| std::thread::Builder::new().spawn_scoped(scope, work).ok())
+                    .collect();
+                let mut below = work();
+                below.extend(helpers.into_iter().flat_map(|helper| {
+                    helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+                }));
+                below
+            });
         if seen.load(Ordering::Relaxed) > MOST_ENTRIES {
             return Err(SandboxError::TooManyFiles(shown(root)));
         }
@@ -125,7 +143,8 @@ pub(super) fn walk(root: &Path, visit: &(dyn Fn(&Path, &OsStr, FileType) -> bool
 
 /// Returns how many entries `folder` has.
 fn list(folder: &Path, visit: &dyn Fn(&Path, &OsStr, FileType) -> bool, below: &mut Vec<PathBuf>) -> usize {
-    let opened = rustix::fs::open(folder, OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty());
+    let opened =
+        rustix::fs::open(folder, OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty());
     let Ok(entries) = opened.and_then(Dir::new) else { return 0 };
     let mut count = 0;
     for entry in entries.map_while(Result::ok) {
@@ -134,7 +153,8 @@ fn list(folder: &Path, visit: &dyn Fn(&Path, &OsStr, FileType) -> bool, below: &
             continue;
         }
         let kind = match entry.file_type() {
-            FileType::Unknown => rustix::fs::lstat(folder.join(name)).map_or(FileType::Unknown, |stat| FileType::from_raw_mode(stat.st_mode)),
+            FileType::Unknown => rustix::fs::lstat(folder.join(name))
+                .map_or(FileType::Unknown, |stat| FileType::from_raw_mode(stat.st_mode)),
             kind => kind,
         };
         if visit(folder, name, kind) {

@@ -11,7 +11,10 @@ fn a_confined_agent_is_not_offered_the_terminal_and_cannot_use_it() {
     let offered = json!({ "terminal": true, "fs": { "readTextFile": true } });
     let id = run.client.request("initialize", json!({ "protocolVersion": 1, "clientCapabilities": offered }));
     let request = run.far.expect("initialize");
-    assert_eq!(request["params"]["clientCapabilities"], json!({ "terminal": false, "fs": { "readTextFile": true } }));
+    assert_eq!(
+        request["params"]["clientCapabilities"],
+        json!({ "terminal": false, "fs": { "readTextFile": true } })
+    );
     run.far.respond(&request, json!({ "protocolVersion": 1 }));
     run.client.response(&id);
     acp::open(&mut run, json!([]), json!({ "sessionId": "s" }));
@@ -24,7 +27,10 @@ fn a_confined_agent_is_not_offered_the_terminal_and_cannot_use_it() {
 #[test]
 fn the_orchestrator_writes_nothing_for_an_agent_that_the_sandbox_would_not() {
     let (mut run, _) = confined_agent(Scene::new().with_policy(WORKSPACE_WRITE), &["--allow", "Edit"]);
-    let id = run.far.request("fs/write_text_file", json!({ "sessionId": "s", "path": run.scene.path("home/a"), "content": "" }));
+    let id = run.far.request(
+        "fs/write_text_file",
+        json!({ "sessionId": "s", "path": run.scene.path("home/a"), "content": "" }),
+    );
     assert_eq!(run.far.response(&id)["error"]["data"]["_meta"][acp::DECISION]["reason"], "filesystem");
     run.finish();
 }
@@ -42,12 +48,19 @@ fn note(run: &mut Run, text: &str) -> Option<String> {
 
 #[test]
 fn the_note_is_sent_once_and_again_when_the_mode_changes() {
-    let policy = format!("{WORKSPACE_WRITE}model_note = true\ndeny = ['Read(.env)']\nnetwork.allow = ['example.com']");
+    let policy =
+        format!("{WORKSPACE_WRITE}model_note = true\ndeny = ['Read(.env)']\nnetwork.allow = ['example.com']");
     let (mut run, _) = confined_agent(Scene::new().with_policy(&policy), &[]);
     assert_eq!(note(&mut run, "/compact"), None);
     let first = note(&mut run, "one").unwrap();
     let workspace = format!("write only in: `{}`.", run.scene.path("workspace"));
-    for line in ["Editing in the workspace: the user is asked", "elsewhere: blocked by the sandbox", "`example.com`", "`Read(.env)`", &workspace] {
+    for line in [
+        "Editing in the workspace: the user is asked",
+        "elsewhere: blocked by the sandbox",
+        "`example.com`",
+        "`Read(.env)`",
+        &workspace,
+    ] {
         assert!(first.contains(line), "{first}");
     }
     assert_eq!(note(&mut run, "two"), None);
@@ -55,7 +68,10 @@ fn the_note_is_sent_once_and_again_when_the_mode_changes() {
     run.client.response(&id);
     run.client.expect(acp::UPDATE);
     let second = note(&mut run, "three").unwrap();
-    assert!(second.contains("Editing in the workspace: denied") && second.contains("Nobody can be asked"), "{second}");
+    assert!(
+        second.contains("Editing in the workspace: denied") && second.contains("Nobody can be asked"),
+        "{second}"
+    );
     run.finish();
 }
 

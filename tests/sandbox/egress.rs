@@ -54,7 +54,10 @@ fn a_request_and_a_tunnel_reach_an_allowed_host() {
     let run = confined(Scene::new().with_policy(&format!("network.allow = ['127.0.0.1:{port}']")), &["mcp"]);
     let mut client = send(&run, &format!("GET http://127.0.0.1:{port}/a?b HTTP/1.1\r\nHost: other\r\n\r\n"));
     let (mut far, _) = listener.accept().unwrap();
-    assert_eq!(head(&mut far), format!("GET /a?b HTTP/1.1\r\nHost: 127.0.0.1:{port}\r\nConnection: close\r\n\r\n"));
+    assert_eq!(
+        head(&mut far),
+        format!("GET /a?b HTTP/1.1\r\nHost: 127.0.0.1:{port}\r\nConnection: close\r\n\r\n")
+    );
     far.write_all(b"HTTP/1.1 204 No Content\r\n\r\n").unwrap();
     assert_eq!(status(&mut client), "204");
 
@@ -73,7 +76,11 @@ fn a_block_reaches_the_client_the_orchestrator_and_the_journal_under_one_id() {
     tunnel(&run, "127.0.0.1", port).read_to_string(&mut reply).unwrap();
     let meta = acp::failure(&mut run)["update"]["_meta"].take();
     assert_eq!(meta[acp::DECISION]["network_destination"], "127.0.0.1");
-    assert!(reply.starts_with("HTTP/1.1 403 Blocked by network policy") && reply.contains(meta[acp::ID].as_str().unwrap()), "{reply}");
+    assert!(
+        reply.starts_with("HTTP/1.1 403 Blocked by network policy")
+            && reply.contains(meta[acp::ID].as_str().unwrap()),
+        "{reply}"
+    );
     assert_eq!(run.finish().life_of(&meta[acp::ID]), ["permission.denied"]);
     assert_unreached(&listener);
 }
@@ -149,7 +156,8 @@ fn with_nobody_to_ask_an_unlisted_host_is_refused_at_once() {
 fn the_hosts_of_an_agents_profile_pass_where_unlisted_ones_do_not() {
     let ((_own, own_port), (other, other_port)) = (server(), server());
     let scene = Scene::new().with_policy(&format!("{UNLISTED}network.unlisted = 'deny'"));
-    let profile = scene.write("mine.toml", &format!("version = 1\nname = 'mine'\nsandbox.hosts = ['localhost:{own_port}']"));
+    let profile = scene
+        .write("mine.toml", &format!("version = 1\nname = 'mine'\nsandbox.hosts = ['localhost:{own_port}']"));
     let (run, _) = confined_agent(scene, &["--agent", &profile, "--mode", "dontAsk"]);
     assert_eq!(status(&mut tunnel(&run, "localhost", own_port)), "200");
     assert_eq!(status(&mut tunnel(&run, "localhost", other_port)), "403");
@@ -160,7 +168,9 @@ fn the_hosts_of_an_agents_profile_pass_where_unlisted_ones_do_not() {
 #[test]
 fn what_is_not_a_proxy_request_gets_a_plain_refusal() {
     let run = confined(Scene::new().with_policy("[network]"), &["mcp"]);
-    for text in ["\u{5}\u{1}\0", "GET / HTTP/1.1\r\n\r\n", &format!("GET / HTTP/1.1\r\nA: {}", "a".repeat(70_000))] {
+    for text in
+        ["\u{5}\u{1}\0", "GET / HTTP/1.1\r\n\r\n", &format!("GET / HTTP/1.1\r\nA: {}", "a".repeat(70_000))]
+    {
         assert_eq!(status(&mut send(&run, text)), "400");
     }
     run.finish();

@@ -90,7 +90,8 @@ fn a_skill_is_asked_about_only_with_its_switch_on() {
 #[test]
 fn a_servers_question_reaches_the_client_only_with_its_switch_on() {
     for switch in [true, false] {
-        let scene = Scene::new().with_policy(&format!("approval_policy.granular.mcp_elicitations = {switch}"));
+        let scene =
+            Scene::new().with_policy(&format!("approval_policy.granular.mcp_elicitations = {switch}"));
         let mut run = mcp::session(scene, &["--sandbox", "external"]);
         let id = run.far.request("elicitation/create", json!({ "message": "Your name?" }));
         match switch {
@@ -126,10 +127,17 @@ fn codexs_config_gives_both_knobs_and_its_writable_roots() {
 #[test]
 fn codexs_granular_table_is_read_and_a_wrong_switch_is_named() {
     let scene = Scene::new();
-    let config = |switch| format!("model = 'gpt'\nsandbox_mode = 'read-only'\napproval_policy = {{ granular = {{ {switch} = false }} }}");
+    let config = |switch| {
+        format!(
+            "model = 'gpt'\nsandbox_mode = 'read-only'\napproval_policy = {{ granular = {{ {switch} = false }} }}"
+        )
+    };
     let file = scene.write("codex.toml", &config("sandbox_approval"));
     assert_eq!(verdict(&scene, &["--policy", &file], "Bash", UNCOVERED), "deny");
     scene.write("codex.toml", &config("sandbox_aproval"));
     let output = scene.output(&["check", "--policy", &file, "Bash", "ls"]);
-    assert!(String::from_utf8_lossy(&output.stderr).contains("did you mean `sandbox_approval`?"), "{output:?}");
+    assert!(
+        String::from_utf8_lossy(&output.stderr).contains("did you mean `sandbox_approval`?"),
+        "{output:?}"
+    );
 }

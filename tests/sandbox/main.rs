@@ -27,7 +27,8 @@ const WORKSPACE_WRITE: &str = "sandbox_mode = 'workspace-write'\nfilesystem.read
 #[track_caller]
 fn decide(scene: &Scene, options: &[&str], tool: &str, input: Value) -> Value {
     let mut command = scene.command(&[&["check", "--batch"], options].concat());
-    let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut process =
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     let _ = writeln!(process.stdin.take().unwrap(), "{}", json!({ "tool": tool, "input": input }));
     let output = process.wait_with_output().unwrap();
     serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"))
@@ -49,7 +50,8 @@ fn verdict(scene: &Scene, options: &[&str], tool: &str, argument: &str) -> Strin
 /// The program, with `script` as the only `bwrap` that it can find.
 fn with_bubblewrap(scene: &Scene, script: &str, args: &[&str]) -> Command {
     // Written by another process, since a file that a thread has open for writing cannot be run.
-    let (draft, path) = (scene.write("bin/draft", &format!("#!/bin/sh\n{script}\n")), scene.path("bin/bwrap"));
+    let (draft, path) =
+        (scene.write("bin/draft", &format!("#!/bin/sh\n{script}\n")), scene.path("bin/bwrap"));
     assert!(Command::new("cp").args([&draft, &path]).status().unwrap().success());
     std::fs::set_permissions(path, PermissionsExt::from_mode(0o755)).unwrap();
     let mut command = scene.command(args);
@@ -60,8 +62,15 @@ fn with_bubblewrap(scene: &Scene, script: &str, args: &[&str]) -> Command {
 /// A proxy whose child believes itself confined, and writes its proxy's address to the file `proxy`.
 fn confined(scene: Scene, args: &[&str]) -> Run {
     let socket = scene.puppet();
-    let mut command = with_bubblewrap(&scene, r#"until [ "$1" = -- ]; do shift; done; shift; exec "$@""#, args);
-    command.args(["--", "/bin/sh", "-c", r#"printf %s "$HTTPS_PROXY" > "$0" && exec "$@""#, &scene.path("proxy")]);
+    let mut command =
+        with_bubblewrap(&scene, r#"until [ "$1" = -- ]; do shift; done; shift; exec "$@""#, args);
+    command.args([
+        "--",
+        "/bin/sh",
+        "-c",
+        r#"printf %s "$HTTPS_PROXY" > "$0" && exec "$@""#,
+        &scene.path("proxy"),
+    ]);
     command.args(&socket.command);
     scene.run(command, &socket)
 }

@@ -19,11 +19,13 @@ struct Agent {
 
 impl Agent {
     fn new(policy: &str) -> Self {
-        let (mut run, servers) = confined_agent(Scene::new().with_policy(&format!("{WORKSPACE_WRITE}{policy}")), &[]);
+        let (mut run, servers) =
+            confined_agent(Scene::new().with_policy(&format!("{WORKSPACE_WRITE}{policy}")), &[]);
         let args = servers[0]["args"].as_array().unwrap().iter().map(|arg| arg.as_str().unwrap());
         let mut relay = Command::new(servers[0]["command"].as_str().unwrap());
         let mut relay = relay.args(args).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        let mut tools = End::new("the agent's client", relay.stdout.take().unwrap(), relay.stdin.take().unwrap());
+        let mut tools =
+            End::new("the agent's client", relay.stdout.take().unwrap(), relay.stdin.take().unwrap());
         let id = tools.request("initialize", json!({ "protocolVersion": "2025-11-25", "capabilities": {} }));
         tools.response(&id);
         let id = tools.request("tools/list", json!({}));
@@ -34,7 +36,8 @@ impl Agent {
 
     /// Returns the tool's result.
     fn request(&mut self, permissions: Value, choice: &str) -> Value {
-        let id = mcp::call(&mut self.tools, TOOL, json!({ "reason": "to build", "permissions": permissions }));
+        let id =
+            mcp::call(&mut self.tools, TOOL, json!({ "reason": "to build", "permissions": permissions }));
         self.run.client.expect(acp::UPDATE);
         acp::answer(&mut self.run, choice);
         self.run.client.expect(acp::UPDATE);
@@ -50,7 +53,10 @@ impl Agent {
     /// Whether an edit of `path` is asked about. It is allowed either way.
     fn is_asked_to_edit(&mut self, path: &str) -> bool {
         let name = uuid::Uuid::now_v7().to_string();
-        let id = acp::ask(&mut self.run, json!({ "toolCallId": name, "kind": "edit", "rawInput": { "file_path": path } }));
+        let id = acp::ask(
+            &mut self.run,
+            json!({ "toolCallId": name, "kind": "edit", "rawInput": { "file_path": path } }),
+        );
         self.run.far.notify("_test/marker", json!({}));
         let next = self.run.client.receive();
         let is_asked = next["method"] == acp::PERMISSION;
@@ -101,15 +107,22 @@ fn a_grant_for_the_session_lasts_until_it_is_revoked_and_is_then_asked_for_anew(
 
 #[test]
 fn a_grant_lifts_no_denial_and_widens_no_sandbox() {
-    let mut agent = Agent::new("deny = ['Edit(*.key)']\nask = ['Edit(*.lock)']\nnetwork.deny = ['bad.example']");
+    let mut agent =
+        Agent::new("deny = ['Edit(*.key)']\nask = ['Edit(*.lock)']\nnetwork.deny = ['bad.example']");
     let mut wanted = writes(&["docs", "a.key", "/opt/elsewhere"]);
     wanted["network"] = json!({ "hosts": ["good.example", "bad.example", "10.0.0.1", "*.example"] });
     let granted = agent.request(wanted, "allow_once")["structuredContent"].take();
     assert_eq!(granted["permissions"]["file_system"]["write"], json!(["docs"]));
     assert_eq!(granted["permissions"]["network"]["hosts"], json!(["good.example"]));
-    assert!(granted["refused"][1].as_str().unwrap().contains("A running sandbox cannot be widened"), "{granted}");
+    assert!(
+        granted["refused"][1].as_str().unwrap().contains("A running sandbox cannot be widened"),
+        "{granted}"
+    );
     assert!(agent.is_asked_to_edit("docs/a.lock"));
-    let id = acp::ask(&mut agent.run, json!({ "toolCallId": "k", "kind": "edit", "rawInput": { "file_path": "docs/b.key" } }));
+    let id = acp::ask(
+        &mut agent.run,
+        json!({ "toolCallId": "k", "kind": "edit", "rawInput": { "file_path": "docs/b.key" } }),
+    );
     assert_eq!(acp::denial(&mut agent.run, &id)["reason"], "deny_rule");
     agent.run.finish();
 }
@@ -117,7 +130,9 @@ fn a_grant_lifts_no_denial_and_widens_no_sandbox() {
 #[test]
 fn with_nothing_to_grant_nobody_is_asked() {
     let mut agent = Agent::new("");
-    for permissions in [writes(&["/opt/elsewhere"]), json!({ "network": { "enabled": true } }), json!("everything")] {
+    for permissions in
+        [writes(&["/opt/elsewhere"]), json!({ "network": { "enabled": true } }), json!("everything")]
+    {
         let id = mcp::call(&mut agent.tools, TOOL, json!({ "permissions": permissions }));
         mcp::denial(&mut agent.tools, &id);
         acp::failure(&mut agent.run);
@@ -127,7 +142,11 @@ fn with_nothing_to_grant_nobody_is_asked() {
 
 #[test]
 fn the_tool_is_not_offered_where_it_is_switched_off() {
-    for policy in ["request_permissions = false", "approval_policy = 'never'", "approval_policy.granular.request_permissions = false"] {
+    for policy in [
+        "request_permissions = false",
+        "approval_policy = 'never'",
+        "approval_policy.granular.request_permissions = false",
+    ] {
         let (run, servers) = confined_agent(Scene::new().with_policy(policy), &["--sandbox", "read-only"]);
         assert_eq!(servers, json!([]), "{policy}");
         run.finish();
@@ -136,8 +155,14 @@ fn the_tool_is_not_offered_where_it_is_switched_off() {
 
 #[test]
 fn an_mcp_client_gets_the_tool_on_request_and_a_person_is_asked_even_in_bypass_mode() {
-    let mut run = mcp::session(Scene::new().with_policy("request_permissions = true"), &["--mode", "bypassPermissions"]);
-    assert_eq!(mcp::list(&mut run.client, &mut run.far, json!({ "tools": [mcp::tool("read")] })), ["read", TOOL]);
+    let mut run = mcp::session(
+        Scene::new().with_policy("request_permissions = true"),
+        &["--mode", "bypassPermissions"],
+    );
+    assert_eq!(
+        mcp::list(&mut run.client, &mut run.far, json!({ "tools": [mcp::tool("read")] })),
+        ["read", TOOL]
+    );
     let id = mcp::call(&mut run.client, TOOL, json!({ "permissions": writes(&["docs"]) }));
     let form = run.client.expect("elicitation/create");
     run.client.respond(&form, mcp::choose("allow_session"));

@@ -11,8 +11,13 @@ use crate::{WORKSPACE_WRITE, confined_agent, with_bubblewrap};
 #[track_caller]
 fn refuses(scene: &Scene, mut command: Command, words: &[&str]) {
     let mark = scene.path("started");
-    let output = command.args(["--", "/bin/sh", "-c", ": > \"$0\"", &mark]).stdin(Stdio::null()).output().unwrap();
-    let said = String::from_utf8_lossy(&output.stderr).replace('│', " ").split_whitespace().collect::<Vec<_>>().join(" ");
+    let output =
+        command.args(["--", "/bin/sh", "-c", ": > \"$0\"", &mark]).stdin(Stdio::null()).output().unwrap();
+    let said = String::from_utf8_lossy(&output.stderr)
+        .replace('│', " ")
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ");
     assert_eq!(output.status.code(), Some(2), "{said}");
     assert!(words.iter().all(|word| said.contains(word)), "{said}");
     assert!(!Path::new(&mark).exists() && output.stdout.is_empty());
@@ -20,7 +25,9 @@ fn refuses(scene: &Scene, mut command: Command, words: &[&str]) {
 
 #[test]
 fn without_bubblewrap_nothing_starts() {
-    for (protocol, policy) in [("acp", "sandbox_mode = 'read-only'"), ("mcp", "[network]"), ("mcp", "filesystem.deny = ['a']")] {
+    for (protocol, policy) in
+        [("acp", "sandbox_mode = 'read-only'"), ("mcp", "[network]"), ("mcp", "filesystem.deny = ['a']")]
+    {
         let scene = Scene::new().with_policy(policy);
         let mut command = scene.command(&[protocol]);
         command.env("PATH", scene.path("home"));
@@ -31,7 +38,11 @@ fn without_bubblewrap_nothing_starts() {
 #[test]
 fn without_user_namespaces_nothing_starts_and_nothing_is_left_behind() {
     let scene = Scene::new().with_policy(WORKSPACE_WRITE);
-    let command = with_bubblewrap(&scene, "echo 'bwrap: No permissions to create a new namespace' >&2; exit 1", &["acp"]);
+    let command = with_bubblewrap(
+        &scene,
+        "echo 'bwrap: No permissions to create a new namespace' >&2; exit 1",
+        &["acp"],
+    );
     refuses(&scene, command, &["No permissions", "user namespaces"]);
     assert_eq!(std::fs::read_dir(scene.path("workspace")).unwrap().count(), 0);
 }
@@ -96,6 +107,8 @@ fn a_deny_rule_added_later_is_said_to_hold_for_calls_alone() {
     scene.write("workspace/.env", "");
     let (run, _) = confined_agent(scene, &[]);
     run.scene.write("state/policy.toml", &format!("{WORKSPACE_WRITE}deny = ['Read(.env)']"));
-    eventually("the warning", || run.scene.stderr().contains(".env is closed to calls but not by the sandbox").then_some(()));
+    eventually("the warning", || {
+        run.scene.stderr().contains(".env is closed to calls but not by the sandbox").then_some(())
+    });
     run.finish();
 }

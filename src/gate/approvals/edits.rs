@@ -23,6 +23,7 @@ impl Gate {
     pub(crate) fn is_editable(&self, id: CallId) -> bool {
         self.approvals.pending.get(&id).is_some_and(|approval| {
             matches!(approval.call.owner, Owner::Link(_))
+                && approval.offer.is_none()
                 && matches!(approval.call.case.standing, Standing::Ordinary | Standing::Stub(_))
         })
     }

@@ -14,10 +14,14 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use rustix::io::{FdFlags, fcntl_setfd};
-use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
+    SendFlags,
+};
 use tokio::io::Interest;
 
-const VARIABLES: [&str; 6] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy"];
+const VARIABLES: [&str; 6] =
+    ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy"];
 const SPACE: usize = rustix::cmsg_space!(ScmRights(1));
 
 /// Runs inside the sandbox, and returns only if it fails.
@@ -26,7 +30,12 @@ pub(crate) fn enter(socket: &Path, mut child: Command) -> io::Result<Infallible>
     let (mut space, sockets) = ([MaybeUninit::uninit(); SPACE], [listener.as_fd()]);
     let mut attached = SendAncillaryBuffer::new(&mut space);
     attached.push(SendAncillaryMessage::ScmRights(&sockets));
-    rustix::net::sendmsg(UnixStream::connect(socket)?, &[IoSlice::new(&[0])], &mut attached, SendFlags::empty())?;
+    rustix::net::sendmsg(
+        UnixStream::connect(socket)?,
+        &[IoSlice::new(&[0])],
+        &mut attached,
+        SendFlags::empty(),
+    )?;
     let url = format!("http://{}", listener.local_addr()?);
     Err(child.envs(VARIABLES.map(|name| (name, &url))).exec())
 }
@@ -39,7 +48,6 @@ pub(super) struct Receiver {
 
 impl Receiver {
     pub(super) fn bind(path: PathBuf) -> io::Result<Self> {
-        
         Ok(Self { listener: UnixListener::bind(&path)?, path })
     }
 
@@ -53,7 +61,12 @@ impl Receiver {
         let read = || {
             let mut space = [MaybeUninit::uninit(); SPACE];
             let mut attached = RecvAncillaryBuffer::new(&mut space);
-            rustix::net::recvmsg(&stream, &mut [IoSliceMut::new(&mut [0])], &mut attached, RecvFlags::empty())?;
+            rustix::net::recvmsg(
+                &stream,
+                &mut [IoSliceMut::new(&mut [0])],
+                &mut attached,
+                RecvFlags::empty(),
+            )?;
             let socket = attached.drain().find_map(|message| match message {
                 RecvAncillaryMessage::ScmRights(mut sockets) => sockets.next(),
                 _ => None,

@@ -31,7 +31,10 @@ const CONNECTING_TIME: Duration = Duration::from_secs(10);
 static NUMBERS: AtomicU64 = AtomicU64::new(1);
 
 /// Tells the gate of a connection. One that has just opened comes with where to send the answer.
-pub(crate) trait Report: Fn(Connection, Option<oneshot::Sender<Passage>>) + Clone + Send + Sync + 'static {}
+pub(crate) trait Report:
+    Fn(Connection, Option<oneshot::Sender<Passage>>) + Clone + Send + Sync + 'static
+{
+}
 impl<T: Fn(Connection, Option<oneshot::Sender<Passage>>) + Clone + Send + Sync + 'static> Report for T {}
 
 #[derive(Debug)]
@@ -39,18 +42,22 @@ pub(crate) struct Egress(handover::Receiver);
 
 impl Egress {
     /// Makes `command` start with the step that opens the proxy's port inside the sandbox.
-    pub(super) fn prepare(folder: &Path, network: &Network, own_program: &Path, command: &mut Command) -> io::Result<Self> {
-        let receiver = handover::Receiver::bind(folder.join(format!("egress{}", NUMBERS.fetch_add(1, Ordering::Relaxed))))?;
+    pub(super) fn prepare(
+        folder: &Path,
+        network: &Network,
+        own_program: &Path,
+        command: &mut Command,
+    ) -> io::Result<Self> {
+        let receiver = handover::Receiver::bind(
+            folder.join(format!("egress{}", NUMBERS.fetch_add(1, Ordering::Relaxed))),
+        )?;
         command.arg(own_program).arg("confined").arg(receiver.path()).arg("--");
         let direct = if network.allows_loopback() { "" } else { "localhost,127.0.0.1,::1" };
         command.envs([("NO_PROXY", direct), ("no_proxy", direct), ("NODE_USE_ENV_PROXY", "1")]);
         Ok(Self(receiver))
     }
 
-    pub(crate) async fn serve(
-        self,
-        report: impl Report,
-    ) -> io::Result<()> {
+    pub(crate) async fn serve(self, report: impl Report) -> io::Result<()> {
         let listener = self.0.receive().await?;
         let room = Arc::new(Semaphore::new(MOST_CONNECTIONS));
         loop {
@@ -62,7 +69,9 @@ impl Egress {
                 }
                 // File descriptors may come free again.
                 Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
-            }}}
+            }
+        }
+    }
 }
 
 async fn carry(number: u64, mut client: TcpStream, report: impl Report) -> io::Result<()> {
@@ -97,13 +106,20 @@ async fn read_request(client: &mut TcpStream) -> io::Result<Result<Request, Repl
         }
         match Request::parse(&received).transpose() {
             Some(outcome) => return Ok(outcome),
-            None if received.len() > LONGEST_HEAD => return Ok(Err(Reply::bad("the request's head is longer than 64 KiB"))),
+            None if received.len() > LONGEST_HEAD => {
+                return Ok(Err(Reply::bad("the request's head is longer than 64 KiB")));
+            }
             None => {}
         }
     }
 }
 
-async fn open(number: u64, client: &TcpStream, request: &Request, report: impl Report) -> Result<TcpStream, Reply> {
+async fn open(
+    number: u64,
+    client: &TcpStream,
+    request: &Request,
+    report: impl Report,
+) -> Result<TcpStream, Reply> {
     let (host, port) = (request.host.as_str(), request.port);
     let (answer, answered) = oneshot::channel();
     report(Connection::Opened { connection: number, host: host.to_owned(), port }, Some(answer));
@@ -116,25 +132,38 @@ async fn open(number: u64, client: &TcpStream, request: &Request, report: impl R
         }
     };
     let (id, policy) = passage.map_err(|refusal| Reply::blocked(request, refusal.id, &refusal.text()))?;
-    let addresses = resolve(host, port).await.map_err(|cause| Reply::unreachable(&format!("cannot look up {host}: {cause}")))?;
+    let addresses = resolve(host, port)
+        .await
+        .map_err(|cause| Reply::unreachable(&format!("cannot look up {host}: {cause}")))?;
     let closed = Network::default();
     let network = policy.settings().network.as_ref().unwrap_or(&closed);
     let mut failure = None;
     // The address that was judged is the one that is used, so a second look-up cannot give another.
-    for address in addresses.iter().filter(|address| network.objection(host, Some(port), **address).is_none()) {
-        match timeout(CONNECTING_TIME, TcpStream::connect(SocketAddr::new(*address, port))).await.unwrap_or_else(|late| Err(late.into())) {
+    for address in addresses.iter().filter(|address| network.objection(host, Some(port), **address).is_none())
+    {
+        match timeout(CONNECTING_TIME, TcpStream::connect(SocketAddr::new(*address, port)))
+            .await
+            .unwrap_or_else(|late| Err(late.into()))
+        {
             Ok(server) => return Ok(server),
             Err(cause) => failure = Some(cause),
         }
     }
-    let objection = addresses.first().and_then(|address| Some((address, network.objection(host, Some(port), *address)?)));
+    let objection =
+        addresses.first().and_then(|address| Some((address, network.objection(host, Some(port), *address)?)));
     Err(match (failure, objection) {
         (None, Some((address, objection))) => {
-            let why = format!("{host} resolves to {address}, which is blocked by network policy: {}.", objection.cause());
+            let why = format!(
+                "{host} resolves to {address}, which is blocked by network policy: {}.",
+                objection.cause()
+            );
             report(Connection::Blocked { id, host: host.to_owned(), port, reason: why.clone() }, None);
             Reply::blocked(request, id, &why)
         }
-        (cause, _) => Reply::unreachable(&format!("cannot connect to {host}:{port}: {}", cause.unwrap_or(io::ErrorKind::NotFound.into()))),
+        (cause, _) => Reply::unreachable(&format!(
+            "cannot connect to {host}:{port}: {}",
+            cause.unwrap_or(io::ErrorKind::NotFound.into())
+        )),
     })
 }
 
