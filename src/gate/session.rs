@@ -45,6 +45,7 @@ pub(super) struct Session {
     pub(super) bridges: Vec<String>,
     /// A grant would hold for other clients too, so none is offered.
     pub(super) is_shared: bool,
+    pub(super) leases: super::leases::Leases,
     pub(super) turn: u64,
     pub(super) history: super::screening::History,
     started: Timestamp,
@@ -105,6 +106,7 @@ impl Gate {
         if old.fingerprint() != policy.fingerprint() {
             session.grants.clear();
         }
+        session.extend_policy();
         let (owner, mode) = (session.owner, session.mode);
         // A mode that a person picked outlasts an edit. One that came from the file follows it.
         let wanted = if mode == old.settings().mode { policy.settings().mode } else { mode };
@@ -130,6 +132,7 @@ impl Gate {
             grants: BTreeSet::new(),
             bridges: Vec::new(),
             is_shared: false,
+            leases: Default::default(),
             turn: 0,
             history: Default::default(),
             started: self.now,
@@ -145,6 +148,7 @@ impl Gate {
 
     pub(crate) fn close_session(&mut self, key: SessionKey, reason: &str) {
         self.cancel_session(key, reason);
+        self.end_leases(key, reason, |_| true);
         if let Some(session) = self.sessions.remove(&key).filter(|session| !session.name.is_empty()) {
             self.out.record(Event::SessionClosed { session: session.name });
         }
@@ -187,10 +191,12 @@ impl Gate {
                 self.out.record(Event::SessionExpired { session: session.name.clone(), id: None });
             }
             self.cancel_session(key, "its session expired");
+            self.end_leases(key, "its session expired", |_| true);
         }
     }
 
     pub(crate) fn begin_turn(&mut self, key: SessionKey) {
+        self.last_turn = Some(key);
         if let Some(session) = self.sessions.get_mut(&key) {
             session.turn += 1;
         }
