@@ -138,10 +138,9 @@ impl Gateway {
         }
     }
 
-    pub(super) fn server_cancelled(&mut self, index: usize, message: &Message) {
-        let Some(cancelled) = message.params().raw("requestId").and_then(RequestId::read) else { return };
+    pub(super) fn server_cancelled(&mut self, index: usize, cancelled: &RequestId) {
         self.withdraw_asks(|ask| {
-            ask.member == index && matches!(&ask.origin, Origin::Request { id, .. } if *id == cancelled)
+            ask.member == index && matches!(&ask.origin, Origin::Request { id, .. } if id == cancelled)
         });
     }
 

@@ -91,8 +91,8 @@ impl Gateway {
             }
             unite(&mut all, own.into());
         }
-        // A server that is late could not be heard of again if the client never listed tools.
-        if self.members.iter().any(|member| matches!(member.state, State::Starting(_))) {
+        // A server that has not come up yet could not be heard of again if the client never listed tools.
+        if self.members.iter().any(|member| member.offer.is_none()) {
             unite(&mut all, json!({ "tools": {} }));
         }
         // The merged lists change whenever a server comes back, whatever the servers themselves announce.

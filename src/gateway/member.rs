@@ -132,7 +132,7 @@ impl Member {
             _ => None,
         };
         let lists = self.catalogs.values().filter_map(Catalog::next_deadline);
-        lists.chain(own).chain(self.awaited_until).min()
+        lists.chain(own).chain(self.awaited_until).chain(self.subscribed.reopening()).min()
     }
 
     /// Sends a request of the gateway's own.
@@ -153,19 +153,11 @@ impl Member {
     }
 
     /// Sends a request with one parameter, whose answer changes nothing.
-    pub(super) fn tell(
-        &mut self,
-        gate: &mut Gate,
-        client: &Client,
-        method: &str,
-        key: &str,
-        value: Value,
-    ) -> RequestId {
+    pub(super) fn tell(&mut self, gate: &mut Gate, client: &Client, method: &str, key: &str, value: Value) {
         let mut params = Object::default();
         params.set(key, value);
         let id = self.request(gate, client, method, params);
-        self.unheeded.insert(id.clone());
-        id
+        self.unheeded.insert(id);
     }
 
     /// Whether `id` was a request of [`Self::tell`].

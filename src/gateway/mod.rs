@@ -28,6 +28,8 @@ use crate::gate::{Gate, Peer, Permit};
 use crate::mcp::{CANCELLED, Link, Names, PROGRESS};
 use crate::wire::{self, Kind, Message, RequestId, code};
 
+const MOST_PENDING: usize = 4096;
+
 /// A request of the client's that has not been answered or sent on yet.
 #[derive(Debug)]
 struct Pending {
@@ -165,6 +167,7 @@ impl Gateway {
         for index in 0..self.members.len() {
             self.tick_member(gate, index);
             self.tick_lists(gate, index);
+            self.reopen_stream_if_due(gate, index);
         }
         self.expire_rounds(gate);
         self.has_news = true;
@@ -210,7 +213,12 @@ impl Gateway {
     ) -> bool {
         match self.serve(gate, request, method, message) {
             Ok(()) => {}
-            Err(Unserved::Later) => return true,
+            Err(Unserved::Later) if self.pending.len() < MOST_PENDING => return true,
+            Err(Unserved::Later) => {
+                let why =
+                    format!("{MOST_PENDING} requests are waiting for a server to start or to list already.");
+                self.to_link.push_back(wire::error(Some(&request.id), code::INTERNAL_ERROR, &why, None));
+            }
             Err(Unserved::Error(code, why, data)) => {
                 self.to_link.push_back(wire::error(Some(&request.id), code, &why, data));
             }
@@ -274,7 +282,11 @@ impl Gateway {
             return self.list_changed(index, list);
         }
         match method {
-            CANCELLED => self.server_cancelled(index, message),
+            CANCELLED => {
+                let Some(id) = message.params().raw("requestId").and_then(RequestId::read) else { return };
+                self.members[index].subscribed.note_end(&id);
+                self.server_cancelled(index, &id);
+            }
             PROGRESS => self.route_progressed(index, message),
             subscriptions::UPDATED => self.resource_updated(index, message),
             subscriptions::ACKNOWLEDGED => {}
@@ -293,6 +305,7 @@ impl Gateway {
         let is_expected = self.route_answered(gate, index, id, message)
             || self.greeting_answered(gate, index, id, message)
             || self.page_listed(gate, index, id, message)
+            || self.members[index].subscribed.note_end(id)
             || self.members[index].forget(id);
         if !is_expected {
             gate.drop_frame(self.members[index].peer(), "it answers no open request");

@@ -2,10 +2,12 @@
 //! restart, and tells the client in the client's.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
+use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
-use super::catalog::List;
+use super::catalog::{Catalog, List};
 use super::eras::Era;
 use super::routing::Target;
 use super::{Gateway, Pending, Unserved};
@@ -16,6 +18,8 @@ pub(super) const UPDATED: &str = "notifications/resources/updated";
 pub(super) const ACKNOWLEDGED: &str = "notifications/subscriptions/acknowledged";
 const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
 const URIS: &str = "resourceSubscriptions";
+/// A stream that a server ends is opened again, but not more often than this.
+const REOPENING_INTERVAL: Duration = Duration::from_secs(10);
 const ANNOUNCED: [List; 3] = [List::Tools, List::Prompts, List::Resources];
 
 /// URIs, each with its server.
@@ -41,6 +45,19 @@ struct Stream {
 pub(super) struct Subscribed {
     uris: BTreeSet<String>,
     stream: Option<RequestId>,
+    /// The earliest time for the next stream, while one is wanted.
+    next_stream: Option<Timestamp>,
+}
+
+impl Subscribed {
+    /// Returns whether `id` was the open stream, which the server has ended.
+    pub(super) fn note_end(&mut self, id: &RequestId) -> bool {
+        self.stream.take_if(|stream| stream == id).is_some()
+    }
+
+    pub(super) fn reopening(&self) -> Option<Timestamp> {
+        self.next_stream.filter(|_| self.stream.is_none())
+    }
 }
 
 impl Gateway {
@@ -147,13 +164,24 @@ impl Gateway {
                 filter_of(announced.filter_map(List::announcement).map(|(_, key)| key), wanted.iter());
             // The new stream opens before the old one closes, so that nothing falls between them.
             let stream = (!filter.is_empty()).then(|| {
-                member.tell(gate, &self.client, "subscriptions/listen", "notifications", filter.into())
+                let mut params = Object::default();
+                params.set("notifications", filter);
+                member.request(gate, &self.client, "subscriptions/listen", params)
             });
-            if let Some(old) =
-                std::mem::replace(&mut member.subscribed.stream, stream).filter(|old| member.forget(old))
-            {
+            member.subscribed.next_stream = stream.is_some().then(|| gate.after(REOPENING_INTERVAL));
+            if let Some(old) = std::mem::replace(&mut member.subscribed.stream, stream) {
                 member.cancel(gate, &old, "The subscription has changed.");
             }
+        }
+    }
+
+    pub(super) fn reopen_stream_if_due(&mut self, gate: &mut Gate, index: usize) {
+        let member = &mut self.members[index];
+        if member.subscribed.reopening().is_some_and(|due| due <= gate.now()) {
+            // A change may have gone unheard meanwhile.
+            member.catalogs.values_mut().for_each(Catalog::outdate);
+            member.subscribed.next_stream = None;
+            self.update_subscriptions(gate, index);
         }
     }
 

@@ -309,8 +309,13 @@ impl Driver {
                 self.report(written.err());
                 self.record();
             }
+            let mut effects = self.proxy.take_effects();
+            // A server has no stream to be sent anything on until it is started.
+            for start in effects.extract_if(.., |effect| matches!(effect, Effect::StartListed { .. })) {
+                self.carry_out(start);
+            }
             self.peers.send(self.proxy.drain_lines(), cause);
-            for effect in self.proxy.take_effects() {
+            for effect in effects {
                 self.carry_out(effect);
             }
         }

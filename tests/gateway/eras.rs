@@ -238,3 +238,11 @@ fn a_session_client_subscribes_and_cancels_at_a_stateless_server() {
     assert_eq!(a.expect("notifications/cancelled")["params"]["requestId"], forwarded["id"]);
     rig.finish([a]);
 }
+
+#[test]
+fn a_stream_that_the_server_ends_is_opened_again() {
+    let (rig, mut a, first) = session_client();
+    a.respond(&first, json!({ "resultType": "complete" }));
+    assert_eq!(a.expect("subscriptions/listen")["params"], first["params"]);
+    rig.finish([a]);
+}
