@@ -152,7 +152,10 @@ impl Policies {
                 let _ = notices.send(Notice::PolicyFilesChanged);
             }
         };
-        let watcher = self.watcher.take().map_or_else(|| notify::recommended_watcher(on_event), Ok)?;
+        // Without reads: every program that starts opens a file in /etc, and would wake every proxy.
+        let changes = notify::Config::default().with_event_kinds(notify::EventKindMask::CORE);
+        let watcher =
+            self.watcher.take().map_or_else(|| notify::RecommendedWatcher::new(on_event, changes), Ok)?;
         Ok(self.watcher.insert(watcher))
     }
 }
