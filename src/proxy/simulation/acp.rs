@@ -19,13 +19,20 @@ pub(super) struct Ends {
     version: u64,
     /// Those that the agent has named, open or not, each with its workspace.
     sessions: Vec<(String, Value)>,
+    /// Those that the orchestrator has been told of.
+    announced: Vec<Value>,
     /// The session of each relay.
     relays: BTreeMap<u32, String>,
 }
 
 impl Ends {
     pub(super) fn new(dice: &mut Dice) -> Self {
-        Self { version: dice.pick(&[1, 2]), sessions: Vec::new(), relays: BTreeMap::new() }
+        Self {
+            version: dice.pick(&[1, 2]),
+            sessions: Vec::new(),
+            announced: Vec::new(),
+            relays: BTreeMap::new(),
+        }
     }
 }
 
@@ -91,6 +98,7 @@ impl World {
                     self.notify(Peer::Agent, "$/cancel_request", &json!({ "requestId": id }));
                 }
             }
+            _ if !self.ends().announced.contains(&named["sessionId"]) => {}
             42..46 => self.notify(Peer::Client, "session/cancel", &named),
             46..50 => {
                 let params =
@@ -213,7 +221,7 @@ impl World {
                 self.respond(Peer::Client, message, json!({ "outcome": outcome }), approves);
             }
             Some(_) => self.respond(Peer::Client, message, json!({ "terminalId": "t" }), None),
-            None => {}
+            None => self.ends().announced.extend(message["result"].get("sessionId").cloned()),
         }
     }
 }
