@@ -316,6 +316,9 @@ impl World {
                     self.later.push(Move::Input(Input::Screened(question.id, opinion)));
                 }
             }
+            Effect::CheckPins { link, .. } => {
+                self.later.push(Move::Input(Input::PinsChecked { link, changed: Vec::new() }))
+            }
             Effect::LoadPolicy(workspace) => self.later.push(Move::Load(workspace)),
             Effect::StartServer(link, _) => self.relay_started(link),
             Effect::Close(peer) => self.close_later(peer),
