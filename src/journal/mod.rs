@@ -9,6 +9,8 @@ mod reader;
 mod record;
 mod report;
 mod row;
+#[cfg(test)]
+mod schema;
 pub(crate) mod store;
 mod summary;
 #[cfg(test)]
@@ -23,9 +25,10 @@ pub(crate) use file::is_live;
 pub(crate) use keys::PublicKey;
 pub(crate) use query::{Filter, Query};
 pub(crate) use reader::{Damage, ReadError, Reader, damaged};
-pub(crate) use record::Record;
 pub(crate) use report::Report;
 pub(crate) use row::{Outcome, Row, counted, span};
+#[cfg(test)]
+pub(crate) use schema::Record;
 pub(crate) use summary::Summary;
 pub(crate) use timeline::{Timeline, write_timeline};
 pub(crate) use verify::verify;
