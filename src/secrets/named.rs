@@ -71,7 +71,8 @@ pub(super) fn value(mut cursor: Cursor) -> Option<Range<usize>> {
     }
     let length = cursor.behind(LONGEST_NAME).iter().rev().take_while(|&&byte| is_name_byte(byte)).count();
     let name = cursor.behind(length);
-    if !names_secret(name) {
+    let is_query_key = matches!(cursor.behind(4), b"?key" | b"&key") && cursor.sees("=");
+    if !is_query_key && !names_secret(name) {
         return None;
     }
     let is_flag = name.starts_with(b"--");

@@ -42,6 +42,7 @@ fn secrets_in_text_are_masked_plain_and_inside_json() {
         ("https://x/?access_token=abcdef&page=2".into(), "https://x/?access_token=#&page=2"),
         ("db:\n  password: hunter22\n".into(), "db:\n  password: #\n"),
         (r#"run: env={"A":"b"} n=1"#.into(), r##"run: env={"A":"#"} n=1"##),
+        ("https://x/mcp?v=1&key=abcdef".into(), "https://x/mcp?v=1&key=#"),
         ("client_secret = 'abc'".into(), "client_secret = '#'"),
         (r#"{"apiKey": "a\"b", "n": 1}"#.into(), r##"{"apiKey": "#", "n": 1}"##),
         (
