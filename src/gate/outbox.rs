@@ -151,6 +151,11 @@ impl Outbox {
         }
     }
 
+    /// Moves a permitted call's place in the stream behind all that has been sent so far.
+    pub(crate) fn requeue(&mut self, permit: &mut Permit) {
+        permit.slot = self.reserve(permit.id);
+    }
+
     fn gateway_at(&self, peer: Peer) -> Option<u32> {
         match peer {
             Peer::Server(link) if self.diverts => Some(link),

@@ -91,9 +91,12 @@ impl Gateway {
             }
             unite(&mut all, own.into());
         }
-        // A server that has not come up yet could not be heard of again if the client never listed tools.
-        if self.members.iter().any(|member| member.offer.is_none()) {
+        // Capabilities are told once, so a list that is left out now could never bring a late server's items.
+        for member in self.members.iter().filter(|member| member.offer.is_none()) {
             unite(&mut all, json!({ "tools": {} }));
+            if matches!(member.state, State::Starting(_)) && member.has_never_failed() {
+                unite(&mut all, json!({ "prompts": {}, "resources": {} }));
+            }
         }
         // The merged lists change whenever a server comes back, whatever the servers themselves announce.
         for list in ["tools", "prompts", "resources"] {

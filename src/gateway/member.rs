@@ -121,6 +121,10 @@ impl Member {
         capability.is_some_and(|value| value.is_object() || *value == true)
     }
 
+    pub(super) fn has_never_failed(&self) -> bool {
+        self.failures == 0
+    }
+
     pub(super) fn is_awaited(&self) -> bool {
         self.awaited_until.is_some()
     }

@@ -122,7 +122,7 @@ impl Gateway {
     pub(super) fn continue_round(
         &mut self,
         gate: &mut Gate,
-        request: &Pending,
+        request: &mut Pending,
         method: &str,
         params: &Object,
         target: &Target,
@@ -146,7 +146,11 @@ impl Gateway {
             self.rounds.0.get(&state).is_some_and(|round| round.target == *target && round.method == method);
         let round = is_for_this.then(|| self.rounds.0.remove(&state)).flatten().ok_or_else(stale)?;
         self.answer_asks(gate, &round, &params.object("inputResponses"));
-        let Some(id) = round.route else { return Ok(false) };
+        let Some(id) = round.route else {
+            // The server should have the answers before the call.
+            request.permit.iter_mut().for_each(|permit| gate.out.requeue(permit));
+            return Ok(false);
+        };
         let mut route = self.routes.remove(&id).ok_or_else(stale)?;
         route.caller = Some(Caller::of(&request.id, params));
         match route.early_response.take().as_ref().map(Message::parse) {

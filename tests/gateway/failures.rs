@@ -59,7 +59,7 @@ fn a_slow_server_joins_later_and_takes_its_place_in_the_order() {
     let id = initialize(&mut rig.client);
     let [mut a, mut b] = rig.servers();
     greet_with_session(&mut b, &announced_tools());
-    rig.confirm(&id);
+    assert_eq!(rig.confirm(&id)["capabilities"]["prompts"]["listChanged"], true);
     let id = rig.client.request("tools/list", json!({}));
     answer(&mut b, "tools/list", tools(&["same", "two"]));
     assert_eq!(column(&rig.client.response(&id), "tools", "name"), ["same", "two"]);
