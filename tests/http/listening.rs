@@ -28,8 +28,11 @@ impl Listening {
 
     pub fn admitting(scene: Scene, options: &[&str]) -> Self {
         let servers = scene.puppet();
-        let mut command = scene.command(&["mcp", "--name", "srv", "--listen", "0"]);
-        command.args(options).arg("--").args(&servers.command).stdin(Stdio::null());
+        let mut command = scene.command(&["mcp", "--listen", "0"]);
+        command.args(options).stdin(Stdio::null());
+        if !options.contains(&"--servers") {
+            command.args(["--name", "srv", "--"]).args(&servers.command);
+        }
         let process =
             Process(command.stderr(std::fs::File::create(scene.path("stderr")).unwrap()).spawn().unwrap());
         let address = eventually("the proxy to listen", || {
