@@ -1,6 +1,6 @@
 //! The memory and time that `--listen` needs for many clients at once. Linux only.
 //!
-//! `cargo bench --bench listen [-- CLIENTS]`. Each client has its own connections and session, keeps the standing
+//! `cargo bench --bench listen [-- CLIENTS [CALLS]]`. Each client has its own connections and session, keeps the standing
 //! stream open, lists the tools and makes its calls. This program is the server too, over HTTP and over stdio.
 
 use std::error::Error;
@@ -21,7 +21,6 @@ type Outcome<T> = Result<T, Box<dyn Error>>;
 const PROGRAM: &str = env!("CARGO_BIN_EXE_countersign");
 const TOKEN: &str = "for-the-benchmark";
 const TOOLS: usize = 50;
-const CALLS: usize = 100;
 const ARGUMENT_SIZE: usize = 1024;
 const MOST_MIB: f64 = 100.0;
 const TICKS_PER_SECOND: f64 = 100.0;
@@ -35,33 +34,37 @@ fn main() -> Outcome<()> {
     rustix::process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
     #[expect(deprecated, reason = "no TLS is spoken here")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let clients = arguments.iter().find_map(|argument| argument.parse().ok()).unwrap_or(200);
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(compare(clients))
+    let mut numbers = arguments.iter().filter_map(|argument| argument.parse().ok());
+    let (clients, each) = (numbers.next().unwrap_or(200), numbers.next().unwrap_or(100));
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(compare(clients, each))
 }
 
-async fn compare(clients: usize) -> Outcome<()> {
+async fn compare(clients: usize, each: usize) -> Outcome<()> {
     let (direct, own) = (serve_http().await?, std::env::current_exe()?.display().to_string());
-    let calls = (clients * CALLS) as f64;
+    let calls = (clients * each) as f64;
     let mut out = io::stdout();
-    writeln!(out, "{clients} clients, {TOOLS} tools, {CALLS} calls each of {ARGUMENT_SIZE} bytes")?;
-    let floor = drive(&direct, clients).await?;
+    writeln!(out, "{clients} clients, {TOOLS} tools, {each} calls each of {ARGUMENT_SIZE} bytes")?;
+    let floor = drive(&direct, clients, each).await?;
     writeln!(out, "no proxy        {:6.0} calls/s", calls / floor)?;
+    let mut highest = 0_f64;
     for (name, upstream) in
         [("HTTP upstream ", &["--url", &direct][..]), ("stdio upstream", &["--", &own, "server"])]
     {
         let home = tempfile::tempdir()?;
         let (proxy, url) = Proxy::start(home.path(), upstream)?;
-        let seconds = drive(&url, clients).await?;
-        let (peak, cpu) = proxy.cost()?;
+        let seconds = drive(&url, clients, each).await?;
+        let (peak, mapped, cpu) = proxy.cost()?;
         let (rate, micros) = (calls / seconds, cpu / calls * 1e6);
         let ratio = floor / seconds;
         writeln!(
             out,
-            "{name}  {rate:6.0} calls/s ({ratio:.2}x)  {micros:4.0} µs of CPU a call  peak {peak:.1} MiB"
+            "{name}  {rate:6.0} calls/s ({ratio:.2}x)  {micros:4.0} µs of CPU a call  peak {peak:.1} MiB, \
+             {mapped:.1} of them code"
         )?;
-        if clients <= 200 && peak >= MOST_MIB {
-            return Err(format!("the proxy took more than {MOST_MIB} MiB").into());
-        }
+        highest = highest.max(peak);
+    }
+    if clients <= 200 && highest >= MOST_MIB {
+        return Err(format!("the proxy took more than {MOST_MIB} MiB").into());
     }
     Ok(())
 }
@@ -81,14 +84,17 @@ impl Proxy {
         Ok((proxy, url.to_owned()))
     }
 
-    /// Its peak resident size in MiB and its CPU time in seconds, without those of its servers.
-    fn cost(&self) -> Outcome<(f64, f64)> {
+    /// Its peak resident MiB, those mapped from files, and its CPU seconds. Its servers do not count.
+    fn cost(&self) -> Outcome<(f64, f64, f64)> {
         let read = |name| std::fs::read_to_string(format!("/proc/{}/{name}", self.0.id()));
         let (status, stat) = (read("status")?, read("stat")?);
-        let peak = status.split_once("VmHWM:").and_then(|(_, rest)| rest.split_whitespace().next());
+        let mib = |key| -> Outcome<f64> {
+            let kib = status.split_once(key).and_then(|(_, rest)| rest.split_whitespace().next());
+            Ok(kib.ok_or(key)?.parse::<f64>()? / 1024.0)
+        };
         let times = stat.rsplit_once(')').ok_or("no times")?.1.split_whitespace().skip(11).take(2);
         let ticks = times.map(str::parse::<f64>).sum::<Result<f64, _>>()?;
-        Ok((peak.ok_or("no peak")?.parse::<f64>()? / 1024.0, ticks / TICKS_PER_SECOND))
+        Ok((mib("VmHWM:")?, mib("RssFile:")?, ticks / TICKS_PER_SECOND))
     }
 }
 
@@ -130,8 +136,8 @@ impl<'a> Client<'a> {
         self.send(self.http.post(self.url).json(&message)).await
     }
 
-    async fn call_all(&self, number: usize) -> Outcome<()> {
-        for id in 0..CALLS {
+    async fn call_all(&self, number: usize, calls: usize) -> Outcome<()> {
+        for id in 0..calls {
             let text = format!("{:ARGUMENT_SIZE$}", format!("call {id} of client {number}"));
             let params = json!({ "name": "tool-0", "arguments": { "text": text } });
             let response = self.post(json!({ "id": id, "method": "tools/call", "params": params })).await?;
@@ -145,10 +151,11 @@ impl<'a> Client<'a> {
 }
 
 /// Connects all the clients, and returns the seconds that their calls take.
-async fn drive(url: &str, clients: usize) -> Outcome<f64> {
+async fn drive(url: &str, clients: usize, each: usize) -> Outcome<f64> {
     let clients = try_join_all((0..clients).map(|_| Client::connect(url))).await?;
     let start = Instant::now();
-    try_join_all(clients.iter().enumerate().map(|(number, (client, _))| client.call_all(number))).await?;
+    try_join_all(clients.iter().enumerate().map(|(number, (client, _))| client.call_all(number, each)))
+        .await?;
     Ok(start.elapsed().as_secs_f64())
 }
 

@@ -6,7 +6,9 @@ use super::Remains;
 
 /// How much of each end of an oversized line is searched for its id.
 const KEPT: usize = 4096;
-const READ_SIZE: usize = 64 * 1024;
+/// The room for a read follows the traffic, since a proxy may have hundreds of quiet peers.
+const SMALLEST_READ: usize = 4 * 1024;
+const LARGEST_READ: usize = 64 * 1024;
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Line {
@@ -20,19 +22,22 @@ pub(crate) struct Splitter {
     buffer: BytesMut,
     /// How much of `buffer` is known to hold no line feed.
     searched: usize,
+    /// The most that `buffer` has held since room was last made.
+    fullest: usize,
     /// The start of the line that is being thrown away, and how much has gone.
     skipping: Option<(Vec<u8>, usize)>,
 }
 
 impl Splitter {
     pub(crate) fn new(limit: usize) -> Self {
-        Self { limit, buffer: BytesMut::new(), searched: 0, skipping: None }
+        Self { limit, buffer: BytesMut::new(), searched: 0, fullest: 0, skipping: None }
     }
 
     /// Where to append what is read next.
     pub(crate) fn space(&mut self) -> &mut BytesMut {
-        if self.buffer.capacity() - self.buffer.len() < READ_SIZE / 4 {
-            self.buffer.reserve(READ_SIZE);
+        if self.buffer.capacity() - self.buffer.len() < SMALLEST_READ / 2 {
+            let wanted = std::mem::take(&mut self.fullest).saturating_mul(2);
+            self.buffer.reserve(wanted.clamp(SMALLEST_READ, LARGEST_READ));
         }
         &mut self.buffer
     }
@@ -44,6 +49,7 @@ impl Splitter {
 
     /// The next line that is not blank, without its line feed.
     pub(crate) fn next_line(&mut self) -> Option<Line> {
+        self.fullest = self.fullest.max(self.buffer.len());
         loop {
             let Some(offset) = memchr::memchr(b'\n', &self.buffer[self.searched..]) else {
                 self.shed_excess();

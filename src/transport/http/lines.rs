@@ -2,27 +2,38 @@
 
 use std::io;
 
-use bytes::Bytes;
-use futures::{StreamExt, stream};
-use tokio::io::{AsyncBufReadExt, BufReader, DuplexStream, Split};
+use bytes::{Buf, Bytes};
+use futures::{SinkExt, StreamExt, channel, stream};
 use tokio::sync::mpsc;
-use tokio_util::io::StreamReader;
+use tokio_util::io::{CopyToBytes, SinkWriter, StreamReader};
 
 use crate::transport::Pipes;
 use crate::wire;
 
 const MOST_LINES_QUEUED: usize = 8;
-const MOST_BYTES_QUEUED: usize = 64 * 1024;
 
 /// Takes lines without their line feed. The proxy's input ends when the last clone is dropped.
 pub(super) type ToProxy = mpsc::Sender<Bytes>;
 
-pub(super) struct FromProxy(Split<BufReader<DuplexStream>>);
+/// Holds no buffer between lines, which counts when there are hundreds.
+pub(super) struct FromProxy {
+    written: channel::mpsc::Receiver<Bytes>,
+    unread: Bytes,
+    begun: Vec<u8>,
+}
 
 impl FromProxy {
     /// Safe to cancel.
     pub(super) async fn next(&mut self) -> Option<Bytes> {
-        self.0.next_segment().await.ok().flatten().map(Bytes::from)
+        loop {
+            if let Some(end) = memchr::memchr(b'\n', &self.unread) {
+                self.begun.extend_from_slice(&self.unread.split_to(end));
+                self.unread.advance(1);
+                return Some(std::mem::take(&mut self.begun).into());
+            }
+            self.begun.extend_from_slice(&std::mem::take(&mut self.unread));
+            self.unread = self.written.next().await?;
+        }
     }
 }
 
@@ -31,9 +42,10 @@ pub(super) fn join() -> (Pipes, ToProxy, FromProxy) {
     let (to_proxy, mut queued) = mpsc::channel(MOST_LINES_QUEUED);
     let lines = stream::poll_fn(move |context| queued.poll_recv(context));
     let pieces = lines.flat_map(|line| stream::iter([line, Bytes::from_static(b"\n")].map(io::Result::Ok)));
-    let (writer, reader) = tokio::io::duplex(MOST_BYTES_QUEUED);
+    let (sink, written) = channel::mpsc::channel(1);
+    let writer = SinkWriter::new(CopyToBytes::new(sink.sink_map_err(io::Error::other)));
     let pipes = Pipes { reader: Box::new(StreamReader::new(pieces)), writer: Box::new(writer) };
-    (pipes, to_proxy, FromProxy(BufReader::new(reader).split(b'\n')))
+    (pipes, to_proxy, FromProxy { written, unread: Bytes::new(), begun: Vec::new() })
 }
 
 /// `json` on one line. A tab is valid just where a line break is, so neither meaning nor faults change.
