@@ -90,7 +90,7 @@ impl Proxy {
                 "network policy blocked a connection to {destination} ({id})"
             )));
         }
-        let passage = refusal.map_or_else(|| Ok((id, self.gate.shared_policy(session))), Err);
+        let passage = refusal.map_or(Ok((id, self.gate.shared_policy(session))), Err);
         self.gate.out.effect(Effect::Connect(connections, Box::new(passage)));
     }
 
