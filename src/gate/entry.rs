@@ -200,6 +200,9 @@ pub(crate) enum Event {
     ApprovalCancelled(Box<Ended>),
     #[serde(rename = "approval.expired")]
     ApprovalExpired(Box<Ended>),
+    /// These connections of a confined child may go ahead.
+    #[serde(rename = "connection.admitted")]
+    ConnectionAdmitted { id: CallId, connections: Vec<u64> },
     /// A person granted a `request_permissions`.
     #[serde(rename = "grant.issued")]
     GrantIssued(super::Lease),

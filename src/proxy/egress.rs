@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Proxy;
-use crate::gate::{CallId, Connection, Effect, Origin, Outcome, Owner, Request, SessionKey, Standing};
+use crate::gate::{CallId, Connection, Effect, Event, Origin, Outcome, Owner, Request, SessionKey, Standing};
 use crate::policy::{Reason, connection_call};
 
 /// The calls at the gate.
@@ -89,6 +89,9 @@ impl Proxy {
             self.gate.out.effect(Effect::Notice(format!(
                 "network policy blocked a connection to {destination} ({id})"
             )));
+        }
+        if refusal.is_none() {
+            self.gate.out.record(Event::ConnectionAdmitted { id, connections: connections.clone() });
         }
         let passage = refusal.map_or(Ok((id, self.gate.shared_policy(session))), Err);
         self.gate.out.effect(Effect::Connect(connections, Box::new(passage)));

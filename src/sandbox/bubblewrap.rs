@@ -41,6 +41,10 @@ pub(super) fn arguments(mounts: &Mounts, blank: &Path, has_own_network: bool) ->
     };
     // A session of its own keeps the child from typing into the user's terminal.
     add("--unshare-user --unshare-pid --unshare-ipc --new-session --die-with-parent --cap-drop ALL", &[]);
+    // Without it root cannot map itself in a nested namespace, so an agent's own sandbox would not start.
+    if rustix::process::getuid().is_root() {
+        add("--cap-add CAP_SETFCAP", &[]);
+    }
     if has_own_network {
         add("--unshare-net", &[]);
     }

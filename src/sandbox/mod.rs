@@ -124,7 +124,11 @@ impl Sandbox {
         {
             Home::create_private(folder).map_err(failed_at(folder))?;
         }
-        home.policy_file().parent().into_iter().for_each(|folder| system.protect(RealDisk.resolve(folder)));
+        home.policy_file()
+            .parent()
+            .into_iter()
+            .filter(|folder| *folder != home.state_dir())
+            .for_each(|folder| system.protect(RealDisk.resolve(folder)));
         sockets::close_launchers(&mut system, settings.network.as_ref());
 
         let private = private_folder()?;

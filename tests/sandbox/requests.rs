@@ -164,6 +164,8 @@ fn an_mcp_client_gets_the_tool_on_request_and_a_person_is_asked_even_in_bypass_m
         ["read", TOOL]
     );
     let id = mcp::call(&mut run.client, TOOL, json!({ "permissions": writes(&["docs"]) }));
+    let listing = run.far.expect("tools/list");
+    run.far.respond(&listing, mcp::tools());
     let form = run.client.expect("elicitation/create");
     run.client.respond(&form, mcp::choose("allow_session"));
     assert_eq!(run.client.response(&id)["result"]["structuredContent"]["scope"], "session");

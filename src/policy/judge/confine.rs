@@ -174,6 +174,14 @@ impl Judge<'_> {
 
     /// Puts the table of `approval_policy` in the place of step 8.
     pub(super) fn apply_approval_policy(&mut self) {
+        if !self.policy.settings().switches().sandbox_approval {
+            // What an ask rule covers is that rule's question, which has a switch of its own.
+            let ruled = self.notes.iter().filter(|note| note.reason == Reason::AskRule);
+            let ruled: std::collections::BTreeSet<Part> = ruled.map(|note| note.part).collect();
+            self.notes.retain(|note| {
+                note.reason != Reason::Mode || !ruled.contains(&note.part) && !ruled.contains(&Part::Call)
+            });
+        }
         if !self.policy.settings().passes_uncovered(self.mode) {
             return;
         }

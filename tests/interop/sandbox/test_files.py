@@ -55,7 +55,7 @@ class Files(Scene):
         self.put("workspace/.claude/settings.json", "{}")
         self.fails("touch .git/hooks/pre-commit", "mv .git old", "touch vendor/lib/.git/x", "mv .claude old")
         self.fails("mv vendor old", "mv vendor/lib vendor/old")
-        self.works("git status", "touch a && python3 -c 'import os; os.rename(\"a\", \"vendor/lib/a\")'")
+        self.works("git status", 'touch a && python3 -c \'import os; os.rename("a", "vendor/lib/a")\'')
 
     def test_missing_settings_cannot_be_made_and_leave_no_trace(self):
         self.fails("mkdir -p .claude && touch .claude/settings.json", "git init -q", "rmdir .countersign")
@@ -84,8 +84,17 @@ class Files(Scene):
         self.policy(f"filesystem.write = ['{self.root}', '{self.state}']")
         self.works("touch ~/new")
         self.assertTrue((self.state / "inbox").is_dir())
-        self.fails(*(f'{command} "$COUNTERSIGN_HOME"/{name}' for command, name in [
-            ("ls", "inbox"), ("ls", "journal"), ("cat", "policy.toml"), ("touch", "grants.toml")]))
+        self.fails(
+            *(
+                f'{command} "$COUNTERSIGN_HOME"/{name}'
+                for command, name in [
+                    ("ls", "inbox"),
+                    ("ls", "journal"),
+                    ("cat", "policy.toml"),
+                    ("touch", "grants.toml"),
+                ]
+            )
+        )
         self.fails('mv "$COUNTERSIGN_HOME" ~/old')
 
     def test_a_user_policy_that_does_not_exist_yet_cannot_be_made(self):
@@ -107,8 +116,12 @@ class Files(Scene):
                 said = subprocess.run(check, cwd=self.workspace, env=self.env, capture_output=True, check=False)
                 self.assertEqual(b'"decision":"deny"' not in said.stdout, self.inside(script)[0], script)
 
-    def test_the_child_has_no_capabilities_and_its_status_is_passed_on(self):
-        self.works("grep -q 'CapEff:.0*$' /proc/self/status")
+    def test_a_sandbox_of_the_childs_own_starts_and_opens_nothing(self):
+        nested = "bwrap --unshare-user --bind / /"
+        self.works(f"{nested} touch a")
+        self.fails(f"{nested} touch ~/a")
+
+    def test_the_childs_status_is_passed_on(self):
         self.assertEqual(self.start("exit 7").wait(PATIENCE), 7)
 
     def test_a_missing_program_is_named(self):
