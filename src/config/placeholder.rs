@@ -13,6 +13,7 @@ fn neutral_content(path: &Path) -> Option<&'static str> {
     match path.extension().and_then(|extension| extension.to_str()) {
         Some("json" | "jsonc") => Some("{}\n"),
         Some(_) => Some(""),
+        None if path.ends_with(".gitignore") => Some(".gitignore\n"),
         None if path.ends_with(".env") => Some(""),
         None => path.ends_with("commondir").then_some(".\n"),
     }
@@ -21,7 +22,9 @@ fn neutral_content(path: &Path) -> Option<&'static str> {
 pub(crate) fn is_placeholder(path: &Path) -> bool {
     let is_unchanged = || match neutral_content(path) {
         Some(content) => fs::read(path).is_ok_and(|own| own == content.as_bytes()),
-        None => fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none()),
+        None => fs::read_dir(path).is_ok_and(|mut entries| {
+            entries.all(|entry| entry.is_ok_and(|entry| is_placeholder(&entry.path())))
+        }),
     };
     path.symlink_metadata().is_ok_and(|kind| kind.permissions().mode() & STICKY != 0) && is_unchanged()
 }

@@ -79,6 +79,8 @@ pub(crate) struct Needs {
     pub(crate) write: Vec<PathBuf>,
     /// Its settings inside those folders, which it can neither change nor make.
     pub(crate) read_only: Vec<PathBuf>,
+    /// Files in the workspace's read-only folders that it would make itself, and does not start without.
+    pub(crate) expects: Vec<PathBuf>,
     /// The hosts of its model and its sign-in.
     pub(crate) hosts: Vec<super::HostEntry>,
     /// Variables that must name its temporary folder, beside `TMPDIR`.

@@ -153,7 +153,14 @@ impl Sandbox {
         }
         let mut layout = Layout::new(policy, workspace, system)?;
         settings.network.iter().for_each(|network| layout.close_sockets(network));
-        let placeholders = Placeholders::make(layout.reserved())?;
+        let expected: Vec<_> = needs.expects.iter().filter_map(|name| Some(workspace?.join(name))).collect();
+        // Asked only once the folders' own placeholders are there.
+        let has_folder = |file: &&Path| {
+            file.parent().is_some_and(|folder| folder.symlink_metadata().is_ok_and(|kind| kind.is_dir()))
+        };
+        let placeholders = Placeholders::make(
+            layout.reserved().chain(expected.iter().map(PathBuf::as_path).filter(has_folder)),
+        )?;
         layout.give(given);
         let sandbox = Self {
             strictness: SandboxMode::strictness(settings.sandbox_mode),

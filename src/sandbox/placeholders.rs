@@ -61,7 +61,7 @@ impl Placeholders {
 
 impl Drop for Placeholders {
     fn drop(&mut self) {
-        for (path, lock) in &self.0 {
+        for (path, lock) in self.0.iter().rev() {
             if lock.try_lock().is_ok() && is_placeholder(path) {
                 // One that stays is harmless, and the next run tries again.
                 let _ = if path.is_dir() { fs::remove_dir(path) } else { fs::remove_file(path) };
