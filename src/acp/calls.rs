@@ -9,6 +9,7 @@ use super::covers::Deed;
 use super::display::{self, Card};
 use super::permission::Asked;
 use super::reading::{self, Nature, Reading};
+use super::sessions::Turn;
 use super::{Acp, AgentRequest, CANCEL_REQUEST, CANCEL_TURN, Links, OwnRequest, options};
 use crate::action::Call;
 use crate::gate::{
@@ -260,6 +261,11 @@ impl Acp {
             let title = format!("Subagent: {}", card.title);
             Card::ours(parent, refusal.id, title, card.kind).fail(gate, self.version, refusal);
         }
+        let tracked =
+            self.names.get_mut(&card.session).and_then(|named| named.calls.get_mut(&card.tool_call));
+        if let Some(tracked) = tracked.filter(|_| matches!(source, Source::Permission(_))) {
+            tracked.refused = true;
+        }
         let (request, line) = match source {
             Source::Relay => return,
             Source::Direct { request, .. } => (request.clone(), refusal.error(&request)),
@@ -321,6 +327,11 @@ impl Acp {
         let Some(named) = self.names.get_mut(name) else { return };
         named.covers.clear();
         let whole = named.subagents.is_empty().then_some(named.key);
+        if let Some(session) =
+            whole.and_then(|key| self.sessions.get_mut(&key)).filter(|session| session.turn == Turn::Running)
+        {
+            session.turn = Turn::Cancelled;
+        }
         self.cancel_calls(gate, reason, |call| Some(call.session) == whole || call.card.session == name);
     }
 

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::action::{Access, Call, Subject, normalize};
+use crate::action::{Access, Call, Facts, Places, Subject, analyse, normalize};
 use crate::gate::CallId;
 
 /// More than any one call has need of, and a bound on what an agent can leave unused.
@@ -13,7 +13,7 @@ const MOST_COVERS: usize = 4096;
 pub(super) enum Deed {
     Read(PathBuf),
     Write(PathBuf),
-    Run { command: String, folder: PathBuf },
+    Run { command: String, variables: Vec<(String, String)>, folder: PathBuf },
     Tool(String, serde_json::Map<String, serde_json::Value>),
 }
 
@@ -22,9 +22,11 @@ impl Deed {
     pub(super) fn all_of(call: &Call, workspace: &Path) -> Vec<Self> {
         let folder = normalize(&workspace.join(call.cwd.as_deref().unwrap_or(Path::new(""))));
         match &call.subject {
-            // Variables change what a command does, and no prompt showed these.
-            Subject::Command(_) if !call.env.is_empty() => Vec::new(),
-            Subject::Command(command) => vec![Self::Run { command: command.clone(), folder }],
+            Subject::Command(command) => {
+                let normalized = analyse(call, &Places::default(), &Facts::default()).normalized;
+                let command = normalized.unwrap_or_else(|| command.clone());
+                vec![Self::Run { command, variables: call.env.clone(), folder }]
+            }
             Subject::Files(files) => {
                 let deeds = files.iter().flat_map(|(access, path)| {
                     let path = normalize(&folder.join(path));

@@ -6,8 +6,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::calls::{Source, Waiting};
+use super::invocation::Invocation;
 use super::reading::Nature;
-use super::servers::Variable;
 use super::{Acp, AgentRequest, Links};
 use crate::action::{Access, Call, Subject};
 use crate::gate::{Gate, Origin, Peer, SessionKey, Standing, meta};
@@ -30,7 +30,6 @@ const KNOWN_KEYS: [&str; 11] = [
     "method",
     "params",
 ];
-const SHELLS: [&str; 4] = ["sh", "bash", "zsh", "dash"];
 
 pub(super) fn is_gated(gate: &Gate, method: &str, message: &Message) -> bool {
     if method != MCP_MESSAGE {
@@ -47,9 +46,9 @@ pub(super) fn is_gated(gate: &Gate, method: &str, message: &Message) -> bool {
 #[derive(Deserialize)]
 struct Terminal {
     command: String,
-    args: Option<Vec<String>>,
-    env: Option<Vec<Variable>>,
     cwd: Option<PathBuf>,
+    #[serde(flatten)]
+    invocation: Invocation,
 }
 
 impl Acp {
@@ -123,25 +122,8 @@ fn client_call(method: &str, mut params: Value) -> Result<Call, String> {
 }
 
 fn command(input: Map<String, Value>) -> Result<Call, String> {
-    let Terminal { command, args, env, cwd } =
+    let Terminal { command, cwd, invocation } =
         Terminal::deserialize(&input).map_err(|error| error.to_string())?;
-    let args = args.unwrap_or_default();
-    let script = match args.as_slice() {
-        // Orchestrators hand a lone command to a shell.
-        [] => command,
-        [flag, script]
-            if flag == "-c"
-                && SHELLS.contains(&command.trim_start_matches("/usr").trim_start_matches("/bin/")) =>
-        {
-            script.clone()
-        }
-        _ => {
-            let words =
-                shlex::try_join(args.iter().map(String::as_str)).map_err(|error| error.to_string())?;
-            // Some orchestrators leave the program unquoted, so it is read as a shell would.
-            format!("{command} {words}")
-        }
-    };
-    let env = env.unwrap_or_default().into_iter().map(|Variable { name, value }| (name, value)).collect();
-    Ok(Call { subject: Subject::Command(script), cwd, env, ..Call::new("Bash", input) })
+    let (subject, env) = invocation.of(command).ok_or("an argument holds a NUL character")?;
+    Ok(Call { subject, cwd, env, ..Call::new("Bash", input) })
 }

@@ -5,6 +5,7 @@ mod confined;
 mod covers;
 mod direct;
 mod display;
+mod invocation;
 mod modes;
 mod options;
 mod permission;
@@ -15,7 +16,7 @@ mod sessions;
 mod tracked;
 mod updates;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use bytes::Bytes;
@@ -78,8 +79,8 @@ pub(crate) struct Acp {
     sessions: BTreeMap<SessionKey, sessions::Session>,
     /// Every `sessionId` that is open, those of subagents too.
     names: BTreeMap<String, sessions::Named>,
-    /// Requests that open a session in a workspace whose policy is being loaded.
-    awaiting_policy: BTreeMap<PathBuf, VecDeque<Bytes>>,
+    /// The workspace whose policy is being loaded, the request that opens a session in it, and what came after.
+    awaiting_policy: Option<(PathBuf, Vec<Bytes>)>,
     servers: servers::Servers,
     /// Calls that have not been forwarded or refused yet.
     calls: BTreeMap<CallId, calls::Waiting>,
@@ -104,7 +105,7 @@ impl Acp {
             own: BTreeMap::new(),
             sessions: BTreeMap::new(),
             names: BTreeMap::new(),
-            awaiting_policy: BTreeMap::new(),
+            awaiting_policy: None,
             servers: servers::Servers::new(relay),
             calls: BTreeMap::new(),
             late: Vec::new(),
@@ -136,6 +137,9 @@ impl Acp {
         if let Some(reason) = self.agent_closed.clone() {
             return self.fail_request(gate, id, code::INTERNAL_ERROR, &reason);
         }
+        if self.defer_behind_policy(message) {
+            return self.from_client.insert(id.clone(), ClientRequest::Deferred);
+        }
         let session = self.session_of(&message.params()).map(|named| named.key);
         let open = match (method, session) {
             ("initialize", _) => ClientRequest::Initialize,
@@ -153,6 +157,7 @@ impl Acp {
                     return;
                 }
                 gate.begin_turn(session);
+                self.sessions.entry(session).and_modify(|session| session.turn = sessions::Turn::Running);
                 gate.note_message(session, || words_of_the_user(message));
                 ClientRequest::Prompt(session)
             }
@@ -199,6 +204,9 @@ impl Acp {
     }
 
     fn client_notification(&mut self, gate: &mut Gate, method: &str, message: &Message) {
+        if self.defer_behind_policy(message) {
+            return;
+        }
         match method {
             sessions::CHAINED => return self.countersign_above = true,
             CANCEL_TURN => {
@@ -210,7 +218,7 @@ impl Acp {
                 self.cancel_turn(
                     gate,
                     params.text("sessionId").as_deref().unwrap_or_default(),
-                    "the turn was cancelled",
+                    sessions::TURN_CANCELLED,
                 );
             }
             CANCEL_REQUEST => {
@@ -225,7 +233,7 @@ impl Acp {
                             );
                         }
                         Some(&ClientRequest::Prompt(session)) => {
-                            self.cancel_calls(gate, "the turn was cancelled", |call| call.session == session)
+                            self.cancel_calls(gate, sessions::TURN_CANCELLED, |call| call.session == session)
                         }
                         _ => {}
                     }

@@ -12,7 +12,8 @@ use super::calls::{Source, Waiting};
 use super::covers::Deed;
 use super::display::{self, Card};
 use super::options::{self, Offer, Offers};
-use super::reading::{Nature, Reading};
+use super::reading::{NAMELESS, Nature, Reading};
+use super::sessions::{TURN_CANCELLED, Turn};
 use super::tracked::{Allowed, Tracked};
 use super::{Acp, AgentRequest, Links, OwnRequest};
 use crate::action::{Call, Subject};
@@ -33,7 +34,7 @@ pub(super) struct Asked {
     pub(super) line: Bytes,
     pub(super) offers: Offers,
     /// `None` while it waits for its arguments.
-    read: Option<(Call, Nature)>,
+    pub(super) read: Option<(Call, Nature)>,
     subagents: Vec<String>,
     /// The agent's profile does not say that it is a question, so its lasting options are not to be trusted.
     guessed_question: bool,
@@ -114,7 +115,7 @@ impl Acp {
             *tracked = Tracked::default();
         }
         tracked.merge(&Object::lenient(Some(&about.to_string())), &self.profile);
-        tracked.judged = true;
+        (tracked.judged, tracked.refused) = (true, false);
         (card.announced, card.has_content, card.is_ours) =
             (tracked.announced, tracked.has_content, given_id.is_none());
         let asked = Asked {
@@ -130,7 +131,14 @@ impl Acp {
         self.calls
             .insert(id, Waiting { session: named.key, card, source: Source::Permission(Box::new(asked)) });
         self.from_agent.insert(request.clone(), AgentRequest::Held(id));
-        if !self.submit_permission(gate, links, id, false) {
+        let is_cancelled = key
+            .and_then(|key| self.sessions.get(&key))
+            .is_some_and(|session| session.turn == Turn::Cancelled);
+        if is_cancelled {
+            // It crossed the cancellation on the wire.
+            gate.record_cancellation(id, key, TURN_CANCELLED);
+            self.refused(gate, &Refusal::cancellation(id, TURN_CANCELLED));
+        } else if !self.submit_permission(gate, links, id, false) {
             self.late.push(Late { id, deadline: gate.after(ARGUMENT_TIME) });
         }
     }
@@ -182,14 +190,26 @@ impl Acp {
                 let lacks_folder = unconfirmed && matches!(call.subject, Subject::Command(_));
                 origin.doubt = lacks_folder
                     .then(|| "The agent did not say which folder the command runs in.".to_owned());
+                // No rule can stand for a tool that has no name, or whose arguments are not where they should be.
+                if matches!(nature, Nature::Unknown(_)) && (incomplete || call.tool == NAMELESS) {
+                    origin.doubt = Some("Nothing tells what this call does.".to_owned());
+                }
                 (call, nature)
             }
-            (None, None) => (Call::new("unknown", serde_json::Map::new()), Nature::Action),
+            (None, None) => (Call::new(NAMELESS, serde_json::Map::new()), Nature::Action),
         };
         let guessed_question = matches!(nature, Nature::Unknown(_))
             && (asked.guessed_question || asked.offers.is_a_choice(&self.profile));
-        if guessed_question {
-            nature = Nature::Question;
+        // With a name or arguments it may be a tool that offers variants, which every bound holds for.
+        let may_act = tracked.is_some_and(|call| call.raw_input().is_some() || call.text("name").is_some());
+        let obstacle = self.obstacle(
+            gate,
+            key,
+            asked,
+            if guessed_question && !may_act { &Nature::Question } else { &nature },
+        );
+        if guessed_question && obstacle.is_none() {
+            (nature, origin.doubt) = (Nature::Question, None);
         }
         if matches!(call.subject, Subject::Command(_) | Subject::Files(_)) {
             origin.caution = self.profile.caution.clone();
@@ -206,11 +226,11 @@ impl Acp {
         });
         let standing = match (earlier, &nature) {
             (Some(earlier), Nature::Action | Nature::Unknown(_)) => Standing::Covered(earlier.id),
+            _ if guessed_question && may_act => Standing::Choice,
             // A question from below is about the very call, which is then covered at our own relay.
             (_, Nature::Relayed) if origin.doubt.is_some() => Standing::Ordinary,
             _ => self.standing(gate, key, &call, &nature),
         };
-        let obstacle = self.obstacle(gate, key, asked, &nature);
         call.cwd = call.cwd.filter(|cwd| cwd != self.workspace(key));
         if let Some(Waiting { card, source: Source::Permission(asked), .. }) = self.calls.get_mut(&id) {
             (card.title, card.kind) = (gate::headline(&call), display::kind_of(&call));
@@ -353,12 +373,14 @@ impl Acp {
         gate.out.forward(permit, Peer::Agent, line);
         card.complete(gate);
         let is_allowed = option.and_then(|option| asked.offers.named(option)).is_some_and(Offer::allows);
-        let Some((call, nature)) = asked.read.filter(|_| is_allowed) else { return };
+        let Some((call, nature)) = asked.read.filter(|_| is_allowed) else {
+            return gate.record_cancellation(id, Some(session), "the orchestrator declined it");
+        };
         // The agent's own prompt for a relayed call was not judged, so it covers nothing.
         if nature == Nature::Relayed && !asked.seen_above {
             return;
         }
-        if nature == Nature::Relayed {
+        if self.countersign_below {
             gate.ids.expect_again(id);
         }
         let deeds = Deed::all_of(&call, self.workspace(session));

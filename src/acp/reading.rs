@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::invocation::Invocation;
 use super::profile::{Profile, Role, find, find_all, find_command};
 use super::tracked::Tracked;
 use crate::action::{Access, Call, Subject, normalize};
@@ -12,7 +14,7 @@ use crate::gate::Stub;
 use crate::mcp::server_name_in_rules;
 
 /// The name in rules of an unknown tool that has no name fit for one.
-const NAMELESS: &str = "unknown";
+pub(super) const NAMELESS: &str = "unknown";
 
 #[derive(Debug)]
 pub(super) struct Reading {
@@ -160,7 +162,7 @@ fn action(role: Role, is_named: bool, tracked: &Tracked, profile: &Profile) -> O
         Role::Command => {
             let command = find_command(&at.command, fields)?;
             call.input.entry("command").or_insert_with(|| command.clone().into());
-            call.subject = Subject::Command(command);
+            (call.subject, call.env) = Invocation::deserialize(&call.input).ok()?.of(command)?;
             call.cwd = find(&at.cwd, fields).map(PathBuf::from);
         }
         Role::Fetch => {
@@ -223,10 +225,10 @@ fn unknown(tracked: &Tracked, profile: &Profile, name: Option<&str>) -> Reading 
     let is_plain = |title: &str| !title.starts_with("mcp__") && server_name_in_rules(title) == title;
     let call = match name.is_some() || is_plain(shown) {
         true => opaque(shown, input(tracked)),
-        false => Call {
-            alias: Some(shown.to_owned()).filter(|title| title.contains(' ')),
-            ..opaque(NAMELESS, input(tracked))
-        },
+        // The title is all that tells it from another call with the same arguments.
+        false => {
+            opaque(NAMELESS, [("title".to_owned(), shown.into())].into_iter().chain(input(tracked)).collect())
+        }
     };
     let arguments = tracked.raw_input().cloned().unwrap_or_default();
     let stub = Stub { name: shown.to_owned(), arguments, origin: profile.name.clone() };

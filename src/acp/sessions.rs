@@ -59,11 +59,8 @@ impl Acp {
         if let Some(workspace) = &place.workspace
             && gate.policy_at(Some(workspace)).is_none()
         {
-            let waiting = self.awaiting_policy.entry(workspace.clone()).or_default();
-            if waiting.is_empty() {
-                gate.out.effect(Effect::LoadPolicy(workspace.clone()));
-            }
-            waiting.push_back(message.line.clone());
+            gate.out.effect(Effect::LoadPolicy(workspace.clone()));
+            self.awaiting_policy = Some((workspace.clone(), vec![message.line.clone()]));
             return self.from_client.insert(id.clone(), ClientRequest::Deferred);
         }
         if let Some(refusal) = self.servers.refuse_twins(gate, &params) {
@@ -179,15 +176,20 @@ impl Acp {
 
     /// The policy of a workspace has been loaded, or could not be.
     pub(crate) fn policy_arrived(&mut self, gate: &mut Gate, workspace: &Path, failure: Option<&str>) {
-        for line in self.awaiting_policy.remove(workspace).unwrap_or_default() {
-            match (failure, Message::parse(&line).map(|message| message.kind)) {
-                (Some(reason), Ok(wire::Kind::Request { id, .. })) if self.from_client.get(&id).is_some() => {
-                    let reason = format!("Countersign cannot load this workspace's policy: {reason}");
-                    self.fail_request(gate, &id, code::INTERNAL_ERROR, &reason);
-                }
-                _ => self.resume(gate, &line),
-            }
+        let Some((_, lines)) = self.awaiting_policy.take_if(|(awaited, _)| awaited == workspace) else {
+            return;
+        };
+        let opening = lines.first().and_then(|line| Message::parse(line).ok()).map(|message| message.kind);
+        if let (Some(reason), Some(wire::Kind::Request { id, .. })) = (failure, opening) {
+            let reason = format!("Countersign cannot load this workspace's policy: {reason}");
+            self.fail_request(gate, &id, code::INTERNAL_ERROR, &reason);
         }
+        lines.iter().for_each(|line| self.resume(gate, line));
+    }
+
+    /// Keeps a message from overtaking a request that waits for its workspace's policy. Returns whether one does.
+    pub(super) fn defer_behind_policy(&mut self, message: &Message) -> bool {
+        self.awaiting_policy.as_mut().map(|(_, lines)| lines.push(message.line.clone())).is_some()
     }
 
     /// The agent announces, or tells more about, a subagent with a session of its own.

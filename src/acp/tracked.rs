@@ -41,6 +41,8 @@ pub(super) struct Tracked {
     pub(super) has_content: bool,
     /// Whether some gate has judged it.
     pub(super) judged: bool,
+    /// The agent asked, and was not told yes.
+    pub(super) refused: bool,
     /// Its last request that was allowed, in case it asks again.
     pub(super) allowed: Option<Allowed>,
     /// The subagent that it starts, and the call whose subagent made it. These outlast `fields`.
@@ -78,14 +80,15 @@ impl Tracked {
         if self.fields["firstTitle"].is_null() {
             self.fields["firstTitle"] = self.fields["title"].clone();
         }
-        match update.get("rawInput") {
-            Some(Value::Object(input)) => {
-                for (key, value) in input.into_iter().filter(|(_, value)| !is_empty(value)) {
-                    self.fields["rawInput"][key] = value;
-                }
-            }
-            Some(other) if !is_empty(&other) => self.fields["rawInput"]["input"] = other,
-            _ => {}
+        // Key by key, so that one value which cannot be read does not hide the others.
+        let input = update.object("rawInput");
+        let members = input.keys().filter_map(|key| Some((key, input.get(key)?)));
+        let whole =
+            update.raw("rawInput").filter(|json| !json.starts_with('{')).and_then(|_| update.get("rawInput"));
+        for (key, value) in
+            members.chain(whole.map(|value| ("input", value))).filter(|(_, value)| !is_empty(value))
+        {
+            self.fields["rawInput"][key] = value;
         }
         self.merge_meta(update);
         let mut content = update.items("content");

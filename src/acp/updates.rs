@@ -2,9 +2,10 @@
 
 use super::calls::{Source, Waiting};
 use super::reading::{Nature, Reading};
+use super::sessions::{TURN_CANCELLED, Turn};
 use super::tracked::{Stage, Tracked};
 use super::{Acp, Links};
-use crate::action::Subject;
+use crate::action::{Call, Subject};
 use crate::gate::{Gate, Peer, SessionKey};
 use crate::wire::{Message, Object};
 
@@ -61,18 +62,40 @@ impl Acp {
         for waiting in self.calls.values_mut().filter(|call| is_it(call)) {
             (waiting.card.announced, waiting.card.has_content) = (true, has_content);
         }
+        let tracked = self.names.get(session).and_then(|named| named.calls.get(&id));
+        let allowed = tracked
+            .and_then(|tracked| tracked.allowed.as_ref())
+            .filter(|_| has_ended)
+            .map(|allowed| &allowed.call);
+        let is_other_than_allowed =
+            allowed.is_some_and(|allowed| self.has_changed(links, session, &id, allowed));
+        // A question about a call that is over, or that has become another, helps nobody.
+        let is_moot = |call: &Waiting| match &call.source {
+            Source::Permission(asked) if is_it(call) => {
+                has_ended
+                    || asked
+                        .read
+                        .as_ref()
+                        .is_some_and(|(read, _)| self.has_changed(links, session, &id, read))
+            }
+            _ => false,
+        };
+        for moot in self.calls.iter().filter(|(_, call)| is_moot(call)).map(|(id, _)| *id).collect::<Vec<_>>()
+        {
+            self.cancel_call(
+                gate,
+                moot,
+                "the agent changed or ended the call without waiting for the answer",
+            );
+            self.names.get_mut(session).into_iter().for_each(|named| named.calls.entry(&id).refused = true);
+        }
         if !has_ended {
             return self.stop_waiting_for_arguments(gate, links, |_, _| false);
         }
-        // A question about a call that is over helps nobody. If the call ran, it ran unasked.
-        let asking =
-            self.calls.iter().filter(|(_, call)| is_it(call) && matches!(call.source, Source::Permission(_)));
-        let unanswered: Vec<_> = asking.map(|(id, _)| *id).collect();
-        unanswered
-            .iter()
-            .for_each(|call| self.cancel_call(gate, *call, "the agent did not wait for the answer"));
         if let Some(tracked) = self.names.get_mut(session).and_then(|named| named.calls.get_mut(&id)) {
-            tracked.judged &= unanswered.is_empty() || tracked.stage != Stage::Completed;
+            // Agents report a refused call as failed, so only one that completes has run against the answer.
+            tracked.judged &=
+                !(is_other_than_allowed || tracked.refused && tracked.stage == Stage::Completed);
         }
         self.judge_if_unasked(gate, links, session, &id);
         if let Some(named) = self.names.get_mut(session) {
@@ -82,6 +105,13 @@ impl Acp {
             }
             named.calls.entry(&id).forget_details();
         }
+    }
+
+    /// Whether a call now acts on something else than when it was read as `earlier`.
+    fn has_changed(&self, links: &Links, session: &str, tool_call: &str, earlier: &Call) -> bool {
+        // A Countersign below reads calls by its own profile, and sees to this itself.
+        let now = self.read(links, session, tool_call).filter(|_| !self.countersign_below);
+        now.is_some_and(|now| now.call.subject != Subject::Opaque && now.call.subject != earlier.subject)
     }
 
     fn judge_if_unasked(&mut self, gate: &mut Gate, links: &Links, session: &str, tool_call: &str) {
@@ -104,6 +134,11 @@ impl Acp {
 
     /// Agents do not always say that a call has ended, so whatever still runs is judged now.
     pub(super) fn end_turn(&mut self, gate: &mut Gate, links: &Links, key: SessionKey) {
+        if self.sessions.get_mut(&key).map(|session| std::mem::take(&mut session.turn))
+            == Some(Turn::Cancelled)
+        {
+            self.cancel_calls(gate, TURN_CANCELLED, |call| call.session == key);
+        }
         let mut unasked = Vec::new();
         for (name, named) in self.names.iter_mut().filter(|(_, named)| named.key == key) {
             named.covers.clear();

@@ -25,6 +25,8 @@ pub(crate) enum Standing {
     Resource,
     /// The agent's own question to the person, which does nothing by itself.
     Question,
+    /// An unknown tool whose variants the person picks among. That is its question, and denials hold.
+    Choice,
     /// The agent's own prompt for a call that the relay will judge.
     Relayed,
     /// A connection to a host that the agent needs for itself. It passes unless a rule or an entry names it.
@@ -91,6 +93,9 @@ impl Standing {
             }
             Self::Question if by_mode_alone || decision.reason == Reason::ToolNotAllowed => {
                 allow(Reason::Bookkeeping, "It is a question for the person, who is shown it.")
+            }
+            Self::Choice if decision.verdict == Verdict::Ask => {
+                allow(Reason::Bookkeeping, "The person is shown the agent's own choices.")
             }
             Self::AgentsOwn if by_mode_alone || decision.reason == Reason::UnlistedHost => {
                 allow(Reason::AgentsOwn, "The agent's profile names this host as one that it needs.")

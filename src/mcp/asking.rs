@@ -15,9 +15,9 @@ use crate::gate::{CallId, Choice, Gate, Permit, Question, Refusal, meta};
 use crate::policy::Reason;
 use crate::wire::{self, Kind, Message, Object, RequestId};
 
-const ELICIT: &str = "elicitation/create";
+pub(super) const ELICIT: &str = "elicitation/create";
 /// The key of our question among a round's `inputRequests`.
-const ROUND_KEY: &str = "countersign";
+pub(super) const ROUND_KEY: &str = "countersign";
 /// How long after its deadline a round is kept, so that a late retry still hears how it ended.
 const ROUND_GRACE: Duration = Duration::from_secs(60);
 
@@ -115,7 +115,7 @@ impl Link {
         };
         gate.out.concerns(id);
         let read = message.raw_result().map(|json| wire::read_strictly(json, &["action", "content"], 16));
-        answer(gate, id, read.and_then(Result::ok).map(Value::Object).as_ref());
+        self.answer(gate, id, read.and_then(Result::ok).map(Value::Object).as_ref());
     }
 
     /// The client sent a call again, with a `requestState` of ours that names `id`.
@@ -141,7 +141,7 @@ impl Link {
         let response = gated.input_responses().and_then(|responses| responses.get(ROUND_KEY));
         match round.outcome {
             None => {
-                answer(gate, id, response);
+                self.answer(gate, id, response);
                 if gate.question(id).is_some() {
                     self.begin_waiting(gate, id);
                 }
@@ -155,6 +155,17 @@ impl Link {
                 gate.ignore_late(Some(id));
                 self.conclude(gate, id, outcome);
             }
+        }
+    }
+
+    fn answer(&mut self, gate: &mut Gate, id: CallId, result: Option<&Value>) {
+        let chosen = chosen(result);
+        if let Some(held) = self.held.get_mut(&id) {
+            held.confirmed = matches!(chosen, Ok(Some(name)) if name.starts_with("allow_"));
+        }
+        match chosen.transpose() {
+            Some(named) => gate.answer_in_band(id, named),
+            None => gate.dismiss(id),
         }
     }
 
@@ -242,12 +253,5 @@ fn chosen(result: Option<&Value>) -> Result<Option<&str>, &'static str> {
         Some("decline") => Ok(Some(Choice::Deny.name())),
         Some("cancel") => Ok(None),
         _ => Err("it has no valid `action`"),
-    }
-}
-
-fn answer(gate: &mut Gate, id: CallId, result: Option<&Value>) {
-    match chosen(result).transpose() {
-        Some(named) => gate.answer_in_band(id, named),
-        None => gate.dismiss(id),
     }
 }

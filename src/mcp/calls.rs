@@ -22,6 +22,8 @@ pub(super) struct Held {
     pub(super) is_tool: bool,
     pub(super) stateless: bool,
     pub(super) progress_token: Option<RequestId>,
+    /// The person at the client has allowed it.
+    pub(super) confirmed: bool,
     /// The arguments that an approver gave it.
     pub(super) edited: Option<Arc<Map<String, Value>>>,
 }
@@ -56,6 +58,7 @@ impl Link {
             line: message.line.clone(),
             is_tool: gated.target.tool_name().is_some(),
             stateless: gated.is_stateless(),
+            confirmed: false,
             edited: None,
             progress_token: gated.meta("progressToken").and_then(|token| RequestId::read(&token.to_string())),
         };
@@ -209,7 +212,9 @@ impl Link {
         if let Some(refusal) = self.session.and_then(|session| gate.discard_if_expired(id, session)) {
             return self.refuse(gate, &held, &refusal);
         }
-        if self.refuses_round(gate, id, &held, message) {
+        if self.answers_round_from_below(gate, id, &held, message)
+            || self.refuses_round(gate, id, &held, message)
+        {
             return;
         }
         // Without an agent's turns, a call stands for one.

@@ -2,6 +2,7 @@
 
 mod asking;
 mod calls;
+mod chain;
 mod edits;
 mod listing;
 mod names;
@@ -216,7 +217,10 @@ impl Link {
         if self.client_closed {
             gate.out
                 .send(self.server, wire::error(Some(id), code::INTERNAL_ERROR, "the client has left", None));
-        } else if self.from_server.admit(gate, id) && !self.declines_elicitation(gate, id, message) {
+        } else if self.from_server.admit(gate, id)
+            && !self.answers_form_from_below(gate, id, message)
+            && !self.declines_elicitation(gate, id, message)
+        {
             self.from_server.insert(id.clone(), ());
             gate.out.pass(self.client, message);
         }

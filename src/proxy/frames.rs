@@ -28,11 +28,14 @@ impl Proxy {
 
     fn message(&mut self, from: Peer, line: &Bytes, parsed: Result<Message, Flaw>) {
         let flaw = match parsed {
+            Ok(message) if from.is_child() && message.looks_like_a_log() => {
+                Flaw::NotJsonRpc("it has no `jsonrpc`")
+            }
             Ok(message) => return self.route(from, &message),
             Err(flaw) => flaw,
         };
         let mut remains = Remains::of(line, &line[line.len().saturating_sub(256)..]);
-        if from.is_child() && remains.request_id.is_none() {
+        if from.is_child() && (remains.request_id.is_none() || is_log(line, &flaw)) {
             self.gate.drop_frame(from, flaw.to_string());
             return self.gate.out.effect(Effect::Stray(line.clone()));
         }
@@ -79,4 +82,9 @@ impl Proxy {
             (None, _) => self.gate.drop_frame(from, "its stream is closed"),
         }
     }
+}
+
+/// Whether a line is whole JSON that makes no claim to be a message, whatever `id` it has.
+fn is_log(line: &[u8], flaw: &Flaw) -> bool {
+    matches!(flaw, Flaw::NotJsonRpc(_)) && memchr::memmem::find(line, b"\"jsonrpc\"").is_none()
 }

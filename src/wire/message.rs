@@ -71,6 +71,12 @@ impl<'a> Message<'a> {
         Ok(Self { line, kind, envelope })
     }
 
+    /// Whether it is more likely a line of a JSON log that happens to have an `error` or a `method`.
+    pub(crate) fn looks_like_a_log(&self) -> bool {
+        self.envelope.raw("jsonrpc").is_none()
+            && self.envelope.keys().any(|key| !ENVELOPE_KEYS.contains(&key))
+    }
+
     pub(crate) fn raw_params(&self) -> Option<&'a str> {
         self.envelope.original("params")
     }

@@ -37,7 +37,7 @@ pub(crate) fn read_strictly(
     let found = Cell::new(None);
     let mut deserializer = serde_json::Deserializer::from_str(json);
     deserializer.disable_recursion_limit();
-    match (Strict { limit, depth: 0, found: &found }).deserialize(&mut deserializer) {
+    match (Strict { limit, depth: 0, holds_variables: false, found: &found }).deserialize(&mut deserializer) {
         Ok(Value::Object(object)) => {
             check_spelling(object.keys().map(String::as_str), known).map(|()| object)
         }
@@ -89,6 +89,8 @@ fn quoted(key: &str) -> String {
 struct Strict<'a> {
     limit: usize,
     depth: usize,
+    /// Variables are told apart by letter case everywhere, and `http_proxy` often stands beside `HTTP_PROXY`.
+    holds_variables: bool,
     /// serde's errors are only text, so the typed cause leaves by this side door.
     found: &'a Cell<Option<Ambiguity>>,
 }
@@ -159,6 +161,7 @@ impl<'de> Visitor<'de> for Strict<'_> {
         let inner = self.deeper()?;
         let mut object = Map::new();
         while let Some(key) = map.next_key::<String>()? {
+            let inner = Self { holds_variables: key == "env", ..inner };
             match object.entry(key) {
                 serde_json::map::Entry::Vacant(slot) => slot.insert(map.next_value_seed(inner)?),
                 serde_json::map::Entry::Occupied(taken) => {
@@ -166,7 +169,7 @@ impl<'de> Visitor<'de> for Strict<'_> {
                 }
             };
         }
-        match case_twins(&object) {
+        match case_twins(&object).filter(|_| !self.holds_variables) {
             Some(twins) => Err(self.refuse(twins)),
             None => Ok(Value::Object(object)),
         }
@@ -196,6 +199,11 @@ mod tests {
     #[test]
     fn rejects_a_known_key_in_other_letters() {
         assert!(matches!(read(r#"{"name":"a","Arguments":{}}"#), Err(Ambiguity::CaseTwin(..))));
+    }
+
+    #[test]
+    fn accepts_variables_that_differ_in_letter_case() {
+        assert!(read(r#"{"arguments":{"env":{"http_proxy":"a","HTTP_PROXY":"a"}}}"#).is_ok());
     }
 
     #[test]

@@ -142,3 +142,14 @@ fn an_agents_request_that_parsers_could_read_differently_is_refused() {
     run.assert_quiet();
     run.finish();
 }
+
+#[test]
+fn a_servers_json_log_line_does_not_pass_for_a_response() {
+    let mut run = allowing("");
+    let id = mcp::call(&mut run.client, "read", json!({}));
+    run.far.expect("tools/call");
+    run.far.send(&json!({ "level": "warn", "id": id, "error": "retrying" }));
+    run.far.respond(&json!({ "id": id }), json!({ "real": true }));
+    assert_eq!(run.client.response(&id)["result"]["real"], true);
+    assert!(run.finish().stderr().contains("retrying"));
+}
