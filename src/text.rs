@@ -42,6 +42,17 @@ pub(crate) fn shortened(text: &str, limit: usize) -> Cow<'_, str> {
     }
 }
 
+/// An error and its causes on one line, each said once.
+pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
+    let mut text = error.to_string();
+    for cause in std::iter::successors(error.source(), |cause| (*cause).source()).map(ToString::to_string) {
+        if !text.contains(&cause) {
+            text = format!("{text}: {cause}");
+        }
+    }
+    printable(&text).into_owned()
+}
+
 /// Controls, line separators, direction overrides and characters of no width.
 pub(crate) fn is_deceptive(character: char) -> bool {
     character.is_control()

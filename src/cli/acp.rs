@@ -19,11 +19,13 @@ pub(super) struct Args {
     /// The agent's command
     #[arg(last = true, required = true, value_name = "AGENT")]
     command: Vec<OsString>,
+    #[command(flatten)]
+    worker: super::hub::WorkerOptions,
 }
 
 pub(super) fn run(args: Args) -> miette::Result<ExitCode> {
     let sources = args.policy.sources()?;
     let profile = runtime::choose_profile(args.agent.as_deref(), &args.command, sources.home())?;
     let protocol = Protocol::Acp(Box::new(profile));
-    Ok(runtime::run(Plan::new(protocol, args.command, sources))?.into())
+    Ok(runtime::run(Plan { hub: args.worker.hub()?, ..Plan::new(protocol, args.command, sources) })?.into())
 }

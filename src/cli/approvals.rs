@@ -10,6 +10,7 @@ use miette::{IntoDiagnostic, WrapErr};
 use serde_json::{Map, Value};
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::hub::ApproverOptions;
 use super::output::{finish, print};
 use crate::config::Home;
 use crate::gate::{Answer, CallId, Choice};
@@ -20,6 +21,8 @@ use crate::text::printable_json;
 pub(super) struct Args {
     #[command(subcommand)]
     command: Command,
+    #[command(flatten)]
+    hub: ApproverOptions,
 }
 
 #[derive(Debug, clap::Subcommand)]
@@ -55,6 +58,10 @@ enum Command {
         #[arg(long, value_name = "TEXT")]
         reason: Option<String>,
     },
+    /// Sign in to a hub with its OpenID provider, by confirming a code in any browser
+    Login,
+    /// Forget the sign-in to a hub
+    Logout,
 }
 
 #[derive(Debug, clap::Args)]
@@ -78,10 +85,9 @@ enum Scope {
 }
 
 pub(super) fn run(args: Args) -> miette::Result<ExitCode> {
-    let store = LocalStore::new(&Home::locate()?);
     match args.command {
-        command @ Command::Watch { .. } => until_stopped(execute(command, store)),
-        command => event_loop()?.block_on(execute(command, store)),
+        command @ Command::Watch { .. } => until_stopped(execute(command, args.hub)),
+        command => event_loop()?.block_on(execute(command, args.hub)),
     }
 }
 
@@ -107,17 +113,30 @@ pub(super) fn until_stopped(
     })
 }
 
-async fn execute(command: Command, store: LocalStore) -> miette::Result<ExitCode> {
+async fn open(hub: &ApproverOptions, stays: bool) -> miette::Result<Box<dyn Store>> {
+    if let Some(remote) = hub.connect().await? {
+        return Ok(Box::new(remote));
+    }
+    let store = LocalStore::new(&Home::locate()?);
+    if stays {
+        store.attach().await?;
+    }
+    Ok(Box::new(store))
+}
+
+async fn execute(command: Command, hub: ApproverOptions) -> miette::Result<ExitCode> {
     let (call, answer) = match command {
+        Command::Login => return print(&hub.log_in().await?, ExitCode::SUCCESS),
+        Command::Logout => return print(&hub.log_out()?, ExitCode::SUCCESS),
         Command::List { json } => {
-            return print(&list(&inbox::pending(&store).await?, json), ExitCode::SUCCESS);
+            return print(&list(&inbox::pending(&*open(&hub, false).await?).await?, json), ExitCode::SUCCESS);
         }
         Command::Watch { json } => {
-            store.attach().await?;
+            let store = open(&hub, true).await?;
             if json || !std::io::stdout().is_terminal() {
-                return stream(&store, json).await;
+                return stream(&*store, json).await;
             }
-            inbox::show(&store, approver("watch")).await?;
+            inbox::show(&*store, approver("watch")).await?;
             return Ok(ExitCode::SUCCESS);
         }
         Command::Allow { call, scope, arguments } => {
@@ -133,7 +152,7 @@ async fn execute(command: Command, store: LocalStore) -> miette::Result<ExitCode
         }
     };
     let choice = answer.choice;
-    let entry = inbox::answer(&store, call.id, call.digest.as_deref(), answer).await?;
+    let entry = inbox::answer(&*open(&hub, false).await?, call.id, call.digest.as_deref(), answer).await?;
     print(&(inbox::receipt(&entry, choice) + "\n"), ExitCode::SUCCESS)
 }
 
@@ -152,7 +171,7 @@ fn list(entries: &[Arc<Entry>], json: bool) -> String {
 }
 
 /// Prints each question as it comes.
-async fn stream(store: &LocalStore, json: bool) -> miette::Result<ExitCode> {
+async fn stream(store: &dyn Store, json: bool) -> miette::Result<ExitCode> {
     let (mut feed, mut changes) = (Feed::default(), store.changes());
     loop {
         for update in feed.read(store).await? {

@@ -30,6 +30,8 @@ pub(super) struct Args {
     remote: RemoteOptions,
     #[command(flatten)]
     listen: ListenOptions,
+    #[command(flatten)]
+    worker: super::hub::WorkerOptions,
 }
 
 pub(super) fn run(args: Args) -> miette::Result<ExitCode> {
@@ -48,7 +50,14 @@ pub(super) fn run(args: Args) -> miette::Result<ExitCode> {
     let server = ServerSpec { name: name.clone(), reach: remote.map_or(command, Reach::Http) };
     let plan = Plan::new(Protocol::Mcp { name }, server.shown(), args.policy.sources()?);
     let servers = if is_child { Vec::new() } else { vec![server] };
-    Ok(runtime::run(Plan { servers, listen, upstream_timeout: args.remote.upstream_timeout, ..plan })?.into())
+    Ok(runtime::run(Plan {
+        hub: args.worker.hub()?,
+        servers,
+        listen,
+        upstream_timeout: args.remote.upstream_timeout,
+        ..plan
+    })?
+    .into())
 }
 
 fn gateway(file: &Path, policy: &PolicyOptions) -> miette::Result<Plan> {

@@ -8,6 +8,7 @@ mod confined;
 mod demo;
 mod grants;
 mod http;
+mod hub;
 mod init;
 mod lint;
 mod login;
@@ -19,6 +20,7 @@ mod pins;
 mod relay;
 mod replay;
 mod serve;
+mod teams;
 mod trust;
 mod wrap;
 

@@ -7,11 +7,13 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use miette::{IntoDiagnostic, WrapErr};
+use tracing::level_filters::LevelFilter;
 
 use super::approvals::until_stopped;
+use super::teams::{FleetOptions, SignInOptions, TlsOptions};
 use crate::config::Home;
-use crate::hub::{Hub, own_token_file};
-use crate::inbox::LocalStore;
+use crate::hub::{Access, Front, Hub, own_token_file};
+use crate::inbox::{LocalStore, Store};
 use crate::net::{Guard, ListenAddress, Token, Tokens};
 
 #[derive(Debug, clap::Args)]
@@ -25,42 +27,65 @@ pub(super) struct Args {
     /// Also answer to this DNS name, as when behind a reverse proxy
     #[arg(long, value_name = "NAME")]
     host: Vec<String>,
+    /// Write JSON logs to stderr: off, error, warn or info
+    #[arg(long, value_name = "LEVEL", default_value = "warn")]
+    log: LevelFilter,
+    #[command(flatten)]
+    tls: TlsOptions,
+    #[command(flatten)]
+    sign_in: SignInOptions,
+    #[command(flatten)]
+    fleet: FleetOptions,
 }
 
 pub(super) fn run(args: Args) -> miette::Result<ExitCode> {
-    let home = Home::locate()?;
-    let token_file = match args.token_file {
-        Some(file) => file,
-        None => own_token_file(&home)
+    let (home, tls, verifier) = (Home::locate()?, args.tls.acceptor()?, args.sign_in.verifier()?);
+    // Where people sign in, nobody gets in without a name unless that was asked for.
+    let token_file = match (args.token_file, &verifier) {
+        (None, None) => own_token_file(&home)
+            .map(Some)
             .into_diagnostic()
             .wrap_err_with(|| format!("cannot keep a token in {}", home.state_dir().display()))?,
+        (file, _) => file,
     };
-    let tokens = Tokens::read(&token_file)?;
+    let tokens = token_file.as_deref().map(Tokens::read).transpose()?;
+    let workers = args.fleet.worker_tokens(tokens.as_ref())?;
+    crate::operations::start_logging(args.log);
     until_stopped(async {
         let (listener, address) = args.listen.bind().await?;
-        let store = LocalStore::new(&home);
-        store.attach().await?;
-        if !args.listen.is_loopback() {
-            let warning = "warning: this is plain HTTP, so the network can read the token and every call. \
-                           Put TLS or a private tunnel in front of it.";
-            let _ = writeln!(std::io::stderr(), "{warning}");
+        let local = LocalStore::new(&home);
+        let fleet = args.fleet.fleet(&home, &local).await?;
+        local.attach().await?;
+        if !args.listen.is_loopback() && tls.is_none() {
+            tracing::warn!(
+                "this is plain HTTP, so the network can read the token and every call. \
+                 Give --tls-cert, or put TLS or a private tunnel in front of it."
+            );
         }
         // Output that is not for a terminal may be a log, so it gets no token.
-        let token = Token::read(&token_file).ok().filter(|_| std::io::stdout().is_terminal());
+        let token = token_file.as_deref().and_then(|file| Token::read(file).ok());
+        let token = token.filter(|_| std::io::stdout().is_terminal());
+        let mut lines = links(if tls.is_some() { "https" } else { "http" }, address, token);
+        lines.extend(token_file.map(|file| format!("\nToken: {}", file.display())));
         // Nobody has to read this for the hub to be of use.
-        let _ = writeln!(std::io::stdout(), "{}\nToken: {}", links(address, token), token_file.display());
-        let hub = Hub { store: Arc::new(store), home };
-        hub.serve(listener, tokens, Guard::new(args.host)).await.into_diagnostic()?;
+        let _ = writeln!(std::io::stdout(), "{lines}");
+        let store: Arc<dyn Store> = match fleet.clone() {
+            Some(fleet) => fleet,
+            None => Arc::new(local),
+        };
+        let front =
+            Front { access: Access { tokens, verifier }, guard: Guard::new(args.host), tls, fleet, workers };
+        Hub { store, home }.serve(listener, front).await.into_diagnostic()?;
         Ok(ExitCode::SUCCESS)
     })
 }
 
-fn links(mut address: SocketAddr, token: Option<Token>) -> String {
+fn links(scheme: &str, mut address: SocketAddr, token: Option<Token>) -> String {
     if address.ip().is_unspecified() {
         address.set_ip(Ipv4Addr::LOCALHOST.into());
     }
     let encoded =
         |token: Token| url::form_urlencoded::byte_serialize(token.expose().as_bytes()).collect::<String>();
     let fragment = token.map(|token| format!("#token={}", encoded(token))).unwrap_or_default();
-    format!("Page:  http://{address}/{fragment}\nAPI:   http://{address}/rpc")
+    format!("Page:  {scheme}://{address}/{fragment}\nAPI:   {scheme}://{address}/rpc")
 }

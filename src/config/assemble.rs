@@ -87,7 +87,7 @@ fn withhold(part: &mut Part, findings: &mut Vec<Finding>) {
     }
     if !part.is_trusted {
         let is_allow = |written: &mut super::document::Written| {
-            written.rule.decision == Verdict::Allow && !written.rule.require_fresh_auth
+            written.rule.decision == Verdict::Allow && !written.rule.is_demanding()
         };
         let allows: Vec<_> = part.document.rules.extract_if(.., is_allow).collect();
         part.document.executables.clear();

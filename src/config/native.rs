@@ -74,9 +74,11 @@ struct RuleTable {
     effects: Option<Vec<Effect>>,
     /// The rule holds only when these arguments have one of these values. Tables nest, and `*` is a wildcard.
     arguments: Option<Map<String, Value>>,
-    /// The approver must sign in again. Without a way to sign in, the call is denied.
+    /// Only one of these, signed in to a hub, may approve the call.
+    approvers: Option<Vec<crate::policy::Who>>,
+    /// The approver must have signed in to a hub after the call was made (`true`), or within this time.
     #[serde(default)]
-    require_fresh_auth: bool,
+    require_fresh_auth: crate::policy::Freshness,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -167,6 +169,7 @@ type Mistake = (&'static str, &'static str);
 impl RuleTable {
     fn into_rule(self, table_span: Span) -> Result<Written, Mistake> {
         if self.subagents.as_ref().is_some_and(Vec::is_empty)
+            || self.approvers.as_ref().is_some_and(Vec::is_empty)
             || self.effects.as_ref().is_some_and(Vec::is_empty)
             || self.arguments.as_ref().is_some_and(Map::is_empty)
         {
@@ -202,6 +205,7 @@ impl RuleTable {
             subagents: self.subagents.unwrap_or_default(),
             effects: self.effects.unwrap_or_default(),
             arguments,
+            approvers: self.approvers.unwrap_or_default(),
             require_fresh_auth: self.require_fresh_auth,
             ..RuleSpec::text(self.decision, pattern)
         };

@@ -1,11 +1,14 @@
 //! Calls that wait for a person. Each leaves through [`Gate::end`], so each ends exactly once.
 
+mod demands;
 mod edits;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
+
+pub(super) use demands::Vouched;
 
 use super::judging::Admitted;
 use super::refusal::explanation;
@@ -31,6 +34,10 @@ pub(super) struct Approval {
     pub(super) question: Arc<Question>,
     /// While this lasts, no person has been shown the question.
     pub(super) screening: Option<Screening>,
+    /// As of the last review, which may differ from what the question says.
+    demands: Vec<policy::Demand>,
+    /// The approver whose answer is ending it.
+    identity: Option<Box<policy::Identity>>,
     grant_key: String,
     offer: Option<Box<policy::Offer>>,
     asked: Timestamp,
@@ -109,8 +116,11 @@ pub(super) fn denial(why: String) -> Decision {
     Decision::builtin(Verdict::Deny, Reason::Approval, why)
 }
 
-fn asks_in_band(call: &Admitted, routes: policy::Approvals) -> bool {
-    call.asker.is_some() && matches!(routes, policy::Approvals::Auto | policy::Approvals::Client)
+/// An answer on the stream proves nobody's identity, so it could meet no demand.
+fn asks_in_band(call: &Admitted, asked: &Decision, routes: policy::Approvals) -> bool {
+    call.asker.is_some()
+        && asked.demands.is_empty()
+        && matches!(routes, policy::Approvals::Auto | policy::Approvals::Client)
 }
 
 impl Gate {
@@ -143,7 +153,7 @@ impl Gate {
         asked: &Decision,
         proposal: Option<&Proposal>,
     ) -> Option<Decision> {
-        let is_possible = asks_in_band(call, routes) || self.approvals.waits_out_of_band(routes);
+        let is_possible = asks_in_band(call, asked, routes) || self.approvals.waits_out_of_band(routes);
         (!is_possible).then(|| Decision {
             verdict: Verdict::Deny,
             reason: Reason::NobodyToAsk,
@@ -181,9 +191,12 @@ impl Gate {
         });
         let (id, owner, is_screened) = (call.id, call.owner, screening.is_some());
         let (asked, in_band, out_of_band) = (self.now, false, false);
+        let (demands, identity) = (question.decision.demands.clone(), None);
         self.approvals.insert(Approval {
             call,
             question,
+            demands,
+            identity,
             screening,
             grant_key,
             offer: judgement.offer,
@@ -206,7 +219,7 @@ impl Gate {
         let Some(approval) = self.approvals.pending.get_mut(&id) else { return };
         let Some(session) = self.sessions.get(&approval.call.session) else { return };
         let routes = session.policy.settings().approvals;
-        approval.in_band = asks_in_band(&approval.call, routes);
+        approval.in_band = asks_in_band(&approval.call, &approval.question.decision, routes);
         if let Some(asker) = approval.call.asker.filter(|_| approval.in_band) {
             self.outcomes.push_back((asker, Outcome::Ask(approval.question.clone())));
         }
@@ -299,6 +312,9 @@ impl Gate {
         if !approval.question.choices.contains(choice) {
             return self.decline(id, format!("`{}` was not offered", choice.name()));
         }
+        if let Err(reason) = approval.admits(answer, &approval.demands, self.now) {
+            return self.decline(id, reason);
+        }
         let (key, grant_key, question) =
             (approval.call.session, approval.grant_key.clone(), approval.question.clone());
         let (ending, refusal) = match (choice, reason) {
@@ -308,6 +324,7 @@ impl Gate {
             (Choice::Deny, None) => (Ending::Denied, Some(denial("The user denied it.".to_owned()))),
             _ => (Ending::Approved, None),
         };
+        self.note_approver(id, answer);
         self.end(id, Close { ending, by, choice: Some(*choice), reason: reason.as_deref(), refusal });
         if let Some(session) = self.sessions.get_mut(&key).filter(|_| ending == Ending::Approved) {
             session.history.end_run_of_blocks();
@@ -344,12 +361,13 @@ impl Gate {
     }
 
     pub(super) fn review(&mut self, id: CallId, disk: &dyn Disk) {
-        let Some(Approval { call, screening, .. }) = self.approvals.get_mut(id) else { return };
+        let Some(Approval { call, screening, demands, .. }) = self.approvals.get_mut(id) else { return };
         let Some(session) = self.sessions.get(&call.session) else { return };
         let disk = RecordingDisk::new(disk);
         let judgement = call.judge(session, &disk);
         screening.iter_mut().for_each(|screening| screening.review(&call.case, session, &judgement));
         let decision = judgement.decision;
+        demands.clone_from(&decision.demands);
         self.out.record(Event::PermissionReviewed(call.decided(
             session,
             decision.clone(),
@@ -378,7 +396,7 @@ impl Gate {
 
     /// Returns the approval's session, if it was still open.
     pub(super) fn end(&mut self, id: CallId, close: Close) -> Option<SessionKey> {
-        let Approval { call, question, asked, in_band, out_of_band, screening, offer, .. } =
+        let Approval { call, question, asked, in_band, out_of_band, screening, offer, identity, .. } =
             self.approvals.remove(id)?;
         if screening.is_some() {
             self.out.effect(Effect::Recall(id));
@@ -389,6 +407,7 @@ impl Gate {
             session: self.session_name(call.session).unwrap_or_default().to_owned(),
             tool: call.case.call.tool.clone(),
             by: close.by.to_owned(),
+            identity,
             choice: close.choice,
             reason: close.reason.map(str::to_owned),
             rules: remembered.map(|proposal| proposal.rules.clone()).unwrap_or_default(),
@@ -422,6 +441,13 @@ impl Gate {
 }
 
 fn nobody_to_ask(call: &Call, asked: &Decision, proposal: Option<&Proposal>) -> String {
+    if !asked.demands.is_empty() {
+        return format!(
+            "The call needs approval, and there is nobody to ask. {} Approvers sign in to a hub: the user can run \
+             `countersign serve` with --oidc-issuer, or start the proxy with --hub.",
+            explanation(asked)
+        );
+    }
     let rules = match (proposal, asked.reason, &asked.normalized_command) {
         (Some(proposal), ..) => proposal.rules.clone(),
         // A rule that "always" would not write by itself is still the user's to choose.

@@ -289,6 +289,9 @@ pub(crate) struct Ended {
     pub(crate) tool: String,
     /// Who ended it: `client`, an approver's name, `policy` or `proxy`.
     pub(crate) by: String,
+    /// Who a hub has verified that approver to be.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) identity: Option<Box<crate::policy::Identity>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) choice: Option<Choice>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -75,6 +75,8 @@ impl Standing {
         let by_mode_alone = decision.matched_rule_id.is_none()
             && matches!(decision.reason, Reason::Mode | Reason::DontAsk | Reason::PlanMode);
         match self {
+            // Only the session knows who approved the earlier call.
+            Self::Covered(_) if !decision.demands.is_empty() => None,
             Self::Stub(_) if decision.verdict == Verdict::Allow && decision.matched_rule_id.is_none() => {
                 Some(Decision::builtin(
                     Verdict::Ask,
@@ -136,6 +138,13 @@ impl Admitted {
         let mut judgement = self.case.judge(&session.policy, session.mode, disk);
         if let Some(leased) = self.judge_leased(session, &judgement, disk) {
             return leased;
+        }
+        if let Standing::Covered(earlier) = self.case.standing
+            && session.vouched.covers(earlier, &judgement.decision.demands)
+        {
+            judgement.decision.demands.clear();
+            judgement.decision =
+                self.case.standing.overrule(&judgement.decision).unwrap_or(judgement.decision);
         }
         if judgement.decision.verdict == Verdict::Ask
             && judgement.grantable()

@@ -49,12 +49,15 @@ pub struct Answer {
     /// For an MCP call: what it is to run with, in place of its own arguments.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) arguments: Option<Map<String, Value>>,
+    /// Who the hub has verified the approver to be.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) identity: Option<Box<crate::policy::Identity>>,
 }
 
 impl Answer {
     /// `by` names the approver in the journal.
     pub fn new(choice: Choice, by: impl Into<String>) -> Self {
-        Self { choice, by: by.into(), reason: None, arguments: None }
+        Self { choice, by: by.into(), reason: None, arguments: None, identity: None }
     }
 
     /// Adds a reason, which reaches the model where the protocol can carry it.

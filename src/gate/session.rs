@@ -46,6 +46,8 @@ pub(super) struct Session {
     /// A grant would hold for other clients too, so none is offered.
     pub(super) is_shared: bool,
     pub(super) leases: super::leases::Leases,
+    /// The latest calls whose approvers met demands, for the calls that carry them out.
+    pub(super) vouched: super::approvals::Vouched,
     pub(super) turn: u64,
     pub(super) history: super::screening::History,
     started: Timestamp,
@@ -133,6 +135,7 @@ impl Gate {
             bridges: Vec::new(),
             is_shared: false,
             leases: Default::default(),
+            vouched: Default::default(),
             turn: 0,
             history: Default::default(),
             started: self.now,

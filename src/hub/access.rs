@@ -6,12 +6,16 @@ use std::sync::Arc;
 
 use axum::extract::{Request, State};
 use axum::http::header::{AUTHORIZATION, SEC_WEBSOCKET_PROTOCOL, WWW_AUTHENTICATE};
-use axum::http::{HeaderMap, HeaderValue, StatusCode};
+use axum::http::{Extensions, HeaderMap, HeaderValue, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use jiff::Timestamp;
 
+use super::api::{Fault, Outcome};
 use crate::config::Home;
-use crate::net::{Holder, Token, Tokens};
+use crate::identity::{SignInError, Verified, Verifier};
+use crate::net::{Holder, Token, Tokens, bearer};
+use crate::operations::metrics;
 
 /// A browser cannot give a WebSocket a header. It offers this protocol, and a second one that ends in the token.
 const PROTOCOL: &str = "countersign";
@@ -21,6 +25,33 @@ const TOKEN_PROTOCOL: &str = "countersign.token.";
 #[derive(Debug, Clone)]
 pub(super) struct Caller {
     pub(super) name: String,
+    /// A token from a file proves nobody's identity.
+    pub(super) verified: Option<Verified>,
+}
+
+impl Caller {
+    /// A WebSocket can outlast the sign-in that opened it, so every use asks again.
+    pub(super) fn of(extensions: &Extensions) -> Outcome<Self> {
+        let caller: &Self = extensions.get().ok_or_else(|| Fault::Refused.because("no caller"))?;
+        match &caller.verified {
+            Some(verified) if verified.expires <= Timestamp::now() => {
+                Err(Fault::SignedOut.because(SignInError::Expired))
+            }
+            _ => Ok(caller.clone()),
+        }
+    }
+
+    pub(super) async fn expiry(&self) {
+        let Some(verified) = &self.verified else { return std::future::pending().await };
+        tokio::time::sleep(verified.expires.duration_since(Timestamp::now()).try_into().unwrap_or_default())
+            .await;
+    }
+}
+
+/// The credentials of approvers.
+pub(crate) struct Access {
+    pub(crate) tokens: Option<Tokens>,
+    pub(crate) verifier: Option<Arc<Verifier>>,
 }
 
 /// The file with the token that is used when none is given. It is made once, so that a page stays signed in.
@@ -38,18 +69,39 @@ pub(crate) fn own_token_file(home: &Home) -> io::Result<PathBuf> {
     Ok(path)
 }
 
-pub(super) async fn admit(State(tokens): State<Arc<Tokens>>, mut request: Request, next: Next) -> Response {
+pub(super) fn refuse_token() -> Response {
+    unauthorized("token", "the token is missing or wrong: send `Authorization: Bearer TOKEN`")
+}
+
+pub(super) fn refuse(error: &SignInError) -> Response {
+    let mut response = unauthorized(error.cause(), &error.to_string());
+    if matches!(error, SignInError::Provider(_)) {
+        *response.status_mut() = StatusCode::SERVICE_UNAVAILABLE;
+    }
+    response
+}
+
+fn unauthorized(cause: &'static str, why: &str) -> Response {
+    metrics::REFUSALS.add_under(cause, 1);
+    tracing::info!(cause, why, "refused a credential");
+    (StatusCode::UNAUTHORIZED, [(WWW_AUTHENTICATE, "Bearer")], format!("{why}\n")).into_response()
+}
+
+pub(super) async fn admit(State(access): State<Arc<Access>>, mut request: Request, next: Next) -> Response {
     let from_browser = browser_credential(request.headers());
     let route = if from_browser.is_some() { "web" } else { "api" };
-    let name = match tokens.holder(from_browser.as_ref().unwrap_or(request.headers())) {
-        Some(Holder::Named(name)) => format!("{route}:{name}"),
-        Some(Holder::Shared { .. }) => route.to_owned(),
-        None => {
-            let why = "the token is missing or wrong: send `Authorization: Bearer TOKEN`\n";
-            return (StatusCode::UNAUTHORIZED, [(WWW_AUTHENTICATE, "Bearer")], why).into_response();
-        }
+    let headers = from_browser.as_ref().unwrap_or(request.headers());
+    let holder = access.tokens.as_ref().and_then(|tokens| tokens.holder(headers));
+    let (name, verified) = match (holder, access.verifier.as_ref().zip(bearer(headers))) {
+        (Some(Holder::Named(name)), _) => (format!("{route}:{name}"), None),
+        (Some(Holder::Shared { .. }), _) => (route.to_owned(), None),
+        (None, Some((verifier, token))) => match verifier.verify(token, None).await {
+            Ok(verified) => (format!("oidc:{}", verified.identity.name()), Some(verified)),
+            Err(error) => return refuse(&error),
+        },
+        (None, None) => return refuse_token(),
     };
-    request.extensions_mut().insert(Caller { name });
+    request.extensions_mut().insert(Caller { name, verified });
     let mut response = next.run(request).await;
     if from_browser.is_some() {
         response.headers_mut().insert(SEC_WEBSOCKET_PROTOCOL, HeaderValue::from_static(PROTOCOL));

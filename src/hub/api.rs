@@ -22,6 +22,7 @@ const VERSION: &str = "1";
 /// Why a call changed nothing. The codes are those of the HTTP statuses that mean the same.
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Fault {
+    SignedOut = 401,
     NotFound = 404,
     OtherCall = 409,
     AlreadyEnded = 410,
@@ -30,8 +31,14 @@ pub(super) enum Fault {
 }
 
 impl Fault {
-    const ALL: [Self; 5] =
-        [Self::NotFound, Self::OtherCall, Self::AlreadyEnded, Self::Refused, Self::Unavailable];
+    const ALL: [Self; 6] = [
+        Self::SignedOut,
+        Self::NotFound,
+        Self::OtherCall,
+        Self::AlreadyEnded,
+        Self::Refused,
+        Self::Unavailable,
+    ];
 
     pub(super) fn because(self, message: impl ToString) -> ErrorObjectOwned {
         ErrorObjectOwned::owned(self as i32, message.to_string(), None::<()>)
@@ -39,11 +46,12 @@ impl Fault {
 
     fn meaning(self) -> &'static str {
         match self {
+            Self::SignedOut => "The sign-in has expired since the WebSocket was opened.",
             Self::NotFound => "There is no such question, run or grant.",
             Self::OtherCall => "The digest is not that of the call that waits.",
             Self::AlreadyEnded => "The question had ended.",
             Self::Refused => "The proxy or its policy does not take this.",
-            Self::Unavailable => "A file could not be used, or a proxy did not reply.",
+            Self::Unavailable => "A file or the database could not be used, or a proxy did not reply.",
         }
     }
 }
@@ -55,9 +63,10 @@ impl From<InboxError> for ErrorObjectOwned {
             InboxError::OtherCall(_) | InboxError::Ambiguous(_) => Fault::OtherCall,
             InboxError::Late { .. } => Fault::AlreadyEnded,
             InboxError::Refused(_) => Fault::Refused,
-            InboxError::Storage { .. } | InboxError::Newer { .. } | InboxError::Silent { .. } => {
-                Fault::Unavailable
-            }
+            InboxError::Hub(_)
+            | InboxError::Storage { .. }
+            | InboxError::Newer { .. }
+            | InboxError::Silent { .. } => Fault::Unavailable,
         };
         fault.because(error)
     }
@@ -100,9 +109,7 @@ impl Api {
     {
         self.describe::<P, R>(name, summary);
         let registered = self.module.register_async_method(name, move |params, hub, extensions| async move {
-            let caller =
-                extensions.get::<Caller>().cloned().ok_or_else(|| Fault::Refused.because("no caller"))?;
-            handler(hub, caller, read(&params)?).await
+            handler(hub, Caller::of(&extensions)?, read(&params)?).await
         });
         registered.map(drop)
     }

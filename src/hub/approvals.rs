@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use jsonrpsee::PendingSubscriptionSink;
 use jsonrpsee::core::{RegisterMethodError, SubscriptionResult};
+use jsonrpsee::{Extensions, PendingSubscriptionSink};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
@@ -14,7 +14,8 @@ use super::Hub;
 use super::access::Caller;
 use super::api::{Api, NoParams, Outcome, invalid};
 use crate::gate::{Answer, CallId, Choice};
-use crate::inbox::{self, Entry, Feed, Update};
+use crate::inbox::{self, Entry, Feed, InboxError, Update};
+use crate::operations::metrics;
 
 const SUBSCRIBE: &str = "approvals.subscribe";
 const CHANGED: &str = "approvals.changed";
@@ -56,7 +57,9 @@ pub(super) fn register(api: &mut Api) -> Result<(), RegisterMethodError> {
     unsubscribe["params"] =
         json!([{ "name": "subscription", "required": true, "schema": { "type": "integer" } }]);
     api.module
-        .register_subscription(SUBSCRIBE, CHANGED, UNSUBSCRIBE, |_, sink, hub, _| follow(hub, sink))
+        .register_subscription(SUBSCRIBE, CHANGED, UNSUBSCRIBE, |_, sink, hub, extensions| {
+            follow(hub, sink, extensions)
+        })
         .map(drop)
 }
 
@@ -67,22 +70,39 @@ async fn list(hub: Arc<Hub>, _: Caller, _: NoParams) -> Outcome<Vec<Arc<Entry>>>
 async fn answer(hub: Arc<Hub>, caller: Caller, params: AnswerParams) -> Outcome<String> {
     let AnswerParams { id, digest, choice, reason, arguments } = params;
     let arguments = arguments.map(|json| inbox::read_arguments(json.get())).transpose().map_err(invalid)?;
-    let answer = Answer { reason, arguments, ..Answer::new(choice, caller.name) };
-    let entry = inbox::answer(hub.store.as_ref(), id, Some(&digest), answer).await?;
-    Ok(inbox::receipt(&entry, choice))
+    let identity = caller.verified.map(|verified| Box::new(verified.identity));
+    let subject = identity.as_ref().map(|identity| identity.subject.clone());
+    let answer = Answer { reason, arguments, identity, ..Answer::new(choice, &caller.name) };
+    let outcome = inbox::answer(hub.store.as_ref(), id, Some(&digest), answer).await;
+    let result = match &outcome {
+        Ok(_) if choice == Choice::Deny => "denied",
+        Ok(_) => "approved",
+        Err(InboxError::Late { .. }) => "late",
+        Err(InboxError::Refused(_)) => "refused",
+        Err(_) => "failed",
+    };
+    metrics::ANSWERS.add_under(result, 1);
+    tracing::info!(%id, by = caller.name, subject, choice = choice.name(), result, "answer");
+    Ok(inbox::receipt(outcome?.as_ref(), choice))
 }
 
 /// Each subscriber reads the store at its own pace, so a slow one loses nothing and holds up nobody.
-async fn follow(hub: Arc<Hub>, pending: PendingSubscriptionSink) -> SubscriptionResult {
+async fn follow(
+    hub: Arc<Hub>,
+    pending: PendingSubscriptionSink,
+    extensions: Extensions,
+) -> SubscriptionResult {
     let (sink, mut changes, mut feed) = (pending.accept().await?, hub.store.changes(), Feed::default());
     let mut is_first = true;
     loop {
+        let caller = Caller::of(&extensions)?;
         let updates = feed.read(hub.store.as_ref()).await?;
         if std::mem::take(&mut is_first) || !updates.is_empty() {
             sink.send(to_raw_value(&Changes { time: Timestamp::now(), updates })?).await?;
         }
         tokio::select! {
             changed = changes.changed() => changed?,
+            () = caller.expiry() => {}
             () = sink.closed() => return Ok(()),
         }
     }

@@ -4,29 +4,37 @@ mod access;
 mod api;
 mod approvals;
 mod grants;
+mod health;
 mod runs;
 mod sessions;
+mod sign_in;
+mod workers;
 
 use std::io;
 use std::sync::Arc;
 
 use axum::Router;
 use axum::body::Body;
-use axum::extract::Request;
+use axum::extract::{Extension, Request};
 use axum::http::{HeaderName, HeaderValue, StatusCode, header};
 use axum::middleware::{from_fn_with_state, map_response};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{any, get};
+use axum::routing::{MethodRouter, any, get};
 use axum::serve::ListenerExt;
 use futures::FutureExt;
-use jsonrpsee::server::{BatchRequestConfig, PingConfig, Server, ServerConfig, stop_channel};
+use jsonrpsee::server::{
+    BatchRequestConfig, Methods, PingConfig, Server, ServerConfig, StopHandle, stop_channel,
+};
 use tokio::net::TcpListener;
+use tokio_rustls::TlsAcceptor;
 use tower::Service;
 
-pub(crate) use access::own_token_file;
+pub(crate) use access::{Access, own_token_file};
 
 use crate::config::Home;
+use crate::fleet::Fleet;
 use crate::inbox::Store;
+use crate::net::tls::TlsListener;
 use crate::net::{Guard, Tokens};
 
 const LARGEST_REQUEST: u32 = 8 << 20;
@@ -63,9 +71,19 @@ pub(crate) struct Hub {
     pub(crate) home: Home,
 }
 
+/// Who is let in, and how.
+pub(crate) struct Front {
+    pub(crate) access: Access,
+    pub(crate) guard: Guard,
+    pub(crate) tls: Option<TlsAcceptor>,
+    /// The hub's store, if it is one that workers can use.
+    pub(crate) fleet: Option<Arc<Fleet>>,
+    pub(crate) workers: Option<Tokens>,
+}
+
 impl Hub {
     /// Runs until it is dropped.
-    pub(crate) async fn serve(self, listener: TcpListener, tokens: Tokens, guard: Guard) -> io::Result<()> {
+    pub(crate) async fn serve(self, listener: TcpListener, front: Front) -> io::Result<()> {
         let config = ServerConfig::builder()
             .max_request_body_size(LARGEST_REQUEST)
             .max_response_body_size(u32::MAX)
@@ -75,22 +93,41 @@ impl Hub {
             .enable_ws_ping(PingConfig::new())
             .build();
         let (stop, _running) = stop_channel();
-        let methods = api::methods(self).map_err(io::Error::other)?;
-        let builder = Server::builder().set_config(config).to_service_builder();
-        let rpc = any(move |request: Request| {
-            builder.build(methods, stop).call(request).map(|served| match served {
-                Ok(response) => response.map(Body::new),
-                Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
-            })
-        });
-        let mut router =
-            Router::new().route("/rpc", rpc.layer(from_fn_with_state(Arc::new(tokens), access::admit)));
+        let Front { access, guard, tls, fleet, workers } = front;
+        let mut router = health::routes((self.store.clone(), fleet.clone()));
+        router = match access.verifier.clone() {
+            Some(verifier) => router.merge(sign_in::routes(verifier, tls.is_some())),
+            None => router.route("/auth/config", get(StatusCode::NO_CONTENT)),
+        };
+        if let Some((fleet, tokens)) = fleet.zip(workers) {
+            let rpc = endpoint(workers::config(), workers::methods(fleet).map_err(io::Error::other)?, &stop);
+            let path = format!("/{}", crate::fleet::protocol::PATH);
+            router = router.route(&path, rpc.layer(from_fn_with_state(Arc::new(tokens), workers::admit)));
+        }
+        let approvers = Router::new()
+            .route("/rpc", endpoint(config, api::methods(self).map_err(io::Error::other)?, &stop))
+            .route("/auth/me", get(async |Extension(caller): Extension<access::Caller>| caller.name + "\n"));
+        router = router.merge(approvers.route_layer(from_fn_with_state(Arc::new(access), access::admit)));
         for (path, kind, text) in FILES {
             router = router.route(path, get(([(header::CONTENT_TYPE, kind)], text)));
         }
-        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-        axum::serve(listener, guard.protect(router).layer(map_response(harden))).await
+        let router = guard.protect(router).layer(map_response(harden));
+        match tls {
+            Some(acceptor) => axum::serve(TlsListener::new(listener, acceptor), router).await,
+            None => axum::serve(listener.tap_io(|stream| drop(stream.set_nodelay(true))), router).await,
+        }
     }
+}
+
+fn endpoint(config: ServerConfig, methods: impl Into<Methods>, stop: &StopHandle) -> MethodRouter {
+    let builder = Server::builder().set_config(config).to_service_builder();
+    let (methods, stop): (Methods, _) = (methods.into(), stop.clone());
+    any(move |request: Request| {
+        builder.build(methods, stop).call(request).map(|served| match served {
+            Ok(response) => response.map(Body::new),
+            Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
+        })
+    })
 }
 
 async fn harden(mut response: Response) -> Response {

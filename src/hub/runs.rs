@@ -71,7 +71,7 @@ async fn report(hub: Arc<Hub>, _: Caller, Named { run }: Named) -> Outcome<Strin
         let paths = store::all(&hub.home).map_err(|error| Fault::Unavailable.because(error))?;
         let path = paths.iter().find(|path| store::name_of(path) == run);
         let path = path.ok_or_else(|| Fault::NotFound.because("there is no journal of that run"))?;
-        let key = PublicKey::existing(&hub.home).map_err(|error| Fault::Unavailable.because(error))?;
+        let key = PublicKey::expected(&hub.home, path).map_err(|error| Fault::Unavailable.because(error))?;
         let page = Report::page(path, key, ProgressBar::hidden)
             .map_err(|error| Fault::Unavailable.because(error))?;
         Ok(String::from_utf8_lossy(&page).into_owned())

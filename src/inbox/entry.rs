@@ -45,7 +45,7 @@ pub(crate) struct Entry {
 /// What a proxy knows of a question. Laying it out is left to another thread.
 #[derive(Debug)]
 pub(crate) struct Posting {
-    pub(super) question: Arc<Question>,
+    pub(crate) question: Arc<Question>,
     case: Arc<Case>,
     /// The session's agent or client.
     agent: String,
@@ -55,11 +55,11 @@ pub(crate) struct Posting {
 
 /// An entry ready for the database.
 #[derive(Debug)]
-pub(super) struct Stored {
-    pub(super) id: CallId,
-    pub(super) digest: String,
-    pub(super) likeness: String,
-    pub(super) json: String,
+pub(crate) struct Stored {
+    pub(crate) id: CallId,
+    pub(crate) digest: String,
+    pub(crate) likeness: String,
+    pub(crate) json: String,
 }
 
 impl Posting {
@@ -75,7 +75,7 @@ impl Posting {
         })
     }
 
-    pub(super) fn store(&self, run: &str) -> Stored {
+    pub(crate) fn store(&self, run: &str) -> Stored {
         let Self { question, case, agent, previews, editable } = self;
         let safe = |text: &str| printable(&shortened(text, LONGEST_NAME)).into_owned();
         let names: Vec<_> = [agent].into_iter().chain(&question.subagents).map(|name| safe(name)).collect();
@@ -109,7 +109,7 @@ impl Posting {
 
 impl Entry {
     /// The digest comes from the text that was read, so the proxy can tell whether that is what it wrote.
-    pub(super) fn read(json: &str) -> serde_json::Result<Self> {
+    pub(crate) fn read(json: &str) -> serde_json::Result<Self> {
         let mut reader = serde_json::Deserializer::from_str(json);
         // The arguments were within `limits.nesting`, and lie a few levels down here.
         reader.disable_recursion_limit();

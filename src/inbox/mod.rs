@@ -20,12 +20,12 @@ use std::io;
 use std::path::PathBuf;
 
 pub(crate) use desk::{Desk, News};
-pub(crate) use entry::{Entry, Posting};
+pub(crate) use entry::{Entry, Posting, Stored};
 pub(crate) use leases::{list_leases, revoke_lease};
 pub(crate) use local::LocalStore;
 pub(crate) use orders::{Order, Reply};
 pub(crate) use screen::show;
-pub(crate) use store::{Feed, Store, Update, answer, pending, read_arguments, receipt};
+pub(crate) use store::{Feed, Record, State, Store, Update, answer, pending, read_arguments, receipt};
 pub(crate) use view::Kind;
 
 use crate::gate::{CallId, Ending};
@@ -51,6 +51,9 @@ pub(crate) enum InboxError {
     Ambiguous(CallId),
     #[error("nothing changed: {0}")]
     Refused(String),
+    /// From a hub, its database or the way to either.
+    #[error("{0}")]
+    Hub(String),
     #[error("no running proxy has the run id {0:?}")]
     Gone(String),
     #[error("the proxy of run {run} did not reply: {cause}")]

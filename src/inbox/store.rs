@@ -40,7 +40,7 @@ pub(crate) trait Store: Send + Sync {
 }
 
 /// One proxy's question.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Record {
     pub(crate) id: CallId,
     pub(crate) run: String,
@@ -50,7 +50,7 @@ pub(crate) struct Record {
     pub(crate) state: State,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) enum State {
     Waiting(Arc<Entry>),
     Ended(Ending),

@@ -75,7 +75,7 @@ pub(super) fn random<const N: usize>() -> io::Result<[u8; N]> {
 pub(crate) struct PublicKey(pub(super) VerifyingKey);
 
 impl PublicKey {
-    pub(super) fn parse(text: &str) -> Option<Self> {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
         VerifyingKey::from_bytes(&decode(text, PUBLIC_LABEL)?).ok().map(Self)
     }
 
@@ -91,8 +91,13 @@ impl PublicKey {
     }
 
     /// This user's key, if one has been made.
-    pub(crate) fn existing(home: &Home) -> Result<Option<Self>, KeyError> {
+    fn existing(home: &Home) -> Result<Option<Self>, KeyError> {
         Ok(read_secret(&secret_file(home))?.map(|key| Self(key.verifying_key())))
+    }
+
+    /// The key to expect of the journal at `path`: its worker's if it was shipped here, or else this user's.
+    pub(crate) fn expected(home: &Home, path: &Path) -> Result<Option<Self>, KeyError> {
+        super::Origin::of(home, path).map_or_else(|| Self::existing(home), |origin| Ok(origin.key()))
     }
 
     /// This user's key, made now if need be, so that an auditor can have it before the first run.

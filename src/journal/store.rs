@@ -35,7 +35,7 @@ pub(super) fn new_run_id(now: Timestamp) -> String {
     format!("{}-{:06}{:04x}", now.strftime("%Y%m%d-%H%M%S"), now.subsec_microsecond(), random & 0xffff)
 }
 
-pub(super) fn path_of(home: &Home, run: &str) -> PathBuf {
+pub(crate) fn path_of(home: &Home, run: &str) -> PathBuf {
     home.journal_dir().join(format!("{run}.{EXTENSION}"))
 }
 

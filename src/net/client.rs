@@ -1,8 +1,10 @@
 //! The one way to make an HTTP client.
 
 use std::error::Error;
+use std::sync::Arc;
 use std::time::Duration;
 
+use rustls::crypto::CryptoProvider;
 use url::{Host, Url};
 
 const CONNECTING_TIME: Duration = Duration::from_secs(10);
@@ -11,16 +13,22 @@ const CONNECTING_TIME: Duration = Duration::from_secs(10);
 ///
 /// Building it reads the system's certificates, so build one and clone it.
 pub(crate) fn client() -> reqwest::ClientBuilder {
-    // Only the first call installs it.
-    #[expect(
-        deprecated,
-        reason = "ring has no post-quantum key exchange, but is far lighter to build than aws-lc"
-    )]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    cryptography();
     reqwest::Client::builder()
         .user_agent(concat!("countersign/", env!("CARGO_PKG_VERSION")))
         .redirect(reqwest::redirect::Policy::none())
         .connect_timeout(CONNECTING_TIME)
+}
+
+/// The first call also makes it the process's default.
+pub(super) fn cryptography() -> Arc<CryptoProvider> {
+    #[expect(
+        deprecated,
+        reason = "ring has no post-quantum key exchange, but is far lighter to build than aws-lc"
+    )]
+    let provider = rustls::crypto::ring::default_provider();
+    let _ = provider.clone().install_default();
+    Arc::new(provider)
 }
 
 /// Why a request failed. It leaves out the URL, which may hold a secret.
@@ -40,4 +48,9 @@ pub(crate) fn is_loopback(url: &Url) -> bool {
         Some(Host::Ipv6(address)) => address.to_canonical().is_loopback(),
         None => false,
     }
+}
+
+/// Whether the network can neither read nor alter a request to `url`.
+pub(crate) fn is_private(url: &Url) -> bool {
+    url.scheme() == "https" || is_loopback(url)
 }

@@ -81,6 +81,12 @@ impl Token {
     }
 }
 
+impl From<String> for Token {
+    fn from(secret: String) -> Self {
+        Self(secret)
+    }
+}
+
 impl fmt::Debug for Token {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str("Token(..)")
@@ -114,6 +120,14 @@ impl Tokens {
             tokens.push((holder, Token(token.to_owned())));
         }
         if tokens.is_empty() { Err(Fault::Empty) } else { Ok(Self(tokens)) }
+    }
+
+    pub(crate) fn are_named(&self) -> bool {
+        self.0.iter().all(|(holder, _)| matches!(holder, Holder::Named(_)))
+    }
+
+    pub(crate) fn overlap(&self, others: &Self) -> bool {
+        self.0.iter().any(|(_, own)| others.0.iter().any(|(_, other)| own.0 == other.0))
     }
 
     /// Who sent a request, if it carries one of the tokens.

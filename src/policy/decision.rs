@@ -103,7 +103,7 @@ pub(crate) enum Reason {
     AgentsOwn,
     /// The call touches Countersign's own state or policy.
     SelfProtection,
-    /// A rule demands a fresh sign-in.
+    /// A rule names who may approve the call, or demands a fresh sign-in.
     FreshAuth,
     /// The call is not read-only, in plan mode.
     PlanMode,
@@ -175,6 +175,9 @@ pub struct Decision {
     pub(crate) normalized_command: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) network_destination: Option<String>,
+    /// What the rules that match demand of whoever approves the call. All of it must be met.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) demands: Vec<super::Demand>,
 }
 
 impl Decision {
@@ -191,6 +194,7 @@ impl Decision {
             part: None,
             normalized_command: None,
             network_destination: None,
+            demands: Vec::new(),
         }
     }
 

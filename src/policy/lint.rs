@@ -136,7 +136,7 @@ impl Linter<'_> {
                 );
             }
             let anchor = policy.rule_set(rule).anchor.as_ref().filter(|_| text.contains("(/"));
-            let conditions = (&spec.subagents, &spec.effects, &spec.arguments);
+            let conditions = (&spec.subagents, &spec.effects, &spec.arguments, spec.demand());
             match seen.entry((spec.verdict(), &spec.pattern, anchor, conditions)) {
                 Entry::Occupied(first) => {
                     let message = format!("this rule repeats the {}", policy.cite(*first.get()));

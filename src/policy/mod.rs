@@ -2,6 +2,7 @@
 
 mod breadth;
 mod decision;
+mod demand;
 mod denied;
 mod example;
 mod filesystem;
@@ -31,6 +32,7 @@ use sha2::{Digest, Sha256};
 pub(crate) use breadth::Breadth;
 pub use decision::{Decision, Verdict};
 pub(crate) use decision::{Layer, Reason, Source};
+pub(crate) use demand::{Demand, Freshness, Identity, Who};
 pub(crate) use denied::DeniedFiles;
 pub(crate) use filesystem::{FileEntries, FileSystem, GIT, Grade, Needs};
 pub(crate) use judge::Waiver;

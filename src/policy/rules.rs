@@ -45,9 +45,9 @@ pub(super) struct Rules {
 }
 
 impl RuleSpec {
-    /// What a match leads to. Nobody can sign in afresh, so a rule that demands it denies.
+    /// What a match leads to. A rule that demands something of an approver must ask one.
     pub(super) fn verdict(&self) -> Verdict {
-        if self.require_fresh_auth { Verdict::Deny } else { self.decision }
+        if self.is_demanding() { self.decision.max(Verdict::Ask) } else { self.decision }
     }
 
     pub(super) fn restricts(&self) -> bool {

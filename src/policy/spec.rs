@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Layer, Settings, Verdict};
+use super::{Demand, Freshness, Layer, Settings, Verdict, Who};
 use crate::action::Effect;
 
 pub(crate) const SPEC_VERSION: u32 = 1;
@@ -94,8 +94,11 @@ pub(crate) struct RuleSpec {
     /// The rule holds only for calls whose arguments pass all of these.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) arguments: Vec<ArgumentTest>,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub(crate) require_fresh_auth: bool,
+    /// Only these may approve a call that matches.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) approvers: Vec<Who>,
+    #[serde(default, skip_serializing_if = "Freshness::is_any")]
+    pub(crate) require_fresh_auth: Freshness,
 }
 
 impl RuleSpec {
@@ -109,12 +112,25 @@ impl RuleSpec {
             subagents: Vec::new(),
             effects: Vec::new(),
             arguments: Vec::new(),
-            require_fresh_auth: false,
+            approvers: Vec::new(),
+            require_fresh_auth: Freshness::Any,
         }
     }
 
     pub(crate) fn text(decision: Verdict, pattern: impl Into<String>) -> Self {
         Self::new(decision, PatternSpec::Text(pattern.into()))
+    }
+
+    /// Whether only an approver who has signed in can allow a call that matches.
+    pub(crate) fn is_demanding(&self) -> bool {
+        !self.approvers.is_empty() || !self.require_fresh_auth.is_any()
+    }
+
+    pub(super) fn demand(&self) -> Option<Demand> {
+        self.is_demanding().then(|| Demand {
+            approvers: self.approvers.clone(),
+            require_fresh_auth: self.require_fresh_auth,
+        })
     }
 
     pub(super) fn is_conditional(&self) -> bool {

@@ -128,7 +128,7 @@ impl Driver {
             stderr.notice(&failure.to_string());
         }
         drop(notices);
-        inbox.close().await;
+        inbox.close(&mut stderr).await;
         status
     }
 
@@ -194,6 +194,7 @@ impl Driver {
         if self.journal.seal_due().is_some_and(|due| due <= now) {
             let sealed = self.journal.seal(now);
             self.report(sealed.err());
+            self.inbox.journal_grew();
         }
         for input in self.policies.reload_if_due(&mut self.stderr) {
             self.feed(input);
@@ -332,6 +333,7 @@ impl Driver {
         if self.journal.buffered() > 0 || !self.journal_has_failed && self.journal.failure().is_some() {
             let written = self.journal.flush();
             self.report(written.err());
+            self.inbox.journal_grew();
         }
     }
 

@@ -1,18 +1,25 @@
 //! Joins the machine to the inbox: its questions go out, and approvers' orders come in.
 
+use std::sync::Arc;
+
 use tokio::sync::oneshot;
 
 use super::{Notice, Notices};
 use crate::config::Home;
-use crate::gate::{CallId, Effect, Ending, Gate};
+use crate::fleet::{HubAddress, Worker};
+use crate::gate::{CallId, Effect, Ending, Gate, Question};
 use crate::inbox::{Desk, InboxError, News, Order, Posting, Reply};
+use crate::net::Token;
 use crate::policy::Approvals;
 use crate::proxy::Input;
+use crate::transport::Stderr;
 
 /// Without a desk, questions go nowhere and no order comes.
 #[derive(Default)]
 pub(super) struct Inbox {
     desk: Option<Desk>,
+    /// Takes the desk's place, so that nobody on this machine can answer.
+    worker: Option<Worker>,
     /// The order that the machine is working on.
     current: Option<Current>,
 }
@@ -32,7 +39,36 @@ impl Inbox {
         let trouble = notices.clone();
         let opened = Desk::open(home, run, move |news| drop(notices.send(Notice::Inbox(news)))).await;
         let desk = opened.map_err(|error| drop(trouble.send(Notice::Inbox(News::Trouble(error))))).ok();
-        Self { desk, current: None }
+        Self { desk, ..Self::default() }
+    }
+
+    /// Questions wait for a hub that is away, so it counts as attached from the start.
+    pub(super) fn at_hub(
+        hub: (HubAddress, Token),
+        home: &Home,
+        run: &str,
+        routes: Approvals,
+        notices: Notices,
+    ) -> std::io::Result<Self> {
+        let _ = notices.send(Notice::Inbox(News::Attached(true)));
+        let takes_orders = matches!(routes, Approvals::Auto | Approvals::Inbox);
+        let tell = move |news| match news {
+            News::Order(_, approver) if !takes_orders => drop(
+                approver
+                    .send(Reply::Refused("the worker's `approvals` setting leaves out the hub".to_owned())),
+            ),
+            news => drop(notices.send(Notice::Inbox(news))),
+        };
+        Ok(Self { worker: Some(Worker::start(hub, home, run, tell)?), ..Self::default() })
+    }
+
+    pub(super) fn journal_grew(&self) {
+        self.worker.iter().for_each(Worker::journal_grew);
+    }
+
+    fn has_shown(&self, question: &Arc<Question>, digest: &str) -> bool {
+        self.desk.as_ref().is_some_and(|desk| desk.has_shown(question, digest))
+            || self.worker.as_ref().is_some_and(|worker| worker.has_shown(question, digest))
     }
 
     /// What the machine is to be fed. Once it has been, call [`Self::reply`].
@@ -46,10 +82,8 @@ impl Inbox {
             Order::Sessions => (None, Reply::Sessions(gate.session_states()), None),
             Order::Revoke(id) => (None, Reply::Done, Some(Input::Revoke(id))),
             Order::Steer(steering) => (None, Reply::Done, Some(Input::Steer(steering))),
-            Order::Answer { id, digest, answer } => match gate.question(id).zip(self.desk.as_ref()) {
-                Some((question, desk)) if !desk.has_shown(question, &digest) => {
-                    (None, Reply::OtherCall, None)
-                }
+            Order::Answer { id, digest, answer } => match gate.question(id) {
+                Some(question) if !self.has_shown(question, &digest) => (None, Reply::OtherCall, None),
                 _ => (Some(id), Reply::Late, Some(Input::Answer(id, answer))),
             },
         };
@@ -58,13 +92,18 @@ impl Inbox {
     }
 
     pub(super) fn observe(&mut self, effect: &Effect, gate: &Gate) {
-        let Some(desk) = &self.desk else { return };
         match effect {
             Effect::Ask(question) => {
-                Posting::of(question.id, gate).into_iter().for_each(|posting| desk.post(posting))
+                let posting = || Posting::of(question.id, gate);
+                match (&self.desk, &self.worker) {
+                    (Some(desk), _) => posting().into_iter().for_each(|posting| desk.post(posting)),
+                    (_, Some(worker)) => posting().into_iter().for_each(|posting| worker.post(posting)),
+                    _ => {}
+                }
             }
             Effect::Settled(id, ending) => {
-                desk.end(*id, *ending);
+                self.desk.iter().for_each(|desk| desk.end(*id, *ending));
+                self.worker.iter().for_each(|worker| worker.end(*id, *ending));
                 // Only the deadline can come before an answer that has reached the machine.
                 let is_answered = matches!(ending, Ending::Approved | Ending::Denied);
                 if let Some(current) =
@@ -86,9 +125,15 @@ impl Inbox {
         }
     }
 
-    pub(super) async fn close(self) {
+    pub(super) async fn close(self, stderr: &mut Stderr) {
         if let Some(desk) = self.desk {
             desk.close().await;
+        }
+        if let Some(worker) = self.worker
+            && !worker.close().await
+        {
+            stderr
+                .notice("the hub does not have all of this run's journal. The next run here ships the rest.");
         }
     }
 }

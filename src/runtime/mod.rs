@@ -58,6 +58,8 @@ pub(crate) struct Plan {
     pub(crate) listen: Option<Listen>,
     pub(crate) upstream_timeout: Option<Duration>,
     pub(crate) sources: Sources,
+    /// The hub that gets the questions and the journal, and the token for it.
+    pub(crate) hub: Option<(crate::fleet::HubAddress, crate::net::Token)>,
     /// Who answers out of band, in place of the inbox.
     pub(crate) approver: Option<Box<dyn Approver>>,
     /// The `countersign` program, if this process is another.
@@ -73,6 +75,7 @@ impl Plan {
             listen: None,
             upstream_timeout: None,
             sources,
+            hub: None,
             approver: None,
             program: None,
         }
@@ -134,6 +137,7 @@ async fn start(plan: Plan) -> Result<u8, RunError> {
         listen,
         upstream_timeout,
         sources,
+        hub,
         approver,
         program: countersign,
     } = plan;
@@ -213,9 +217,15 @@ async fn start(plan: Plan) -> Result<u8, RunError> {
     let now = Timestamp::now();
     let journal = Writer::create(&home, &policy.settings().journal, now);
     let command = words.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-    let inbox = match approver {
-        None => inbox::Inbox::open(&home, journal.run(), policy.settings().approvals, notices.clone()).await,
-        Some(_) => inbox::Inbox::default(),
+    let inbox = match (&approver, hub) {
+        (None, Some(hub)) => {
+            inbox::Inbox::at_hub(hub, &home, journal.run(), policy.settings().approvals, notices.clone())
+                .map_err(|cause| RunError::System("prepare to report to the hub", cause))?
+        }
+        (None, None) => {
+            inbox::Inbox::open(&home, journal.run(), policy.settings().approvals, notices.clone()).await
+        }
+        (Some(_), _) => inbox::Inbox::default(),
     };
     let proxy = Proxy::new(Beginning { seed, setup, command, workspace, policy }, now);
     policies.watch(&mut stderr);

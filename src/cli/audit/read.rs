@@ -194,7 +194,7 @@ pub(super) struct ReportArgs {
 
 pub(super) fn report(args: &ReportArgs, out: &mut dyn Write) -> Printed {
     let path = super::one_journal(&args.run)?;
-    let page = Report::page(&path, args.key.load()?, progress_bar)?;
+    let page = Report::page(&path, args.key.load(&path)?, progress_bar)?;
     let beside = || Some(PathBuf::from(path.file_name()?).with_extension("html"));
     match args.output.clone().or_else(|| beside().filter(|_| io::stdout().is_terminal())) {
         None => out.write_all(&page)?,

@@ -1,12 +1,13 @@
 //! `countersign audit verify`.
 
 use std::io::Write;
+use std::path::Path;
 
 use serde_json::json;
 
 use super::Printed;
 use crate::config::Home;
-use crate::journal::{PublicKey, store, verify};
+use crate::journal::{Origin, PublicKey, store, verify};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -22,27 +23,26 @@ pub(super) struct Args {
 
 #[derive(Debug, clap::Args)]
 pub(super) struct KeyOption {
-    /// The public key that the seals must have, or a file that holds it [default: this user's own]
+    /// The public key that the seals must have, or a file that holds it [default: this user's own, or the shipping worker's]
     #[arg(long)]
     key: Option<String>,
 }
 
 impl KeyOption {
-    pub(super) fn load(&self) -> miette::Result<Option<PublicKey>> {
+    pub(super) fn load(&self, journal: &Path) -> miette::Result<Option<PublicKey>> {
         Ok(match (&self.key, Home::locate()) {
             (Some(given), _) => Some(PublicKey::load(given)?),
-            (None, Ok(home)) => PublicKey::existing(&home)?,
+            (None, Ok(home)) => PublicKey::expected(&home, journal)?,
             (None, Err(_)) => None,
         })
     }
 }
 
 pub(super) fn run(args: &Args, out: &mut dyn Write) -> Printed {
-    let trusted = args.key.load()?;
     let (mut text, mut has_finding) = (String::new(), false);
     let paths = super::journals(&args.run)?;
     for path in &paths {
-        let result = match verify(path, trusted, &super::progress_bar()) {
+        let result = match verify(path, args.key.load(path)?, &super::progress_bar()) {
             Ok(result) => result,
             Err(error) => {
                 has_finding |= super::one_of_many(Err(error.into()), paths.len())?;
@@ -51,9 +51,10 @@ pub(super) fn run(args: &Args, out: &mut dyn Write) -> Printed {
         };
         let (run, status, explanation) = (store::name_of(path), result.status(), result.explanation());
         let key = result.key.map(|key| key.to_string());
+        let worker = Home::locate().ok().and_then(|home| Origin::of(&home, path)).map(|origin| origin.worker);
         has_finding |= result.finding.is_some();
         if args.json {
-            let object = json!({
+            let mut object = json!({
                 "run": run,
                 "status": status,
                 "explanation": explanation,
@@ -63,10 +64,16 @@ pub(super) fn run(args: &Args, out: &mut dyn Write) -> Printed {
                 "sealed_through": result.sealed_through,
                 "key": key,
             });
+            if let Some(worker) = worker {
+                object["worker"] = worker.into();
+            }
             text += &format!("{object}\n");
             continue;
         }
         text += &format!("{run}: {status}: {explanation}.\n");
+        text.extend(
+            worker.map(|worker| format!("  The worker {} shipped it.\n", crate::text::printable(&worker))),
+        );
         if let Some(key) = key.filter(|_| status == "untrusted") {
             text += &format!(
                 "  It names the key {key}\n  Pass --key with what `countersign audit key` prints for its owner.\n"

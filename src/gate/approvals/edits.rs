@@ -32,7 +32,7 @@ impl Gate {
         let Some(arguments) = answer.arguments.as_ref().filter(|_| self.question(id).is_some()) else {
             return self.answer(id, answer);
         };
-        if let Err(reason) = self.judge_edit(id, answer.choice, arguments, disk) {
+        if let Err(reason) = self.judge_edit(id, answer, arguments, disk) {
             return self.decline(id, reason);
         }
         self.answer(id, answer);
@@ -45,7 +45,7 @@ impl Gate {
     fn judge_edit(
         &mut self,
         id: CallId,
-        choice: Choice,
+        answer: &Answer,
         arguments: &Map<String, Value>,
         disk: &dyn Disk,
     ) -> Result<(), String> {
@@ -54,7 +54,7 @@ impl Gate {
         let (asked, session) = waiting
             .and_then(|call| Some((call, self.sessions.get(&call.session)?)))
             .ok_or("only the arguments of an MCP tool call can be edited")?;
-        if choice != Choice::AllowOnce {
+        if answer.choice != Choice::AllowOnce {
             return Err("an edited call can only be allowed once".to_owned());
         }
         let call = Call { input: arguments.clone(), ..asked.case.call.clone() };
@@ -64,7 +64,9 @@ impl Gate {
         let decision = edited.judge(session, &disk).decision;
         let verdict = match decision.verdict {
             Verdict::Deny => Err(format!("the policy denies the edited call. {}", explanation(&decision))),
-            Verdict::Ask | Verdict::Allow => Ok(()),
+            Verdict::Ask | Verdict::Allow => self.approvals.get(id).map_or(Ok(()), |approval| {
+                approval.admits(answer, &[approval.demands.as_slice(), &decision.demands].concat(), self.now)
+            }),
         };
         self.out.record(Event::PermissionReviewed(edited.decided(session, decision, disk.into_facts())));
         verdict

@@ -108,22 +108,23 @@ async function show() {
 /** @param {string} why */
 function askForToken(why) {
   localStorage.removeItem(TOKEN_KEY);
-  ["inbox", "view", "offline", "sign-out", "count"].forEach((id) => (part(id).hidden = true));
+  ["inbox", "view", "offline", "sign-out", "sign-in-again", "count"].forEach((id) => (part(id).hidden = true));
   part("sign-in").hidden = false;
   part("refused").textContent = why;
   part("token").focus();
 }
 
-/** @param {string} token */
-async function isRefused(token) {
-  if (!/^[!-~]+$/.test(token)) return true;
+/**
+ * Why the hub refuses a token, if it does.
+ * @param {string} token
+ */
+async function refusal(token) {
+  const unknown = "The hub does not accept that token.";
+  if (!/^[!-~]+$/.test(token)) return unknown;
   // A browser does not say why a WebSocket failed.
-  const response = await fetch("rpc", {
-    method: "POST",
-    headers: { authorization: `Bearer ${token}`, "content-type": "application/json" },
-    body: JSON.stringify({ jsonrpc: "2.0", id: 0, method: "rpc.discover" }),
-  }).catch(() => undefined);
-  return response?.status === 401;
+  const response = await fetch("auth/me", { headers: { authorization: `Bearer ${token}` } }).catch(() => undefined);
+  if (response?.status !== 401) return undefined;
+  return part("provider").hidden ? unknown : sentence((await response.text()).trim());
 }
 
 function start() {
@@ -133,12 +134,14 @@ function start() {
   connect(token, {
     opened() {
       [part("offline").hidden, part("sign-out").hidden] = [true, false];
+      part("sign-in-again").hidden = part("provider").hidden;
       inbox.restart();
       call("approvals.subscribe").then(show, (error) => toast(sentence(error)));
     },
     notified: inbox.apply,
     async closed() {
-      if (await isRefused(token)) return askForToken("The hub does not accept that token.");
+      const why = await refusal(token);
+      if (why) return askForToken(why);
       part("offline").hidden = false;
       setTimeout(start, RETRY_MS);
     },
@@ -168,4 +171,5 @@ part("sign-out").onclick = () => {
 };
 addEventListener("hashchange", () => (takeToken() ? location.reload() : show()));
 takeToken();
+part("provider").hidden = (await fetch("auth/config").catch(() => undefined))?.status !== 200;
 start();

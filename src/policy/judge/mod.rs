@@ -6,7 +6,8 @@ mod files;
 mod restrict;
 mod wording;
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
@@ -99,6 +100,7 @@ impl Judgement {
         let needs_a_person =
             |note: &Note| matches!(note.reason, Reason::Unreadable | Reason::RequiresInteraction);
         self.decision.verdict == Verdict::Ask
+            && self.decision.demands.is_empty()
             && self.action.unknown_files.is_empty()
             && !self.notes.iter().any(needs_a_person)
     }
@@ -148,6 +150,8 @@ struct Judge<'a> {
     mode: Mode,
     /// The session's folders that are reached through a link, each with where it really is.
     links: OnceCell<Vec<(&'a Path, PathBuf)>>,
+    /// The matching rules that demand something of an approver, whether or not another rule is cited.
+    demanding: RefCell<BTreeSet<usize>>,
     notes: Vec<Note>,
 }
 
@@ -173,6 +177,7 @@ impl Policy {
             action: &action,
             mode,
             links: OnceCell::new(),
+            demanding: RefCell::default(),
             notes: Vec::new(),
         };
         let offer =
@@ -187,14 +192,23 @@ impl Policy {
             judge.allow();
             judge.apply_approval_policy();
         }
-        let notes = judge.notes;
+        let (notes, mut demanding) = (judge.notes, judge.demanding.into_inner());
         let deciding = notes.iter().rev().max_by_key(|note| note.weight());
         let asks = deciding.is_some_and(|note| note.verdict == Verdict::Ask);
         let silenced = notes
             .iter()
             .filter(|note| asks && self.silence(call, note).is_some())
             .max_by_key(|note| note.weight());
-        let decision = self.decision(call, &action, mode, silenced.or(deciding));
+        let mut decision = self.decision(call, &action, mode, silenced.or(deciding));
+        if decision.verdict == Verdict::Ask {
+            demanding.extend(notes.iter().filter_map(|note| note.rule));
+            for demand in demanding.into_iter().filter_map(|rule| self.rule(rule).demand()) {
+                if !decision.demands.contains(&demand) {
+                    decision.justification += &format!(" It needs {demand}.");
+                    decision.demands.push(demand);
+                }
+            }
+        }
         Judgement { decision, action, mode, offer, notes }
     }
 }
@@ -208,7 +222,7 @@ impl Judge<'_> {
     fn note_rule(&mut self, rule: usize, part: Part) {
         let spec = self.policy.rule(rule);
         let reason = match spec.decision {
-            _ if spec.require_fresh_auth => Reason::FreshAuth,
+            Verdict::Allow | Verdict::Ask if spec.is_demanding() => Reason::FreshAuth,
             Verdict::Allow => Reason::AllowRule,
             Verdict::Ask => Reason::AskRule,
             Verdict::Deny => Reason::DenyRule,
@@ -229,8 +243,15 @@ impl Judge<'_> {
 
     /// The strictest of the `rules` that are in force, and of those the first.
     fn strictest(&self, rules: impl Iterator<Item = usize>) -> Option<usize> {
-        let in_force = rules.filter(|rule| self.is_in_force(*rule));
-        in_force.max_by_key(|rule| (self.policy.rule(*rule).verdict(), std::cmp::Reverse(*rule)))
+        let is_demanding = |rule: usize| self.policy.rule(rule).is_demanding();
+        let in_force = rules.filter(|rule| self.is_in_force(*rule)).inspect(|rule| {
+            if is_demanding(*rule) {
+                self.demanding.borrow_mut().insert(*rule);
+            }
+        });
+        in_force.max_by_key(|rule| {
+            (self.policy.rule(*rule).verdict(), is_demanding(*rule), std::cmp::Reverse(*rule))
+        })
     }
 
     /// Whether the conditions of `rule` hold for this call.

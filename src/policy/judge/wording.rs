@@ -139,7 +139,7 @@ impl Policy {
             }
             (Reason::ToolNotAllowed, ..) => format!("{subject} is outside allowed_tools."),
             (Reason::FreshAuth, Some(rule), _) => {
-                format!("{subject} needs a fresh sign-in under the {rule}, and there is no way to sign in.")
+                format!("{subject} matches the {rule}.")
             }
             (Reason::Unreadable, Some(rule), _) => {
                 format!("{subject} could match the {rule}, which cannot be told before it runs.")

@@ -1,0 +1,66 @@
+//! Copies shipped journals from the ledger to this hub's journal folder, where `audit` and the page read them.
+
+use std::fs::OpenOptions;
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::ledger::{Ledger, Shipment};
+use super::trouble;
+use crate::config::Home;
+use crate::inbox::InboxError;
+use crate::journal::{Origin, store};
+
+const PAUSE: Duration = Duration::from_millis(250);
+const STEP: i64 = 1 << 20;
+
+pub(super) async fn copy_for_ever(ledger: Arc<Ledger>, home: Home) {
+    let (mut changes, mut copied) = (ledger.changes(), 0);
+    loop {
+        let mut is_complete = true;
+        let shipments = ledger.shipments(copied).await.unwrap_or_default();
+        for shipment in &shipments {
+            if let Err(error) = copy(&ledger, &home, shipment).await {
+                tracing::warn!(run = shipment.run, %error, "cannot copy a shipped journal");
+                is_complete = false;
+            }
+        }
+        if let Some(last) = shipments.last().filter(|_| is_complete) {
+            copied = last.revision;
+        }
+        tokio::time::sleep(if is_complete { PAUSE } else { 20 * PAUSE }).await;
+        if changes.changed().await.is_err() {
+            return;
+        }
+    }
+}
+
+async fn copy(ledger: &Ledger, home: &Home, shipment: &Shipment) -> Result<(), InboxError> {
+    let path = store::path_of(home, &shipment.run);
+    let origin = Origin::new(&shipment.worker, &shipment.key);
+    if !path.exists() {
+        Home::create_private(&home.journal_dir())
+            .and_then(|()| origin.keep(home, &shipment.run))
+            .map_err(trouble)?;
+    } else if Origin::of(home, &path) != Some(origin) {
+        // It was written here, by a worker that shares this folder or by a proxy whose id a worker has taken.
+        return Ok(());
+    }
+    let file = OpenOptions::new().append(true).create(true).mode(0o600).open(&path).map_err(trouble)?;
+    // Another hub may share this folder. Whichever has the lock is copying the same bytes.
+    file.try_lock().map_err(trouble)?;
+    let file = Arc::new(file);
+    let mut size = file.metadata().map_err(trouble)?.len() as i64;
+    while size < shipment.size {
+        let (bytes, file) = (ledger.journal(&shipment.run, size, STEP).await?, file.clone());
+        if bytes.is_empty() {
+            break;
+        }
+        size += bytes.len() as i64;
+        let written: io::Result<()> =
+            tokio::task::spawn_blocking(move || (&*file).write_all(&bytes)).await.map_err(trouble)?;
+        written.map_err(trouble)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,96 @@
+//! What hubs keep of their workers. All the SQL is in [`queries`], and is the same for both databases.
+
+mod postgres;
+mod postgres_tls;
+mod queries;
+mod sql;
+mod sqlite;
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use tokio::sync::{mpsc, oneshot, watch};
+
+pub(crate) use postgres::PostgresUrl;
+pub(super) use queries::{Holding, Question, Shipment, Write};
+use sql::{Database, DatabaseError, Row, Statement, statement};
+
+use crate::config::Home;
+use crate::inbox::InboxError;
+use crate::operations::metrics;
+
+/// The most writes that share a transaction.
+const LARGEST_GROUP: usize = 64;
+
+type Job = (Vec<Statement>, oneshot::Sender<Result<Vec<Row>, DatabaseError>>);
+
+pub(crate) struct Ledger {
+    database: Arc<dyn Database>,
+    jobs: mpsc::Sender<Job>,
+    changed: watch::Sender<()>,
+}
+
+impl Ledger {
+    /// Opens the database and brings it up to date. Without `postgres` it is a file in the state folder.
+    pub(crate) async fn open(home: &Home, postgres: Option<PostgresUrl>) -> Result<Self, DatabaseError> {
+        let changed = watch::Sender::default();
+        let database: Arc<dyn Database> = match postgres {
+            Some(url) => Arc::new(postgres::Postgres::open(url, changed.clone()).await?),
+            None => Arc::new(sqlite::Sqlite::open(&home.state_dir().join("fleet"))?),
+        };
+        let (jobs, queue) = mpsc::channel(LARGEST_GROUP);
+        tokio::spawn(write_in_groups(database.clone(), queue, changed.clone()));
+        Ok(Self { database, jobs, changed })
+    }
+
+    /// Marked after a write by any hub.
+    pub(super) fn changes(&self) -> watch::Receiver<()> {
+        self.changed.subscribe()
+    }
+
+    async fn read(&self, statement: Statement) -> Result<Vec<Row>, InboxError> {
+        self.database.read(statement).await.map_err(counted)
+    }
+
+    /// Runs all of `statements` or none, and returns the rows of the last.
+    async fn write(&self, statements: Vec<Statement>) -> Result<Vec<Row>, InboxError> {
+        let (done, outcome) = oneshot::channel();
+        let _ = self.jobs.send((statements, done)).await;
+        outcome.await.map_err(super::trouble)?.map_err(counted)
+    }
+}
+
+fn counted(error: DatabaseError) -> InboxError {
+    metrics::DATABASE_ERRORS.add(1);
+    super::trouble(error)
+}
+
+/// Commits whatever has gathered as one transaction, so that many workers share one wait for the disk.
+async fn write_in_groups(
+    database: Arc<dyn Database>,
+    mut queue: mpsc::Receiver<Job>,
+    changed: watch::Sender<()>,
+) {
+    let mut jobs = Vec::new();
+    while queue.recv_many(&mut jobs, LARGEST_GROUP).await > 0 {
+        // At least the time in microseconds, so that it still rises after a restore from a backup.
+        let mut statements = vec![statement!(
+            "UPDATE clock SET revision = CASE WHEN revision < $1 THEN $1 ELSE revision + 1 END",
+            Timestamp::now().as_microsecond()
+        )];
+        let mut waiting = Vec::new();
+        for (own, done) in jobs.drain(..) {
+            statements.extend(own);
+            waiting.push((statements.len() - 1, done));
+        }
+        let mut outcome = database.write(statements).await;
+        if outcome.is_ok() {
+            changed.send_replace(());
+        }
+        for (last, done) in waiting {
+            let rows =
+                outcome.as_mut().map(|rows| rows.get_mut(last).map(std::mem::take).unwrap_or_default());
+            let _ = done.send(rows.map_err(|error| error.clone()));
+        }
+    }
+}

@@ -1,0 +1,336 @@
+//! Everything that is asked of the ledger. Conditions are part of the SQL, so no write waits for a read.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::Ledger;
+use super::sql::{Row, Statement, statement};
+use crate::fleet::protocol::Link;
+use crate::gate::{CallId, Ending};
+use crate::inbox::{Entry, InboxError, Record, State};
+use crate::text::printable;
+
+/// A hub that has not tidied up for this many seconds has gone, and holds no run.
+const LEASE: i64 = 30;
+/// How many seconds past a deadline a worker has to report the ending itself.
+const GRACE: i64 = 5;
+const LETTERS_KEPT: Duration = Duration::from_secs(60);
+const ENDINGS_KEPT: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// A worker's claim on a run.
+#[derive(Debug, Clone)]
+pub(in crate::fleet) struct Holding {
+    pub(in crate::fleet) worker: String,
+    pub(in crate::fleet) run: String,
+    /// It includes the worker's name, so no other credential can use it.
+    pub(in crate::fleet) link: String,
+}
+
+impl Holding {
+    pub(in crate::fleet) fn new(worker: &str, link: Link) -> Result<Self, InboxError> {
+        let is_name = |text: &str| {
+            (1..=64).contains(&text.len())
+                && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+        };
+        // A run's id becomes a file's name.
+        if !is_name(&link.run) || !is_name(&link.id) {
+            return Err(InboxError::Refused(
+                "a run and a link are named by letters, digits and dashes".to_owned(),
+            ));
+        }
+        Ok(Self { worker: worker.to_owned(), run: link.run, link: format!("{} {worker}", link.id) })
+    }
+}
+
+pub(in crate::fleet) struct Question {
+    pub(in crate::fleet) id: CallId,
+    pub(in crate::fleet) likeness: String,
+    pub(in crate::fleet) deadline: Timestamp,
+    pub(in crate::fleet) entry: String,
+}
+
+pub(in crate::fleet) enum Write {
+    Post(Question),
+    End(CallId, Ending),
+    Append { start: i64, bytes: Vec<u8> },
+}
+
+/// How much there is of a run's journal, and whose it is.
+pub(in crate::fleet) struct Shipment {
+    pub(in crate::fleet) run: String,
+    pub(in crate::fleet) worker: String,
+    pub(in crate::fleet) key: String,
+    pub(in crate::fleet) size: i64,
+    pub(in crate::fleet) revision: i64,
+}
+
+fn now() -> i64 {
+    Timestamp::now().as_second()
+}
+
+fn size_of(holding: &Holding) -> Statement {
+    statement!("SELECT size FROM runs WHERE run = $1 AND link = $2", &*holding.run, &*holding.link)
+}
+
+fn first_integer(rows: Vec<Row>) -> Option<i64> {
+    rows.into_iter().next().map(|mut row| row.integer())
+}
+
+macro_rules! questions {
+    ($condition:literal $(, $value:expr)*) => {
+        statement!(
+            concat!(
+                "SELECT id, q.run, likeness, q.revision, ending, entry, worker FROM questions q ",
+                "JOIN runs ON runs.run = q.run WHERE ", $condition, " ORDER BY q.revision, ending IS NULL, id"
+            )
+            $(, $value)*
+        )
+    };
+}
+
+impl Ledger {
+    /// Makes `holding` the run's only link, and returns its journal's size. `None` if the run is another's.
+    pub(in crate::fleet) async fn claim(
+        &self,
+        holding: &Holding,
+        key: &str,
+    ) -> Result<Option<i64>, InboxError> {
+        let Holding { worker, run, link } = holding.clone();
+        let claim = statement!(
+            "INSERT INTO runs VALUES ($1, $2, $3, $4, NULL, $5, 0, 0) ON CONFLICT (run)
+             DO UPDATE SET link = $4, hub = NULL, seen = $5 WHERE runs.worker = $2 AND runs.journal_key = $3",
+            run,
+            worker,
+            key,
+            link,
+            now()
+        );
+        self.write(vec![claim, size_of(holding)]).await.map(first_integer)
+    }
+
+    /// Sends the run's orders to `hub`, if the link is still its own.
+    pub(in crate::fleet) async fn hold(&self, holding: &Holding, hub: &str) -> Result<bool, InboxError> {
+        let Holding { run, link, .. } = holding.clone();
+        let hold = statement!("UPDATE runs SET hub = $3 WHERE run = $1 AND link = $2", run, link, hub);
+        Ok(!self.write(vec![hold, size_of(holding)]).await?.is_empty())
+    }
+
+    pub(in crate::fleet) async fn release(
+        &self,
+        Holding { run, link, .. }: Holding,
+    ) -> Result<(), InboxError> {
+        self.write(vec![statement!("UPDATE runs SET hub = NULL WHERE run = $1 AND link = $2", run, link)])
+            .await
+            .map(drop)
+    }
+
+    /// Returns the journal's size afterwards. `None` if a newer link has the run, and nothing was written.
+    pub(in crate::fleet) async fn record(
+        &self,
+        holding: &Holding,
+        writes: Vec<Write>,
+    ) -> Result<Option<i64>, InboxError> {
+        let (run, link) = (holding.run.as_str(), holding.link.as_str());
+        let mut statements = Vec::new();
+        for write in writes {
+            match write {
+                Write::Post(Question { id, likeness, deadline, entry }) => statements.push(statement!(
+                    "INSERT INTO questions SELECT $3, run, $4, (SELECT revision FROM clock), $5, NULL, $6
+                     FROM runs WHERE run = $1 AND link = $2 ON CONFLICT (id, run, likeness)
+                     DO UPDATE SET revision = excluded.revision, deadline = $5, ending = NULL, entry = $6
+                     WHERE questions.entry IS NULL OR questions.entry <> $6",
+                    run,
+                    link,
+                    id.to_string(),
+                    likeness,
+                    deadline.as_second(),
+                    entry
+                )),
+                Write::End(id, ending) => statements.push(statement!(
+                    "UPDATE questions SET revision = (SELECT revision FROM clock), deadline = NULL, ending = $4, entry = NULL
+                     WHERE id = $3 AND run = $1 AND deadline IS NOT NULL
+                     AND EXISTS (SELECT 1 FROM runs WHERE run = $1 AND link = $2)",
+                    run,
+                    link,
+                    id.to_string(),
+                    ending.name()
+                )),
+                Write::Append { start, bytes } => {
+                    let length = bytes.len() as i64;
+                    statements.push(statement!(
+                        "INSERT INTO chunks SELECT run, size, $4 FROM runs WHERE run = $1 AND link = $2 AND size = $3",
+                        run,
+                        link,
+                        start,
+                        bytes
+                    ));
+                    statements.push(statement!(
+                        "UPDATE runs SET size = size + $4, revision = (SELECT revision FROM clock)
+                         WHERE run = $1 AND link = $2 AND size = $3",
+                        run,
+                        link,
+                        start,
+                        length
+                    ));
+                }
+            }
+        }
+        statements.push(size_of(holding));
+        self.write(statements).await.map(first_integer)
+    }
+
+    pub(in crate::fleet) async fn revision(&self) -> Result<i64, InboxError> {
+        Ok(first_integer(self.read(statement!("SELECT revision FROM clock")).await?).unwrap_or_default())
+    }
+
+    pub(in crate::fleet) async fn waiting(&self) -> Result<Vec<Record>, InboxError> {
+        self.records(questions!("ending IS NULL")).await
+    }
+
+    pub(in crate::fleet) async fn since(&self, revision: i64) -> Result<Vec<Record>, InboxError> {
+        self.records(questions!("q.revision > $1", revision)).await
+    }
+
+    pub(in crate::fleet) async fn find(&self, id: CallId) -> Result<Vec<Record>, InboxError> {
+        self.records(questions!("id = $1", id.to_string())).await
+    }
+
+    /// A question that a newer hub stored, and this one cannot read, is left to that hub.
+    async fn records(&self, query: Statement) -> Result<Vec<Record>, InboxError> {
+        Ok(self.read(query).await?.into_iter().filter_map(record).collect())
+    }
+
+    /// The runs whose workers are connected to some hub.
+    pub(in crate::fleet) async fn connected(&self) -> Result<Vec<String>, InboxError> {
+        let query = statement!(
+            "SELECT run FROM runs WHERE hub IS NOT NULL AND seen > $1 ORDER BY run",
+            now() - LEASE
+        );
+        Ok(self.read(query).await?.iter_mut().map(Row::text).collect())
+    }
+
+    /// `None` for a run that no worker has opened, and an empty name for one whose worker is away.
+    pub(in crate::fleet) async fn hub_of(&self, run: &str) -> Result<Option<String>, InboxError> {
+        let query = statement!(
+            "SELECT CASE WHEN seen > $2 THEN hub END FROM runs WHERE run = $1",
+            &*printable(run),
+            now() - LEASE
+        );
+        Ok(self.read(query).await?.first_mut().map(Row::text))
+    }
+
+    pub(in crate::fleet) async fn post_letter(&self, hub: &str, body: String) -> Result<(), InboxError> {
+        self.write(vec![statement!("INSERT INTO letters SELECT $1, revision, $2 FROM clock", hub, body)])
+            .await
+            .map(drop)
+    }
+
+    /// The letters for `hub` that came after `revision`, each with its own.
+    pub(in crate::fleet) async fn letters(
+        &self,
+        hub: &str,
+        revision: i64,
+    ) -> Result<Vec<(i64, String)>, InboxError> {
+        let query = statement!(
+            "SELECT revision, body FROM letters WHERE hub = $1 AND revision > $2 ORDER BY revision",
+            hub,
+            revision
+        );
+        Ok(self.read(query).await?.iter_mut().map(|row| (row.integer(), row.text())).collect())
+    }
+
+    /// The journals that have grown after `revision`, in that order.
+    pub(in crate::fleet) async fn shipments(&self, revision: i64) -> Result<Vec<Shipment>, InboxError> {
+        let query = statement!(
+            "SELECT run, worker, journal_key, size, revision FROM runs WHERE revision > $1 ORDER BY revision",
+            revision
+        );
+        let shipment = |row: &mut Row| Shipment {
+            run: row.text(),
+            worker: row.text(),
+            key: row.text(),
+            size: row.integer(),
+            revision: row.integer(),
+        };
+        Ok(self.read(query).await?.iter_mut().map(shipment).collect())
+    }
+
+    /// The bytes of a journal from `start`: about `length` of them, or as many as there are.
+    pub(in crate::fleet) async fn journal(
+        &self,
+        run: &str,
+        start: i64,
+        length: i64,
+    ) -> Result<Vec<u8>, InboxError> {
+        let query = statement!(
+            "SELECT start, bytes FROM chunks WHERE run = $1 AND start < $3
+             AND start >= (SELECT max(start) FROM chunks WHERE run = $1 AND start <= $2) ORDER BY start",
+            run,
+            start,
+            start + length
+        );
+        let mut bytes = Vec::new();
+        for mut row in self.read(query).await? {
+            let known = usize::try_from(start - row.integer()).unwrap_or_default();
+            bytes.extend_from_slice(row.bytes().get(known..).unwrap_or_default());
+        }
+        Ok(bytes)
+    }
+
+    /// Renews the lease of `hub`, ends the overdue questions of workers that are away, and drops what is old.
+    pub(in crate::fleet) async fn tidy(
+        &self,
+        hub: &str,
+        journals_kept: Option<Duration>,
+    ) -> Result<(), InboxError> {
+        let revision_before = |age: Duration| (now() - age.as_secs() as i64) * 1_000_000;
+        let mut statements = vec![
+            statement!("UPDATE runs SET seen = $2 WHERE hub = $1", hub, now()),
+            statement!(
+                "UPDATE questions SET revision = (SELECT revision FROM clock), ending = 'expired', entry = NULL
+                 WHERE ending IS NULL AND deadline < $1",
+                now() - GRACE
+            ),
+            statement!("DELETE FROM questions WHERE revision < $1 AND ending IS NOT NULL", revision_before(ENDINGS_KEPT)),
+            statement!("DELETE FROM letters WHERE revision < $1", revision_before(LETTERS_KEPT)),
+        ];
+        statements.extend(journals_kept.map(|age| {
+            statement!(
+                "DELETE FROM runs WHERE revision < $1 AND seen < $2
+                 AND NOT EXISTS (SELECT 1 FROM questions WHERE questions.run = runs.run AND ending IS NULL)",
+                revision_before(age),
+                now() - LEASE
+            )
+        }));
+        self.write(statements).await.map(drop)
+    }
+}
+
+fn record(mut row: Row) -> Option<Record> {
+    let (id, run, likeness, revision) = (row.text().parse().ok()?, row.text(), row.text(), row.integer());
+    let (ending, entry, worker) = (row.text(), row.text(), row.text());
+    let state = match ending.is_empty() {
+        true => State::Waiting(Arc::new(shown(Entry::read(&entry).ok()?, &worker))),
+        false => State::Ended(serde_json::from_value(ending.into()).ok()?),
+    };
+    // Only proxies with one credential can stand in for each other as a chain.
+    Some(Record { id, run, revision, likeness: format!("{likeness} {worker}"), state })
+}
+
+/// Adds the one thing that the hub itself knows of who asks, and takes nobody's word that a text is safe.
+fn shown(mut entry: Entry, worker: &str) -> Entry {
+    entry.asker = format!("{worker}: {}", entry.asker);
+    let display = &mut entry.context.approval_context;
+    let lines = [&mut entry.asker, &mut display.display_tool_name, &mut display.display_arguments_summary];
+    for line in
+        lines.into_iter().chain(&mut entry.workspace).chain(&mut entry.reasons).chain(&mut entry.always)
+    {
+        *line = printable(line).into_owned();
+    }
+    for block in &mut entry.blocks {
+        block.text = block.text.split('\n').map(printable).collect::<Vec<_>>().join("\n");
+    }
+    entry
+}

@@ -1,0 +1,97 @@
+//! The little that the ledger needs of a database.
+
+use futures::future::BoxFuture;
+
+/// A database's version is the number of these that it has had. Only ever add to them.
+pub(super) const MIGRATIONS: [&str; 1] = [include_str!("migrations/1.sql")];
+
+#[derive(Debug, Clone, thiserror::Error, miette::Diagnostic)]
+pub(crate) enum DatabaseError {
+    #[error("the hub's database cannot be used: {0}")]
+    Failed(String),
+    #[error("the hub's database has format {0}, from a newer Countersign")]
+    #[diagnostic(help("upgrade this one"))]
+    Newer(usize),
+}
+
+impl DatabaseError {
+    pub(super) fn of(cause: impl std::error::Error) -> Self {
+        Self::Failed(crate::text::with_causes(&cause))
+    }
+}
+
+pub(super) trait Database: Send + Sync {
+    fn read(&self, statement: Statement) -> BoxFuture<'_, Result<Vec<Row>, DatabaseError>>;
+
+    /// Runs all of `statements` or none, tells every hub, and returns the rows of each. Calls never overlap.
+    fn write(&self, statements: Vec<Statement>) -> BoxFuture<'_, Result<Vec<Vec<Row>>, DatabaseError>>;
+}
+
+/// SQL that both databases read alike, with `$1` for the first value.
+#[derive(Debug)]
+pub(super) struct Statement {
+    pub(super) text: &'static str,
+    pub(super) values: Vec<Value>,
+}
+
+macro_rules! statement {
+    ($text:expr $(, $value:expr)* $(,)?) => {
+        $crate::fleet::ledger::sql::Statement { text: $text, values: vec![$($value.into()),*] }
+    };
+}
+pub(super) use statement;
+
+#[derive(Debug, Default)]
+pub(super) enum Value {
+    #[default]
+    Null,
+    Integer(i64),
+    Text(String),
+    Bytes(Vec<u8>),
+}
+
+impl From<i64> for Value {
+    fn from(number: i64) -> Self {
+        Self::Integer(number)
+    }
+}
+
+impl From<&str> for Value {
+    fn from(text: &str) -> Self {
+        Self::Text(text.to_owned())
+    }
+}
+
+impl From<String> for Value {
+    fn from(text: String) -> Self {
+        Self::Text(text)
+    }
+}
+
+impl From<Vec<u8>> for Value {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self::Bytes(bytes)
+    }
+}
+
+/// Each method takes the next column. A null reads as nought or as empty.
+#[derive(Debug)]
+pub(super) struct Row(std::vec::IntoIter<Value>);
+
+impl Row {
+    pub(super) fn new(values: Vec<Value>) -> Self {
+        Self(values.into_iter())
+    }
+
+    pub(super) fn integer(&mut self) -> i64 {
+        if let Some(Value::Integer(number)) = self.0.next() { number } else { 0 }
+    }
+
+    pub(super) fn text(&mut self) -> String {
+        if let Some(Value::Text(text)) = self.0.next() { text } else { String::new() }
+    }
+
+    pub(super) fn bytes(&mut self) -> Vec<u8> {
+        if let Some(Value::Bytes(bytes)) = self.0.next() { bytes } else { Vec::new() }
+    }
+}

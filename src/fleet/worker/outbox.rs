@@ -1,0 +1,107 @@
+//! What a worker still has to tell its hub.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use tokio::sync::oneshot;
+use tokio::time::{Duration, Instant};
+
+use super::{Job, Shown, Tell};
+use crate::fleet::protocol::{BATCH_SIZE, Change, LARGEST_ENTRY, MOST_CHANGES};
+use crate::gate::{Answer, CallId, Choice, Ending};
+use crate::inbox::{News, Order, Reply, Stored};
+
+/// How long the journal may gather when nothing else has to be sent.
+const SHIPPING_DELAY: Duration = Duration::from_millis(200);
+
+pub(super) struct Outbox {
+    pub(super) run: String,
+    shown: Shown,
+    tell: Tell,
+    waiting: BTreeMap<CallId, Stored>,
+    /// In order: a question to post, or its ending. Each stays until the hub has stored it.
+    unconfirmed: VecDeque<(CallId, Option<Ending>)>,
+    pub(super) replies: Vec<(String, Reply)>,
+    pub(super) journal_due: Option<Instant>,
+    pub(super) closing: Option<oneshot::Sender<()>>,
+}
+
+impl Outbox {
+    pub(super) fn new(run: &str, shown: Shown, tell: Tell) -> Self {
+        let (waiting, unconfirmed, replies) = Default::default();
+        Self {
+            run: run.to_owned(),
+            shown,
+            tell,
+            waiting,
+            unconfirmed,
+            replies,
+            journal_due: None,
+            closing: None,
+        }
+    }
+
+    pub(super) fn take(&mut self, job: Job) {
+        match job {
+            Job::Post(posting) => {
+                let stored = posting.store(&self.run);
+                self.shown.lock().insert(stored.id, (posting.question, stored.digest.clone()));
+                if stored.json.len() > LARGEST_ENTRY {
+                    return self.deny_as_too_large(stored);
+                }
+                self.unconfirmed.push_back((stored.id, None));
+                self.waiting.insert(stored.id, stored);
+            }
+            Job::End(id, ending) => {
+                self.shown.lock().remove(&id);
+                self.waiting.remove(&id);
+                self.unconfirmed.push_back((id, Some(ending)));
+            }
+            Job::Reply(ticket, reply) => self.replies.push((ticket, reply)),
+            Job::JournalGrew => drop(self.journal_due.get_or_insert_with(|| Instant::now() + SHIPPING_DELAY)),
+            Job::Close(done) => self.closing = Some(done),
+        }
+    }
+
+    /// No approver would ever see it, so waiting for the deadline would help nobody.
+    fn deny_as_too_large(&self, Stored { id, digest, .. }: Stored) {
+        let why = format!("a question for a hub has at most {} MiB", LARGEST_ENTRY >> 20);
+        let answer = Answer::new(Choice::Deny, "proxy").because(why);
+        (self.tell)(News::Order(Order::Answer { id, digest, answer }, oneshot::channel().0));
+    }
+
+    /// For a new connection, whose hub may know nothing: every question that waits is posted again.
+    pub(super) fn start_over(&mut self) {
+        self.unconfirmed.retain(|(_, ending)| ending.is_some());
+        self.unconfirmed.extend(self.waiting.keys().map(|id| (*id, None)));
+        self.replies.clear();
+        self.journal_due = Some(Instant::now());
+    }
+
+    pub(super) fn has_changes(&self) -> bool {
+        !self.unconfirmed.is_empty()
+    }
+
+    /// The oldest changes, and how many to [`Self::confirm`] once they are stored.
+    pub(super) fn batch(&self) -> (Vec<Change>, usize) {
+        let (mut changes, mut count, mut size) = (Vec::new(), 0, 0);
+        for &(id, ending) in self.unconfirmed.iter().take(MOST_CHANGES) {
+            count += 1;
+            match (ending, self.waiting.get(&id)) {
+                (Some(ending), _) => changes.push(Change::End { id, ending }),
+                (None, Some(Stored { likeness, json, .. })) => {
+                    size += json.len();
+                    changes.push(Change::Post { likeness: likeness.clone(), entry: json.clone() });
+                }
+                (None, None) => {}
+            }
+            if size > BATCH_SIZE {
+                break;
+            }
+        }
+        (changes, count)
+    }
+
+    pub(super) fn confirm(&mut self, count: usize) {
+        self.unconfirmed.drain(..count);
+    }
+}

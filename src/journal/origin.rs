@@ -1,0 +1,44 @@
+//! Whose a shipped journal is, as the hub learned it from a worker that had shown its credential.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::keys::PublicKey;
+use super::store;
+use crate::config::Home;
+
+const VERSION: u32 = 1;
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Origin {
+    version: u32,
+    pub(crate) worker: String,
+    key: String,
+}
+
+fn folder(home: &Home) -> PathBuf {
+    home.state_dir().join("origins")
+}
+
+impl Origin {
+    pub(crate) fn new(worker: &str, key: &str) -> Self {
+        Self { version: VERSION, worker: worker.to_owned(), key: key.to_owned() }
+    }
+
+    /// The origin of the run that the file at `path` is named after, if it was shipped here.
+    pub(crate) fn of(home: &Home, path: &Path) -> Option<Self> {
+        let text = std::fs::read(folder(home).join(format!("{}.json", store::name_of(path)))).ok()?;
+        serde_json::from_slice(&text).ok().filter(|origin: &Self| origin.version == VERSION)
+    }
+
+    pub(crate) fn keep(&self, home: &Home, run: &str) -> io::Result<()> {
+        Home::create_private(&folder(home))?;
+        std::fs::write(folder(home).join(format!("{run}.json")), serde_json::to_vec(self)?)
+    }
+
+    pub(crate) fn key(&self) -> Option<PublicKey> {
+        PublicKey::parse(&self.key)
+    }
+}
