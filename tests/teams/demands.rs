@@ -128,6 +128,13 @@ fn an_approved_edit_is_not_asked_about_again_when_the_agent_writes_it() {
 }
 
 #[test]
+fn a_mode_that_never_asks_denies() {
+    let mut run = mcp::session(Scene::new().with_policy(&for_ops()), &["--mode", "dontAsk"]);
+    let request = mcp::call(&mut run.client, "write", json!({}));
+    assert_says(mcp::denial(&mut run.client, &request), "group:ops");
+}
+
+#[test]
 fn a_mistaken_demand_stops_the_load() {
     for (demand, words) in [
         ("approvers = ['ops']", "subject:ID, group:NAME or anyone"),

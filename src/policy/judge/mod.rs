@@ -200,7 +200,8 @@ impl Policy {
             .filter(|note| asks && self.silence(call, note).is_some())
             .max_by_key(|note| note.weight());
         let mut decision = self.decision(call, &action, mode, silenced.or(deciding));
-        if decision.verdict == Verdict::Ask {
+        // Also where nobody may be asked, so that no earlier approval can stand in.
+        if asks {
             demanding.extend(notes.iter().filter_map(|note| note.rule));
             for demand in demanding.into_iter().filter_map(|rule| self.rule(rule).demand()) {
                 if !decision.demands.contains(&demand) {
