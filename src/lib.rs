@@ -9,6 +9,10 @@ mod action;
 mod cli;
 mod config;
 mod fleet;
+#[cfg(fuzzing)]
+pub mod fuzzing;
+#[cfg(all(test, not(fuzzing)))]
+mod fuzzing;
 mod gate;
 mod gateway;
 mod hub;

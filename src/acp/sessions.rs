@@ -18,6 +18,17 @@ use crate::wire::{self, Message, Object, RequestId, code};
 pub(super) const CHAINED: &str = "_countersign/chained";
 const CHAIN_MARK: &str = "countersign/chain";
 
+pub(super) const TURN_CANCELLED: &str = "the turn was cancelled";
+
+/// A request can cross a cancellation on the wire, so the cancellation holds until the turn has ended.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(super) enum Turn {
+    #[default]
+    Idle,
+    Running,
+    Cancelled,
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Session {
     /// `None` until the agent has said.
@@ -26,6 +37,7 @@ pub(super) struct Session {
     /// The agent has not answered the request that opens it. Calls that it reports meanwhile are history.
     pub(super) opening: bool,
     pub(super) modes: Modes,
+    pub(super) turn: Turn,
     /// What its model was last told that it may do.
     pub(super) note: String,
 }

@@ -7,9 +7,6 @@ use super::options::PolicyOptions;
 use crate::runtime::{self, Plan, Protocol};
 
 #[derive(Debug, clap::Args)]
-#[command(
-    after_help = "Example:\n  countersign acp --deny 'Read(.env)' -- npx @agentclientprotocol/claude-agent-acp"
-)]
 pub(super) struct Args {
     #[command(flatten)]
     policy: PolicyOptions,

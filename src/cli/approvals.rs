@@ -4,12 +4,11 @@ use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use futures::future::select_all;
 use jiff::Timestamp;
-use miette::{IntoDiagnostic, WrapErr};
+use miette::IntoDiagnostic;
 use serde_json::{Map, Value};
-use tokio::signal::unix::{SignalKind, signal};
 
+use super::event_loop::{to_its_end, until_stopped};
 use super::hub::ApproverOptions;
 use super::output::{finish, print};
 use crate::config::Home;
@@ -87,30 +86,8 @@ enum Scope {
 pub(super) fn run(args: Args) -> miette::Result<ExitCode> {
     match args.command {
         command @ Command::Watch { .. } => until_stopped(execute(command, args.hub)),
-        command => event_loop()?.block_on(execute(command, args.hub)),
+        command => to_its_end(execute(command, args.hub)),
     }
-}
-
-fn event_loop() -> miette::Result<tokio::runtime::Runtime> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    runtime.into_diagnostic().wrap_err("cannot start the event loop")
-}
-
-/// Runs `work` until it ends or a signal comes. Either way it is dropped, and so tidies up.
-pub(super) fn until_stopped(
-    work: impl Future<Output = miette::Result<ExitCode>>,
-) -> miette::Result<ExitCode> {
-    event_loop()?.block_on(async {
-        let mut signals = Vec::new();
-        for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
-            let mut signal = signal(kind).into_diagnostic().wrap_err("cannot listen for signals")?;
-            signals.push(Box::pin(async move { signal.recv().await }));
-        }
-        tokio::select! {
-            ended = work => ended,
-            _ = select_all(signals) => Ok(ExitCode::SUCCESS),
-        }
-    })
 }
 
 async fn open(hub: &ApproverOptions, stays: bool) -> miette::Result<Box<dyn Store>> {
@@ -163,9 +140,7 @@ fn approver(route: &str) -> String {
 
 fn list(entries: &[Arc<Entry>], json: bool) -> String {
     match entries {
-        [] if !json => "No call is waiting.
-"
-        .to_owned(),
+        [] if !json => "No call is waiting.\n".to_owned(),
         _ => entries.iter().map(|entry| describe(entry, json)).collect(),
     }
 }

@@ -19,10 +19,6 @@ use crate::policy::{
 const MOST_PARTS: usize = 40;
 
 #[derive(Debug, clap::Args)]
-#[command(after_help = "Examples:
-  countersign check Bash 'git push --force'
-  countersign check Edit src/main.rs
-  countersign check mcp__github__create_issue '{\"repo\": \"docs\"}'")]
 pub(super) struct Args {
     /// Bash, Read, Edit, WebFetch, mcp__SERVER__TOOL or any other tool
     #[arg(required_unless_present = "batch")]

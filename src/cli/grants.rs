@@ -2,8 +2,9 @@
 
 use std::process::ExitCode;
 
-use miette::{IntoDiagnostic, WrapErr, miette};
+use miette::miette;
 
+use super::event_loop::to_its_end;
 use super::output::print;
 use crate::config::{Grant, Home, list_grants, revoke_grant};
 use crate::gate::Lease;
@@ -32,9 +33,7 @@ enum Command {
 }
 
 pub(super) fn run(args: Args) -> miette::Result<ExitCode> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let runtime = runtime.into_diagnostic().wrap_err("cannot start the event loop")?;
-    print(&runtime.block_on(execute(args.command, &Home::locate()?))?, ExitCode::SUCCESS)
+    print(&to_its_end(execute(args.command, &Home::locate()?))?, ExitCode::SUCCESS)
 }
 
 async fn execute(command: Command, home: &Home) -> miette::Result<String> {

@@ -4,9 +4,9 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode, Stdio};
 
-use miette::IntoDiagnostic;
 use url::Url;
 
+use super::event_loop::to_its_end;
 use super::output;
 use crate::config::Home;
 use crate::gate::Remote;
@@ -22,7 +22,6 @@ pub(super) struct Server {
 }
 
 #[derive(Debug, clap::Args)]
-#[command(after_help = "Example:\n  countersign login https://mcp.example.com/mcp")]
 pub(super) struct Args {
     #[command(flatten)]
     server: Server,
@@ -58,8 +57,7 @@ pub(super) fn log_in(args: Args) -> miette::Result<ExitCode> {
         scopes: args.scope.iter().flat_map(|scopes| scopes.split_whitespace()).map(str::to_owned).collect(),
         callback_port: args.callback_port.unwrap_or(0),
     };
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().into_diagnostic()?;
-    runtime.block_on(sign_in.log_in(login, |page| show(page, !args.no_browser)))?;
+    to_its_end(async { Ok(sign_in.log_in(login, |page| show(page, !args.no_browser)).await?) })?;
     output::print("Signed in. Proxies that are running use it from their next request.\n", ExitCode::SUCCESS)
 }
 

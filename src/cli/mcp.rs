@@ -12,8 +12,6 @@ use crate::runtime::{self, Plan, Protocol};
 
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("upstream").required(true))]
-#[command(after_help = "Example:\n  countersign mcp --name files --allow 'mcp__files__read_*' -- \
-                        npx @modelcontextprotocol/server-filesystem .")]
 pub(super) struct Args {
     #[command(flatten)]
     policy: PolicyOptions,
@@ -36,28 +34,21 @@ pub(super) struct Args {
 
 pub(super) fn run(args: Args) -> miette::Result<ExitCode> {
     let (remote, listen) = (args.remote.remote()?, args.listen.listen()?);
-    if let Some(file) = &args.servers {
-        let plan = gateway(file, &args.policy)?;
-        return Ok(
-            runtime::run(Plan { listen, upstream_timeout: args.remote.upstream_timeout, ..plan })?.into()
-        );
-    }
-    let name = args.name.unwrap_or_else(|| {
-        remote.as_ref().map_or_else(|| runtime::server_name(&args.command), http::server_name)
-    });
-    let command = Reach::Command { command: args.command, env: Vec::new(), cwd: None };
-    let is_child = remote.is_none() && listen.is_none();
-    let server = ServerSpec { name: name.clone(), reach: remote.map_or(command, Reach::Http) };
-    let plan = Plan::new(Protocol::Mcp { name }, server.shown(), args.policy.sources()?);
-    let servers = if is_child { Vec::new() } else { vec![server] };
-    Ok(runtime::run(Plan {
-        hub: args.worker.hub()?,
-        servers,
-        listen,
-        upstream_timeout: args.remote.upstream_timeout,
-        ..plan
-    })?
-    .into())
+    let plan = match &args.servers {
+        Some(file) => gateway(file, &args.policy)?,
+        None => {
+            let name = args.name.unwrap_or_else(|| {
+                remote.as_ref().map_or_else(|| runtime::server_name(&args.command), http::server_name)
+            });
+            let command = Reach::Command { command: args.command, env: Vec::new(), cwd: None };
+            let is_child = remote.is_none() && listen.is_none();
+            let server = ServerSpec { name: name.clone(), reach: remote.map_or(command, Reach::Http) };
+            let plan = Plan::new(Protocol::Mcp { name }, server.shown(), args.policy.sources()?);
+            Plan { servers: if is_child { Vec::new() } else { vec![server] }, ..plan }
+        }
+    };
+    let (hub, upstream_timeout) = (args.worker.hub()?, args.remote.upstream_timeout);
+    Ok(runtime::run(Plan { hub, listen, upstream_timeout, ..plan })?.into())
 }
 
 fn gateway(file: &Path, policy: &PolicyOptions) -> miette::Result<Plan> {

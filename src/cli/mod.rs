@@ -4,8 +4,11 @@ mod acp;
 mod approvals;
 mod audit;
 mod check;
+mod completions;
 mod confined;
 mod demo;
+mod event_loop;
+mod examples;
 mod grants;
 mod http;
 mod hub;
@@ -27,7 +30,7 @@ mod wrap;
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 /// The exit status for a bad call or configuration.
 const USAGE_ERROR: u8 = 2;
@@ -74,6 +77,8 @@ enum Command {
     Replay(replay::Args),
     /// Watch the proxy at work, with a scripted agent
     Demo(demo::Args),
+    /// Print a completion script for a shell
+    Completions(completions::Args),
     #[command(hide = true)]
     Relay(relay::Args),
     #[command(hide = true)]
@@ -82,17 +87,23 @@ enum Command {
     OwnServer,
 }
 
+fn program() -> clap::Command {
+    examples::added_to(Cli::command(), "")
+}
+
 /// Runs the `countersign` program with this process's arguments.
 pub fn run_command_line() -> ExitCode {
     // An error often ends in a client's log, where it should stay one line.
     let _ =
         miette::set_hook(Box::new(|_| Box::new(miette::MietteHandlerOpts::new().wrap_lines(false).build())));
-    let outcome = match Cli::parse().command {
+    let cli = Cli::from_arg_matches_mut(&mut program().get_matches()).unwrap_or_else(|error| error.exit());
+    let outcome = match cli.command {
         Command::Acp(args) => acp::run(args),
         Command::Mcp(args) => mcp::run(args),
         Command::Login(args) => login::log_in(args),
         Command::Logout(server) => login::log_out(&server),
         Command::Demo(args) => demo::run(args),
+        Command::Completions(args) => completions::run(&args, program()),
         Command::Relay(args) => relay::run(args),
         Command::Confined(args) => confined::run(args),
         Command::OwnServer => own_server::run(),

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use miette::{IntoDiagnostic, WrapErr};
 use tracing::level_filters::LevelFilter;
 
-use super::approvals::until_stopped;
+use super::event_loop::until_stopped;
 use super::teams::{FleetOptions, SignInOptions, TlsOptions};
 use crate::config::Home;
 use crate::hub::{Access, Front, Hub, own_token_file};

@@ -18,7 +18,6 @@ With any other, keep `countersign approvals watch` open in a terminal. With nobo
 ";
 
 #[derive(Debug, clap::Args)]
-#[command(after_help = "Example:\n  countersign wrap .mcp.json")]
 pub(super) struct Args {
     /// A client's list of MCP servers, such as .mcp.json or claude_desktop_config.json
     file: PathBuf,

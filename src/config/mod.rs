@@ -25,6 +25,7 @@ use serde_json::{Map, Value};
 pub(crate) use finding::{ConfigError, Finding, briefly};
 pub(crate) use grants::{Grant, list_grants, remember, revoke_grant};
 pub(crate) use home::Home;
+#[cfg(test)]
 pub(crate) use native::PolicyFile;
 pub(crate) use pins::{PinChange, Pins};
 pub(crate) use placeholder::{create_placeholder, is_placeholder};

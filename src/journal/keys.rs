@@ -91,7 +91,7 @@ impl PublicKey {
     }
 
     /// This user's key, if one has been made.
-    fn existing(home: &Home) -> Result<Option<Self>, KeyError> {
+    pub(super) fn existing(home: &Home) -> Result<Option<Self>, KeyError> {
         Ok(read_secret(&secret_file(home))?.map(|key| Self(key.verifying_key())))
     }
 

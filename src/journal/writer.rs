@@ -70,6 +70,7 @@ impl Writer {
         &self.run
     }
 
+    #[cfg(test)]
     pub(crate) fn path(&self) -> &Path {
         &self.path
     }

@@ -9,4 +9,4 @@ mod token;
 pub(crate) use address::{BindError, ListenAddress};
 pub(crate) use client::{client, explain, is_loopback, is_private};
 pub(crate) use guard::Guard;
-pub(crate) use token::{Holder, Token, TokenFileError, Tokens, bearer};
+pub(crate) use token::{Holder, Token, Tokens, bearer};

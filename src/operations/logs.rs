@@ -22,7 +22,8 @@ struct Lines;
 
 impl<S: Subscriber> Layer<S> for Lines {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        let mut line = Line(json!({ "time": jiff::Timestamp::now(), "level": event.metadata().level().as_str() }));
+        let mut line =
+            Line(json!({ "time": jiff::Timestamp::now(), "level": event.metadata().level().as_str() }));
         event.record(&mut line);
         let _ = std::io::stderr().write_all((printable_json(&line.0) + "\n").as_bytes());
     }

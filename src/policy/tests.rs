@@ -4,17 +4,12 @@ use std::path::Path;
 
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::{Config, RngSeed};
 use serde_json::json;
 
 use super::pattern::{Fit, Spelling};
 use super::*;
 use crate::action::{Call, Facts, Hints, Word};
 use crate::config::call_with_argument;
-
-pub(super) fn seeded(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
-}
 
 fn policy(rules: Vec<RuleSpec>) -> Policy {
     let rule_sets = vec![RuleSet::new(Layer::Cli, rules)];
@@ -111,7 +106,7 @@ fn any_rules() -> impl Strategy<Value = Vec<RuleSpec>> {
 }
 
 proptest! {
-    #![proptest_config(seeded(1500))]
+    #![proptest_config(crate::seeded_cases(1500))]
 
     #[test]
     fn the_order_of_rules_never_matters(

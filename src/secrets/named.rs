@@ -63,21 +63,61 @@ fn names_secret(name: &[u8]) -> bool {
         || VARIABLE_ENDINGS.iter().any(|ending| name.ends_with(ending.as_bytes()))
 }
 
-/// The value given to the name that `cursor` stands in, if that is a secret's name.
-pub(super) fn value(mut cursor: Cursor) -> Option<Range<usize>> {
-    cursor.at += cursor.rest().iter().take(8).take_while(|byte| byte.is_ascii_alphabetic()).count();
+/// Notes what is given to the name that `cursor` stands in, if that is the name of a secret or of several.
+pub(super) fn values(mut cursor: Cursor, spans: &mut Vec<Range<usize>>) {
+    cursor.at += cursor.rest().iter().take(9).take_while(|byte| byte.is_ascii_alphabetic()).count();
     if !cursor.rest().first().is_some_and(|next| b"\"'\\=: ".contains(next)) {
-        return None;
+        return;
     }
     let length = cursor.behind(LONGEST_NAME).iter().rev().take_while(|&&byte| is_name_byte(byte)).count();
     let name = cursor.behind(length);
     let is_query_key = matches!(cursor.behind(4), b"?key" | b"&key") && cursor.sees("=");
-    if !is_query_key && !names_secret(name) {
-        return None;
+    if is_query_key || names_secret(name) {
+        match value(cursor, name) {
+            Some(value) => spans.push(value),
+            None => collection(cursor, spans),
+        }
+    } else if name.strip_suffix(b"s").is_some_and(names_secret) {
+        collection(cursor, spans);
     }
+}
+
+/// The strings of the list or flat object whose name ends at `cursor`.
+fn collection(mut cursor: Cursor, spans: &mut Vec<Range<usize>>) {
+    let Some(quote) = cursor.eat_quote().filter(|_| cursor.eat_spaced(":")) else { return };
+    if !cursor.eat_spaced("[") {
+        members(&mut cursor, quote, is_not_a_schema_keyword, spans);
+        return;
+    }
+    while cursor.eat(quote) {
+        spans.push(cursor.take_quoted(quote));
+        if !cursor.eat(quote) || !cursor.eat_spaced(",") {
+            return;
+        }
+    }
+}
+
+/// A tool's schema describes an argument with the same outline as an object that holds secrets.
+fn is_not_a_schema_keyword(name: &[u8]) -> bool {
+    !matches!(name, b"type" | b"description" | b"title" | b"format" | b"pattern" | b"$ref" | b"x-mcp-header")
+}
+
+/// Whether the quoted name that ends at `cursor` opens a pair in a list of pairs.
+fn opens_pair(cursor: Cursor, name: &[u8]) -> bool {
+    let before = cursor.behind(name.len() + 12).iter().rev().skip(name.len());
+    let mut marks = before.filter(|byte| !b"\"'\\ ".contains(byte));
+    matches!(
+        (marks.next(), marks.next(), marks.next()),
+        (Some(b'['), Some(b'['), _) | (Some(b'['), Some(b','), Some(b']'))
+    )
+}
+
+fn value(mut cursor: Cursor, name: &[u8]) -> Option<Range<usize>> {
     let is_flag = name.starts_with(b"--");
+    let is_paired = opens_pair(cursor, name);
     if let Some(quote) = cursor.eat_quote() {
-        let is_listed = is_flag || (name.contains(&b'_') && !name.iter().any(u8::is_ascii_lowercase));
+        let is_variable = name.contains(&b'_') && !name.iter().any(u8::is_ascii_lowercase);
+        let is_listed = is_flag || is_variable || is_paired;
         return after_quoted_name(cursor, quote, is_listed);
     }
     let is_header = ends_like(name, "authorization") || ends_like(name, "cookie");
@@ -121,7 +161,7 @@ fn sees_element(mut cursor: Cursor, quote: &str) -> bool {
 }
 
 /// A value in a command, a configuration file or prose. Unless it `is_certain`, it must look the part.
-fn in_text(mut cursor: Cursor, is_certain: bool) -> Option<Range<usize>> {
+pub(super) fn in_text(mut cursor: Cursor, is_certain: bool) -> Option<Range<usize>> {
     if cursor.syntax == Syntax::Json && cursor.sees("\"") {
         return None;
     }
@@ -180,8 +220,7 @@ pub(super) fn table(mut cursor: Cursor, lists: bool, spans: &mut Vec<Range<usize
     if lists && cursor.eat_spaced("[") {
         while members(&mut cursor, quote, |name| name == b"value", spans) && cursor.eat_spaced(",") {}
     } else {
-        // A tool's schema describes an `env` argument with the same outline.
-        members(&mut cursor, quote, |name| !matches!(name, b"type" | b"description" | b"title"), spans);
+        members(&mut cursor, quote, is_not_a_schema_keyword, spans);
     }
 }
 

@@ -20,6 +20,8 @@ enum Clue {
     PrivateKey,
     UrlPassword,
     CurlUser,
+    /// `-p`, which some programs take a password by.
+    PasswordFlag,
     /// Part of a name such as `API_KEY`.
     Name,
     /// The end of `mcpServers` and its relatives.
@@ -41,6 +43,7 @@ const CLUES: &[(Clue, &[&str])] = &[
     (Clue::PrivateKey, &["PRIVATE KEY"]),
     (Clue::UrlPassword, &["://"]),
     (Clue::CurlUser, &[" -u ", " --user "]),
+    (Clue::PasswordFlag, &[" -p"]),
     (Clue::Name, &["oken", "OKEN", "ecret", "ECRET", "assw", "assphrase", "PASS", "_PWD", "_PAT"]),
     (Clue::Name, &["key", "Key", "KEY", "redential", "REDENTIAL", "uthorization", "UTHORIZATION", "ookie"]),
     (Clue::Servers, &["ervers\"", "ervers\\"]),
@@ -74,7 +77,8 @@ pub(super) fn secrets(text: &[u8], syntax: Syntax) -> Vec<Range<usize>> {
             Clue::PrivateKey => spans.extend(private_key(end)),
             Clue::UrlPassword => spans.extend(url_password(end)),
             Clue::CurlUser => spans.extend(curl_password(end)),
-            Clue::Name => spans.extend(named::value(end)),
+            Clue::PasswordFlag => spans.extend(flag_password(end)),
+            Clue::Name => named::values(end, &mut spans),
             Clue::Servers => defines_servers = true,
             Clue::Environment if start.at_word_start() => named::table(last, defines_servers, &mut spans),
             Clue::Environment => {}
@@ -155,4 +159,18 @@ fn curl_password(mut cursor: Cursor) -> Option<Range<usize>> {
     }
     cursor.take(|byte| named::is_value_byte(byte) && byte != b':');
     (cursor.eat(":") && !named::sees_reference(cursor)).then(|| cursor.take(named::is_value_byte))
+}
+
+fn flag_password(mut cursor: Cursor) -> Option<Range<usize>> {
+    let command = cursor.behind(256).rsplit(|byte| b";&|\n".contains(byte)).next()?;
+    let runs = |programs: &[&str]| {
+        programs.iter().any(|program| memchr::memmem::find(command, program.as_bytes()).is_some())
+    };
+    // After a space, MySQL's clients ask for the password and take the next word for the database.
+    if command.ends_with(b"sshpass -p") || runs(&["docker login ", "podman login "]) {
+        cursor.eat(" ");
+    } else if !runs(&["mysql ", "mysqldump ", "mysqladmin ", "mariadb ", "mariadb-dump "]) {
+        return None;
+    }
+    named::in_text(cursor, true)
 }

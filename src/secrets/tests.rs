@@ -1,5 +1,4 @@
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
 use super::*;
@@ -36,6 +35,16 @@ fn secrets_in_text_are_masked_plain_and_inside_json() {
         ("Cookie: a=b; session=c\nHost: x".into(), "Cookie: #\nHost: x"),
         ("curl -s -u me:hunter x".into(), "curl -s -u me:# x"),
         ("psql postgres://me:hunter@db:5432/x".into(), "psql postgres://me:#@db:5432/x"),
+        ("mysql -u me -phunter shop".into(), "mysql -u me -p# shop"),
+        ("sshpass -p 'hunter' ssh -p 22 x".into(), "sshpass -p '#' ssh -p 22 x"),
+        (
+            r#"[["Accept","a"],["authorization","Basic b"]]"#.into(),
+            r##"[["Accept","a"],["authorization","Basic #"]]"##,
+        ),
+        (
+            r#"{"secret":{"value":"a"},"api_keys":["b", "c"]}"#.into(),
+            r##"{"secret":{"value":"#"},"api_keys":["#", "#"]}"##,
+        ),
         ("PGPASSWORD=hunter psql".into(), "PGPASSWORD=# psql"),
         ("export STRIPE_KEY=\"two words\"; ls".into(), "export STRIPE_KEY=\"#\"; ls"),
         ("login --password hunter --verbose".into(), "login --password # --verbose"),
@@ -67,7 +76,8 @@ fn ordinary_text_and_references_are_left_alone() {
         "git checkout task-1234567890-abcdefghijklmnop sk-learn-is-a-library-for-python",
         "echo \"token:\"; rm -rf build; echo \"done\"",
         "-----BEGIN PRIVATE KEY-----\nrm -rf build",
-        "docker run -u root:root image",
+        "docker run -u root:root -p8080:80 image",
+        "mysql -u me -p shop; mkdir -parents",
         "max_tokens=4096 sort --key=2 the secret is out",
     ] {
         assert!(!holds_secret(text), "{text}");
@@ -147,6 +157,8 @@ fn tricky_text() -> impl Strategy<Value = String> {
         "env",
         "\"env\":{",
         "headers",
+        "tokens\":[",
+        "mysql -p",
         "env={",
         "value",
         "abc123xyz",
@@ -166,7 +178,7 @@ fn tricky_text() -> impl Strategy<Value = String> {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 500, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(crate::seeded_cases(500))]
 
     #[test]
     fn masked_json_keeps_its_outline(texts in prop::array::uniform5(tricky_text())) {

@@ -1,7 +1,6 @@
 //! Input that is meant to exhaust the stack, the memory or the clock.
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::*;
 
@@ -54,7 +53,7 @@ const FRAGMENTS: &str = "$ ( ) { } [ ] ' \" ` \\ ; & | < > << # ~ * = , .. - -- 
     $' ${ if for in do case cd git find sed awk xargs env bash curl ssh tar read export printf cp jq npx rsync dd";
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 3000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(crate::seeded_cases(3000))]
 
     #[test]
     fn any_text_gets_an_answer_and_its_normal_form_means_the_same(

@@ -23,7 +23,6 @@ justification = "It holds secrets."
 "#;
 
 #[derive(Debug, clap::Args)]
-#[command(after_help = "Example:\n  countersign demo")]
 pub(super) struct Args {
     /// Be the agent, as the demo's proxy asks
     #[arg(long, hide = true)]

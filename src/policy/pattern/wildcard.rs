@@ -111,7 +111,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::policy::tests::seeded(2000))]
+        #![proptest_config(crate::seeded_cases(2000))]
 
         #[test]
         fn matches_as_a_backtracking_matcher_does(pattern in "[ab*]{0,7}", text in "[ab]{0,8}") {

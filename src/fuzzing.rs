@@ -1,0 +1,147 @@
+//! What the fuzzer in `fuzz/` feeds its input to. Each function panics if a parser breaks its promise.
+
+use std::path::Path;
+use std::sync::{Arc, LazyLock};
+
+use bytes::Bytes;
+use indicatif::ProgressBar;
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::acp::Profile;
+use crate::action::Facts;
+use crate::config::{Sources, call_with_argument};
+use crate::gate::{Entry, Peer};
+use crate::journal::{Reader, Report};
+use crate::policy::{Context, Layer, Policy, PolicySpec, RuleSet, RuleSpec, Verdict};
+use crate::proxy::{Beginning, Input, Proxy, Setup};
+use crate::replay::Replay;
+use crate::secrets::{Masker, Syntax};
+use crate::wire::{Line, Splitter};
+
+const WORKSPACE: &str = "/home/dev/app";
+
+static PROFILE: LazyLock<Profile> =
+    LazyLock::new(|| Profile::parse(include_str!("acp/profiles/claude.toml")).expect("it is built in"));
+
+static POLICY: LazyLock<Arc<Policy>> = LazyLock::new(|| {
+    let rules = [
+        (Verdict::Allow, "Bash(cargo test *)"),
+        (Verdict::Allow, "mcp__s__read*"),
+        (Verdict::Ask, "Bash(git push --force *)"),
+        (Verdict::Deny, "Bash(rm -r *)"),
+        (Verdict::Deny, "Read(.env)"),
+        (Verdict::Deny, "WebFetch(domain:*.example.com)"),
+    ];
+    let rules = rules.map(|(verdict, rule)| RuleSpec::text(verdict, rule));
+    let rule_sets = vec![RuleSet::new(Layer::Cli, rules.into())];
+    let spec = PolicySpec { home: Some("/home/dev".into()), rule_sets, ..PolicySpec::default() };
+    Arc::new(Policy::compile(spec).expect("the rules are well formed"))
+});
+
+fn verdict(policy: &Policy, tool: &str, argument: &str) -> Verdict {
+    let context = Context { workspace: Some(Path::new(WORKSPACE)), ..Context::default() };
+    let call = call_with_argument(tool, argument).expect("the tool is built in");
+    policy.decide(&call, &context, &Facts::default()).decision.verdict()
+}
+
+fn with_file(name: &str, content: &[u8], read: impl FnOnce(&Path)) {
+    let file = tempfile::Builder::new().suffix(name).tempfile().expect("a temporary file");
+    std::fs::write(&file, content).expect("a temporary file");
+    read(file.path());
+}
+
+/// Lines for a whole proxy. The first byte picks the protocol, and `<` marks a line as the child's.
+///
+/// Whatever the proxy sends is one line of JSON, and is still JSON once masked.
+pub fn frames(input: &[u8]) {
+    let Some((protocol, stream)) = input.split_first() else { return };
+    let (setup, child) = match protocol {
+        b'a' => (Setup::Acp { profile: Box::new(PROFILE.clone()), relay: vec!["relay".into()] }, Peer::Agent),
+        b'g' => {
+            (Setup::Gateway { servers: vec!["s".into()], listens: false }, Peer::Member { link: 0, index: 0 })
+        }
+        _ => (Setup::Mcp { name: "s".into(), listens: false }, Peer::Server(0)),
+    };
+    let (now, disk, workspace) = (Timestamp::UNIX_EPOCH, Facts::default(), Some(WORKSPACE.into()));
+    let beginning = Beginning { seed: 0, setup, command: Vec::new(), workspace, policy: POLICY.clone() };
+    let (mut proxy, mut splitter) = (Proxy::new(beginning, now), Splitter::new(2048));
+    splitter.space().extend_from_slice(stream);
+    splitter.finish();
+    let masker = Masker::built_in([0; 16]);
+    let is_json = |line: &[u8]| serde_json::from_slice::<serde::de::IgnoredAny>(line).is_ok();
+    while let Some(line) = splitter.next_line() {
+        let input = match line {
+            Line::Whole(line) if line.starts_with(b"<") => Input::Line(child, line.slice(1..)),
+            Line::Whole(line) => Input::Line(Peer::Client, line),
+            Line::Oversized { size, remains } => Input::Oversized { from: Peer::Client, size, remains },
+        };
+        proxy.handle(input, now, &disk);
+        while proxy.awaits_commit() {
+            proxy.handle(Input::Committed(Ok(())), now, &disk);
+        }
+        for entry in proxy.drain_entries() {
+            if let Entry::Event(event) = entry {
+                let json = serde_json::to_vec(&event).expect("an event has a form in the journal");
+                assert!(is_json(&masker.mask(&json, Syntax::Json)), "masking broke {event:?}");
+            }
+        }
+        for (_, line) in proxy.drain_lines().collect::<Vec<(Peer, Bytes)>>() {
+            assert!(is_json(&line) && !line.contains(&b'\n'), "it sent {line:?}");
+            assert!(is_json(&masker.mask(&line, Syntax::Json)), "masking broke {line:?}");
+        }
+        proxy.take_effects();
+    }
+}
+
+/// A shell command. It gets a decision, and cannot hide a denied command that runs before it.
+pub fn shell(input: &[u8]) {
+    let Ok(command) = std::str::from_utf8(input) else { return };
+    verdict(&POLICY, "Bash", command);
+    assert_ne!(verdict(&POLICY, "Bash", &format!("rm -r src\n{command}")), Verdict::Allow);
+}
+
+/// A policy file, whose first byte picks the format. It loads and decides, or is refused.
+pub fn rules(input: &[u8]) {
+    let Some((format, text)) = input.split_first() else { return };
+    let name = match format {
+        b'j' => ".json",
+        b'r' => ".rules",
+        _ => ".toml",
+    };
+    with_file(name, text, |path| {
+        let mut sources = Sources::new(path.parent()).expect("a home folder");
+        sources.policies.push(path.to_owned());
+        match sources.load_options_alone() {
+            Ok(loaded) => {
+                verdict(&loaded.policy, "Bash", "git push -f origin && cat ../.env > a");
+                verdict(&loaded.policy, "Edit", "src/main.rs");
+                verdict(&loaded.policy, "WebFetch", "https://docs.example.com/a");
+            }
+            Err(error) => assert!(!format!("{:?}", miette::Report::new(error)).is_empty()),
+        }
+    });
+}
+
+/// A journal. It is read, reported and replayed, or refused.
+pub fn journal(input: &[u8]) {
+    with_file(".jsonl", input, |path| {
+        let _ = Report::page(path, None, ProgressBar::hidden);
+        let _ = crate::Journal::open(path).map(Iterator::collect::<Result<Vec<Value>, _>>);
+        if let Ok(Ok(mut replay)) = Reader::open(path).map(Replay::new) {
+            while let Ok(Some(_)) = replay.next_event() {}
+        }
+    });
+}
+
+#[test]
+fn the_seeds_and_past_findings_pass() {
+    let targets: [(_, fn(&[u8])); 4] =
+        [("frames", frames), ("shell", shell), ("rules", rules), ("journal", journal)];
+    for (name, target) in targets {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/fuzz").join(name);
+        let inputs =
+            std::fs::read_dir(folder).unwrap().map(|file| std::fs::read(file.unwrap().path()).unwrap());
+        assert_ne!(inputs.inspect(|input| target(input)).count(), 0);
+    }
+}
