@@ -14,7 +14,7 @@ use crate::config::{Sources, call_with_argument};
 use crate::gate::{Entry, Peer};
 use crate::journal::{Reader, Report};
 use crate::policy::{Context, Layer, Policy, PolicySpec, RuleSet, RuleSpec, Verdict};
-use crate::proxy::{Beginning, Input, Proxy, Setup};
+use crate::proxy::{Beginning, Input, Listed, Proxy, Setup};
 use crate::replay::Replay;
 use crate::secrets::{Masker, Syntax};
 use crate::wire::{Line, Splitter};
@@ -58,9 +58,10 @@ pub fn frames(input: &[u8]) {
     let Some((protocol, stream)) = input.split_first() else { return };
     let (setup, child) = match protocol {
         b'a' => (Setup::Acp { profile: Box::new(PROFILE.clone()), relay: vec!["relay".into()] }, Peer::Agent),
-        b'g' => {
-            (Setup::Gateway { servers: vec!["s".into()], listens: false }, Peer::Member { link: 0, index: 0 })
-        }
+        b'g' => (
+            Setup::Gateway { servers: vec![Listed { name: "s".into(), is_remote: false }], listens: false },
+            Peer::Member { link: 0, index: 0 },
+        ),
         _ => (Setup::Mcp { name: "s".into(), listens: false }, Peer::Server(0)),
     };
     let (now, disk, workspace) = (Timestamp::UNIX_EPOCH, Facts::default(), Some(WORKSPACE.into()));
@@ -136,8 +137,7 @@ pub fn journal(input: &[u8]) {
 
 #[test]
 fn the_seeds_and_past_findings_pass() {
-    let targets: [(_, fn(&[u8])); 4] =
-        [("frames", frames), ("shell", shell), ("rules", rules), ("journal", journal)];
+    let targets = [("frames", frames as fn(&[u8])), ("shell", shell), ("rules", rules), ("journal", journal)];
     for (name, target) in targets {
         let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/fuzz").join(name);
         let inputs =

@@ -199,8 +199,9 @@ impl Acp {
         let Ok(original) = Message::parse(&line) else { return };
         let mut meta = question.meta();
         if let Some(case) = gate.case(question.id).filter(|_| self.countersign_above) {
+            let askers = gate.origin(question.id).map_or(0, |origin| origin.askers_below).saturating_add(1);
             meta[super::permission::CALL] =
-                super::permission::passed_up(&case.call, &case.subagents, &Nature::Action);
+                super::permission::passed_up(&case.call, &case.subagents, &Nature::Action, askers);
         }
         gate.out.send(
             Peer::Client,

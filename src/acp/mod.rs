@@ -6,6 +6,7 @@ mod covers;
 mod direct;
 mod display;
 mod invocation;
+mod login;
 mod modes;
 mod options;
 mod permission;
@@ -22,6 +23,7 @@ use std::path::PathBuf;
 use bytes::Bytes;
 use jiff::Timestamp;
 
+pub(crate) use login::TERMINAL_LOGIN;
 pub(crate) use profile::{BUILT_IN as BUILT_IN_PROFILES, Launch, LaunchFile, Profile, ProfileError, merge};
 
 use crate::gate::{CallId, Gate, OpenRequests, Outcome, Peer, SessionKey};
@@ -168,6 +170,9 @@ impl Acp {
             ("tool_call/cancel", Some(_)) => {
                 self.cancel_tool_call(gate, &message.params());
                 ClientRequest::Plain
+            }
+            ("session/prompt" | "session/set_mode" | "session/set_config_option", None) => {
+                return self.await_or_refuse_session(gate, id, message);
             }
             _ => ClientRequest::Plain,
         };
@@ -328,7 +333,12 @@ impl Acp {
                 return self.session_opened(gate, session, is_new, message);
             }
             Some(ClientRequest::SetOption(session)) => return self.option_set(gate, session, message),
-            Some(ClientRequest::Initialize) => self.initialized(&message.result().unwrap_or_default()),
+            Some(ClientRequest::Initialize) => {
+                self.initialized(&message.result().unwrap_or_default());
+                if let Some(line) = login::marked(message, self.version) {
+                    return gate.out.send(Peer::Client, line);
+                }
+            }
             // From version 2 on, the response only says that the prompt was accepted.
             Some(ClientRequest::Prompt(session)) if self.version < 2 => self.end_turn(gate, links, session),
             Some(_) => {}

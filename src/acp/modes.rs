@@ -46,6 +46,10 @@ impl Modes {
         self.steering.map(|(_, deadline)| deadline)
     }
 
+    pub(super) fn defer(&mut self, message: &Message) {
+        self.deferred.push_back(message.line.clone());
+    }
+
     pub(super) fn take_deferred(&mut self) -> VecDeque<Bytes> {
         std::mem::take(&mut self.deferred)
     }
@@ -94,6 +98,10 @@ impl Modes {
 
     fn asking_mode<'a>(&self, profile: &'a Profile) -> Option<&'a String> {
         profile.session.asking_modes.iter().find(|mode| self.offered.contains(mode))
+    }
+
+    pub(super) fn lacks_asking_mode(&self, profile: &Profile) -> bool {
+        !self.offered.is_empty() && self.asking_mode(profile).is_none()
     }
 
     /// The config options to set so that the agent asks, and plans if we do. `None` stands for its mode.
@@ -364,6 +372,11 @@ impl Acp {
         message: &Message,
     ) -> bool {
         let Some(modes) = self.sessions.get_mut(&key).map(|session| &mut session.modes) else { return true };
+        if modes.lacks_asking_mode(&self.profile) && !self.countersign_below && !self.profile.guesses_modes()
+        {
+            let known = self.profile.session.asking_modes.join("` or `");
+            modes.failure = Some(format!("it has no mode `{known}`, as its profile expects"));
+        }
         if let Some(cause) = modes.failure.take() {
             // Forgetting the agent's mode makes the next prompt try again.
             modes.current = None;
@@ -381,7 +394,7 @@ impl Acp {
             .filter(|session| session.opening || session.modes.steering.is_some())
         {
             Some(session) => {
-                session.modes.deferred.push_back(message.line.clone());
+                session.modes.defer(message);
                 self.from_client.insert(id.clone(), ClientRequest::Deferred);
                 false
             }

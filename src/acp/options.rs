@@ -60,6 +60,10 @@ impl Offers {
         self.safest(&profile.options.reject, REJECT_ONCE)
     }
 
+    pub(super) fn are_all_lasting(&self) -> bool {
+        self.0.iter().all(Offer::is_lasting)
+    }
+
     /// Whether the person is to pick among alternatives, and not to say yes or no.
     pub(super) fn is_a_choice(&self, profile: &Profile) -> bool {
         self.0.iter().filter(|offer| offer.kind == ALLOW_ONCE).count() > 1

@@ -18,7 +18,7 @@ use super::tracked::{Allowed, Tracked};
 use super::{Acp, AgentRequest, Links, OwnRequest};
 use crate::action::{Call, Subject};
 use crate::gate::{self, CallId, Gate, Peer, Permit, Refusal, Standing, meta};
-use crate::policy::{Reason, UnknownTools};
+use crate::policy::{Approvals, Reason, UnknownTools};
 use crate::text::shortened;
 use crate::wire::{self, Message, Object, RequestId};
 
@@ -26,6 +26,7 @@ use crate::wire::{self, Message, Object, RequestId};
 pub(super) const CALL: &str = "countersign/call";
 /// How long a request waits for an update that brings its arguments.
 const ARGUMENT_TIME: Duration = Duration::from_secs(1);
+const ONLY_LASTING: &str = "The agent offers no way to allow this call just once.";
 const KNOWN_KEYS: [&str; 4] = ["sessionId", "toolCall", "subject", "options"];
 
 #[derive(Debug)]
@@ -61,12 +62,16 @@ struct PassedUp<'a> {
     call: Cow<'a, Call>,
     subagents: Cow<'a, [String]>,
     nature: Cow<'a, Nature>,
+    /// How many Countersigns, this one included, are asking about it.
+    #[serde(default)]
+    askers: u32,
 }
 
-pub(super) fn passed_up(call: &Call, subagents: &[String], nature: &Nature) -> Value {
+pub(super) fn passed_up(call: &Call, subagents: &[String], nature: &Nature, askers: u32) -> Value {
     // What is relayed here is judged at this proxy's relay. Above, it may be any MCP call.
     let nature = if *nature == Nature::Relayed { &Nature::Action } else { nature };
-    json!(PassedUp { call: Cow::Borrowed(call), subagents: subagents.into(), nature: Cow::Borrowed(nature) })
+    let (call, nature) = (Cow::Borrowed(call), Cow::Borrowed(nature));
+    json!(PassedUp { call, subagents: subagents.into(), nature, askers })
 }
 
 /// The `toolCall` that a request is about. Version 2 may name a command, or nothing at all.
@@ -171,8 +176,8 @@ impl Acp {
         let tracked = self.names.get(&card.session).and_then(|named| named.calls.get(&card.tool_call));
         let from_below = params.object("_meta").get::<PassedUp>(CALL).filter(|_| self.countersign_below);
         let (mut call, mut nature) = match (from_below, self.read(links, &card.session, &card.tool_call)) {
-            (Some(PassedUp { call, subagents, nature }), _) => {
-                origin.subagents = subagents.into_owned();
+            (Some(PassedUp { call, subagents, nature, askers }), _) => {
+                (origin.subagents, origin.askers_below) = (subagents.into_owned(), askers);
                 let is_relayed = links
                     .values()
                     .flat_map(|link| link.tools_offered_to(key))
@@ -208,6 +213,16 @@ impl Acp {
             asked,
             if guessed_question && !may_act { &Nature::Question } else { &nature },
         );
+        let obstacle = obstacle.or_else(|| {
+            (guessed_question && asked.offers.are_all_lasting())
+                .then(|| (Reason::ToolNotAllowed, ONLY_LASTING.to_owned()))
+        });
+        // The person's pick can stand for their approval only where nobody else has a say.
+        let settings = gate.policy(Some(key)).settings();
+        let variant_standing = match matches!(settings.approvals, Approvals::Auto | Approvals::Client) {
+            true if settings.hooks.is_empty() => Standing::Choice,
+            _ => self.standing(gate, key, &call, &nature),
+        };
         if guessed_question && obstacle.is_none() {
             (nature, origin.doubt) = (Nature::Question, None);
         }
@@ -220,18 +235,18 @@ impl Acp {
             origin.doubt =
                 Some(below.get("justification").unwrap_or_else(|| "Another Countersign asks.".to_owned()));
         }
+        call.cwd = call.cwd.filter(|cwd| cwd != self.workspace(key));
         let earlier = tracked.and_then(|tracked| tracked.allowed.as_ref()).filter(|earlier| {
             earlier.request != message.raw_params().unwrap_or_default()
                 && is_same_action(&earlier.call, &call)
         });
         let standing = match (earlier, &nature) {
             (Some(earlier), Nature::Action | Nature::Unknown(_)) => Standing::Covered(earlier.id),
-            _ if guessed_question && may_act => Standing::Choice,
+            _ if guessed_question && may_act => variant_standing,
             // A question from below is about the very call, which is then covered at our own relay.
             (_, Nature::Relayed) if origin.doubt.is_some() => Standing::Ordinary,
             _ => self.standing(gate, key, &call, &nature),
         };
-        call.cwd = call.cwd.filter(|cwd| cwd != self.workspace(key));
         if let Some(Waiting { card, source: Source::Permission(asked), .. }) = self.calls.get_mut(&id) {
             (card.title, card.kind) = (gate::headline(&call), display::kind_of(&call));
             asked.guessed_question = guessed_question;
@@ -269,10 +284,9 @@ impl Acp {
                 Some((Reason::NotRegistered, why))
             }
             Nature::Question | Nature::LeavePlan => None,
-            _ if asked.offers.allow_once(&self.profile).is_none() => Some((
-                Reason::ToolNotAllowed,
-                "The agent offers no way to allow this call just once.".to_owned(),
-            )),
+            _ if asked.offers.allow_once(&self.profile).is_none() => {
+                Some((Reason::ToolNotAllowed, ONLY_LASTING.to_owned()))
+            }
             _ => None,
         }
     }
@@ -288,7 +302,7 @@ impl Acp {
         let Ok(message) = Message::parse(&asked.line) else { return };
         let mut meta = options::id_alone(id);
         if self.countersign_above {
-            meta[CALL] = passed_up(call, &asked.subagents, nature);
+            meta[CALL] = passed_up(call, &asked.subagents, nature, 0);
         }
         let is_safe = |offer: Offer| is_shown(&offer, nature, asked.guessed_question, &self.profile);
         let request = gate.ids.request_about(id);
@@ -407,6 +421,6 @@ fn is_shown(offer: &Offer, nature: &Nature, guessed_question: bool, profile: &su
 }
 
 fn is_same_action(one: &Call, other: &Call) -> bool {
-    (&one.tool, &one.subject, &one.cwd) == (&other.tool, &other.subject, &other.cwd)
+    (&one.tool, &one.subject, &one.cwd, &one.env) == (&other.tool, &other.subject, &other.cwd, &other.env)
         && (one.subject != Subject::Opaque || one.input == other.input)
 }

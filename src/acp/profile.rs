@@ -218,6 +218,12 @@ impl Profile {
         self
     }
 
+    /// Whether it says no more about the agent's modes than the generic profile does.
+    pub(super) fn guesses_modes(&self) -> bool {
+        let modes = &self.session.asking_modes;
+        modes.is_empty() || Self::parse(GENERIC).is_ok_and(|generic| generic.session.asking_modes == *modes)
+    }
+
     pub(super) fn role_of(&self, name: &str) -> Option<Role> {
         self.tools.iter().find(|(_, names)| names.iter().any(|known| known == name)).map(|(role, _)| *role)
     }

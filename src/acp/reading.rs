@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::invocation::Invocation;
 use super::profile::{Profile, Role, find, find_all, find_command};
 use super::tracked::Tracked;
 use crate::action::{Access, Call, Subject, normalize};
-use crate::gate::Stub;
+use crate::gate::{Preview, Stub};
 use crate::mcp::server_name_in_rules;
 
 /// The name in rules of an unknown tool that has no name fit for one.
@@ -158,6 +158,10 @@ fn action(role: Role, is_named: bool, tracked: &Tracked, profile: &Profile) -> O
         return None;
     }
     let mut call = family(role, input(tracked));
+    // Without arguments, only the diffs tell one edit of a file from another.
+    if tracked.raw_input().is_none() && !tracked.previews.is_empty() {
+        call.input.insert("changes".to_owned(), tracked.previews.iter().map(change).collect());
+    }
     match role {
         Role::Command => {
             let command = find_command(&at.command, fields)?;
@@ -177,6 +181,13 @@ fn action(role: Role, is_named: bool, tracked: &Tracked, profile: &Profile) -> O
         _ => call.subject = Subject::Files(files(role, is_named, &call, tracked, profile)?),
     }
     Some(call)
+}
+
+fn change(preview: &Preview) -> Value {
+    match preview {
+        Preview::Texts { path, old, new } => json!({ "path": path, "oldText": old, "newText": new }),
+        Preview::Patch(patch) => json!({ "patch": patch }),
+    }
 }
 
 fn files(

@@ -29,13 +29,21 @@ pub(super) struct Servers {
     relay: Vec<String>,
     relayed: BTreeMap<u32, (SessionKey, Relayed)>,
     numbered: u32,
-    /// Servers that the orchestrator runs and offers over ACP, by their id and by each connection's.
+    /// Servers that the orchestrator runs and offers over ACP, by their id.
     over_acp: BTreeMap<String, (SessionKey, String)>,
+    /// The same by each connection's id, which may equal that of any server.
+    connections: BTreeMap<String, (SessionKey, String)>,
 }
 
 impl Servers {
     pub(super) fn new(relay: Vec<String>) -> Self {
-        Self { relay, relayed: BTreeMap::new(), numbered: 0, over_acp: BTreeMap::new() }
+        Self {
+            relay,
+            relayed: BTreeMap::new(),
+            numbered: 0,
+            over_acp: BTreeMap::new(),
+            connections: BTreeMap::new(),
+        }
     }
 
     /// Refuses a session that names two servers alike, since no rule could tell them apart.
@@ -103,19 +111,25 @@ impl Servers {
 
     /// The session and the name in rules of the server that an `mcp/message` is for.
     pub(super) fn over_acp(&self, params: &Object) -> Option<&(SessionKey, String)> {
-        self.over_acp.get(params.text("serverId").or_else(|| params.text("connectionId"))?.as_ref())
+        let server = params.text("serverId").map(|id| self.over_acp.get(id.as_ref()));
+        let connection = params.text("connectionId").map(|id| self.connections.get(id.as_ref()));
+        match (server, connection) {
+            (Some(one), Some(other)) => one.filter(|_| one == other),
+            (one, other) => one.or(other).flatten(),
+        }
     }
 
     pub(super) fn connected(&mut self, server: &str, response: &Message) {
         let connection = response.result().and_then(|result| result.get("connectionId"));
         if let (Some(connection), Some(server)) = (connection, self.over_acp.get(server).cloned()) {
-            self.over_acp.insert(connection, server);
+            self.connections.insert(connection, server);
         }
     }
 
     pub(super) fn forget(&mut self, session: SessionKey) {
         self.relayed.retain(|_, (owner, _)| *owner != session);
         self.over_acp.retain(|_, (owner, _)| *owner != session);
+        self.connections.retain(|_, (owner, _)| *owner != session);
     }
 }
 

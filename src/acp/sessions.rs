@@ -109,6 +109,7 @@ impl Acp {
             match self.sessions.get_mut(&key) {
                 Some(session) if session.workspace == place.workspace && gate.is_live(key) => {
                     session.opening = true;
+                    gate.move_session(key, place);
                     return (key, false);
                 }
                 _ => self.close_session(gate, key, "its session was opened again"),
@@ -138,6 +139,17 @@ impl Acp {
         {
             self.close_session(gate, earlier.key, "another session took its name");
         }
+    }
+
+    /// A session that the proxy does not know would run ungoverned, so nothing may set it to work.
+    pub(super) fn await_or_refuse_session(&mut self, gate: &mut Gate, id: &RequestId, message: &Message) {
+        if let Some(session) = self.sessions.values_mut().find(|session| session.name.is_none()) {
+            session.modes.defer(message);
+            return self.from_client.insert(id.clone(), ClientRequest::Deferred);
+        }
+        let call = gate.name_call(None);
+        let refusal = gate.refuse_sessionless(call, None, "");
+        gate.out.send(Peer::Client, refusal.error(id));
     }
 
     /// An update may precede the answer that names its session. With one session nameless, it is that one's.
@@ -177,6 +189,10 @@ impl Acp {
             gate.out.send(Peer::Agent, wire::notification(CHAINED, json!({})));
         }
         session.modes.learn(&result, &self.profile);
+        if session.modes.lacks_asking_mode(&self.profile) && !self.countersign_below {
+            let text = "no mode of the agent is known to ask. Name one under `asking_modes` in a profile.";
+            gate.out.effect(Effect::Notice(text.to_owned()));
+        }
         let shown = message.with_result(|result| {
             self.show_modes(gate, key, result);
             result.edit("_meta", |meta| meta.set(CHAIN_MARK, 1));

@@ -70,7 +70,7 @@ impl Tracked {
         self.fields["rawInput"].as_object()
     }
 
-    /// Adds what one message says. An empty field says nothing.
+    /// Adds what one message says. An empty field takes nothing back.
     pub(super) fn merge(&mut self, update: &Object, profile: &Profile) {
         for key in ["toolCallId", "name", "title", "kind"] {
             if let Some(text) = update.text(key).filter(|text| !text.is_empty()) {
@@ -86,9 +86,11 @@ impl Tracked {
         let whole =
             update.raw("rawInput").filter(|json| !json.starts_with('{')).and_then(|_| update.get("rawInput"));
         for (key, value) in
-            members.chain(whole.map(|value| ("input", value))).filter(|(_, value)| !is_empty(value))
+            members.chain(whole.filter(|value| !is_empty(value)).map(|value| ("input", value)))
         {
-            self.fields["rawInput"][key] = value;
+            if !is_empty(&value) || self.fields["rawInput"].get(key).is_none() {
+                self.fields["rawInput"][key] = value;
+            }
         }
         self.merge_meta(update);
         let mut content = update.items("content");
@@ -142,14 +144,18 @@ impl Tracked {
         self.paths.extend(path.into_iter().chain(old_path));
     }
 
-    pub(super) fn advance(&mut self, status: Option<&str>) {
-        self.stage = match status {
+    pub(super) fn advance(&mut self, update: &Object) {
+        self.stage = match update.text("status").as_deref() {
             Some("in_progress") => Stage::Running,
             Some("completed") => Stage::Completed,
             Some("failed" | "cancelled") => Stage::Failed,
             _ => self.stage,
         };
-        self.has_run |= matches!(self.stage, Stage::Running | Stage::Completed);
+        // An agent's own refusal fails too, but only a command that ran has an exit code.
+        let has_exit_code =
+            |holder: &Object| ["exit_code", "exitCode"].iter().any(|key| holder.get::<i64>(key).is_some());
+        self.has_run |= matches!(self.stage, Stage::Running | Stage::Completed)
+            || self.stage == Stage::Failed && has_exit_code(&update.object("rawOutput"));
     }
 
     /// Lets go of all that a call which has ended no longer needs.

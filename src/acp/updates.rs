@@ -53,7 +53,7 @@ impl Acp {
         } else if tracked.has_ended() {
             return;
         }
-        tracked.advance(update.text("status").as_deref());
+        tracked.advance(update);
         tracked.merge(update, &self.profile);
         tracked.announced = true;
         tracked.judged |= is_history;
@@ -111,7 +111,13 @@ impl Acp {
     fn has_changed(&self, links: &Links, session: &str, tool_call: &str, earlier: &Call) -> bool {
         // A Countersign below reads calls by its own profile, and sees to this itself.
         let now = self.read(links, session, tool_call).filter(|_| !self.countersign_below);
-        now.is_some_and(|now| now.call.subject != Subject::Opaque && now.call.subject != earlier.subject)
+        let workspace = self.names.get(session).map(|named| self.workspace(named.key));
+        now.is_some_and(|Reading { call, .. }| {
+            let folder = call.cwd.as_deref().filter(|folder| Some(*folder) != workspace);
+            call.subject != Subject::Opaque
+                && (&call.subject, &call.env, folder)
+                    != (&earlier.subject, &earlier.env, earlier.cwd.as_deref())
+        })
     }
 
     fn judge_if_unasked(&mut self, gate: &mut Gate, links: &Links, session: &str, tool_call: &str) {

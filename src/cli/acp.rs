@@ -1,10 +1,14 @@
 //! `countersign acp`.
 
 use std::ffi::OsString;
-use std::process::ExitCode;
+use std::io::IsTerminal;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode};
 
 use super::options::PolicyOptions;
+use crate::acp::TERMINAL_LOGIN;
 use crate::runtime::{self, Plan, Protocol};
+use crate::text::printable;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -21,8 +25,18 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> miette::Result<ExitCode> {
-    let sources = args.policy.sources()?;
+    if let Some((program, arguments)) = args.command.split_first().filter(|_| is_terminal_login()) {
+        let cause = Command::new(program).args(arguments).exec();
+        miette::bail!("cannot start `{}`: {cause}", printable(&program.to_string_lossy()));
+    }
+    let mut sources = args.policy.sources()?;
+    sources.keep_secret(args.worker.token_file());
     let profile = runtime::choose_profile(args.agent.as_deref(), &args.command, sources.home())?;
     let protocol = Protocol::Acp(Box::new(profile));
     Ok(runtime::run(Plan { hub: args.worker.hub()?, ..Plan::new(protocol, args.command, sources) })?.into())
+}
+
+/// An orchestrator's stream is never a terminal, so a variable that is left set does not switch the proxy off.
+fn is_terminal_login() -> bool {
+    std::env::var_os(TERMINAL_LOGIN).is_some() && std::io::stdin().is_terminal()
 }

@@ -35,7 +35,7 @@ pub(super) struct ListenOptions {
     listen: Option<ListenAddress>,
     /// The bearer tokens that clients must send: a line of TOKEN, or of NAME TOKEN, for each
     #[arg(long, value_name = "FILE", requires = "listen")]
-    token_file: Option<PathBuf>,
+    pub(super) token_file: Option<PathBuf>,
     /// Admit every program on this machine
     #[arg(long, requires = "listen", conflicts_with = "token_file")]
     no_auth: bool,

@@ -26,6 +26,10 @@ pub(super) struct WorkerOptions {
 }
 
 impl WorkerOptions {
+    pub(super) fn token_file(&self) -> Option<&Path> {
+        self.hub_token_file.as_deref()
+    }
+
     pub(super) fn hub(&self) -> miette::Result<Option<(HubAddress, Token)>> {
         let Some(url) = self.hub.clone() else { return Ok(None) };
         let token = match &self.hub_token_file {

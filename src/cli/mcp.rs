@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use super::http::{self, ListenOptions, RemoteOptions};
 use super::options::PolicyOptions;
-use crate::config::ServersFile;
+use crate::config::{ServersFile, Sources};
 use crate::gate::{Reach, ServerSpec};
 use crate::runtime::{self, Plan, Protocol};
 
@@ -33,9 +33,12 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> miette::Result<ExitCode> {
+    let mut sources = args.policy.sources()?;
+    sources.keep_secret(args.worker.token_file());
+    sources.keep_secret(args.listen.token_file.as_deref());
     let (remote, listen) = (args.remote.remote()?, args.listen.listen()?);
     let plan = match &args.servers {
-        Some(file) => gateway(file, &args.policy)?,
+        Some(file) => gateway(file, sources)?,
         None => {
             let name = args.name.unwrap_or_else(|| {
                 remote.as_ref().map_or_else(|| runtime::server_name(&args.command), http::server_name)
@@ -43,7 +46,7 @@ pub(super) fn run(args: Args) -> miette::Result<ExitCode> {
             let command = Reach::Command { command: args.command, env: Vec::new(), cwd: None };
             let is_child = remote.is_none() && listen.is_none();
             let server = ServerSpec { name: name.clone(), reach: remote.map_or(command, Reach::Http) };
-            let plan = Plan::new(Protocol::Mcp { name }, server.shown(), args.policy.sources()?);
+            let plan = Plan::new(Protocol::Mcp { name }, server.shown(), sources);
             Plan { servers: if is_child { Vec::new() } else { vec![server] }, ..plan }
         }
     };
@@ -51,8 +54,7 @@ pub(super) fn run(args: Args) -> miette::Result<ExitCode> {
     Ok(runtime::run(Plan { hub, listen, upstream_timeout, ..plan })?.into())
 }
 
-fn gateway(file: &Path, policy: &PolicyOptions) -> miette::Result<Plan> {
-    let sources = policy.sources()?;
+fn gateway(file: &Path, sources: Sources) -> miette::Result<Plan> {
     let file =
         sources.expand(file, std::env::current_dir().ok().as_deref()).unwrap_or_else(|| file.to_owned());
     let servers = ServersFile::read(&file)?.servers(&sources)?;

@@ -29,6 +29,9 @@ pub(super) struct SignInOptions {
     /// A client with the device flow and no secret, for terminals [default: the hub's]
     #[arg(long, value_name = "ID", requires = "oidc_issuer")]
     oidc_device_client_id: Option<String>,
+    /// Accept ID tokens that also name this audience (repeatable)
+    #[arg(long, value_name = "ID", requires = "oidc_issuer")]
+    oidc_trusted_audience: Vec<String>,
     /// What to ask for beside `openid`
     #[arg(long, value_name = "SCOPE", value_delimiter = ',', default_value = "email")]
     oidc_scope: Vec<String>,
@@ -51,6 +54,7 @@ impl SignInOptions {
         Ok(Some(Arc::new(Verifier {
             provider: Provider::new(Registration { issuer, client_id, scopes: self.oidc_scope }, secret)?,
             terminal_client: self.oidc_device_client_id,
+            trusted_audiences: self.oidc_trusted_audience,
             groups_claim: self.oidc_groups_claim,
             approvers: self.approver,
         })))

@@ -177,6 +177,7 @@ fn compile(sources: &Sources, gathered: &Gathered, mut spec: PolicySpec) -> Resu
         folders.iter().filter_map(|folder| sources.expand(folder, gathered.workspace)).collect();
     spec.home.clone_from(&sources.user_home);
     spec.state = vec![sources.home.state_dir().to_owned()];
+    spec.state.extend_from_slice(&sources.secrets);
     spec.files =
         gathered.watched.iter().filter(|file| !file.starts_with(sources.home.state_dir())).cloned().collect();
     let policy = Policy::compile(spec)?;

@@ -21,6 +21,10 @@ pub(crate) struct Home {
 }
 
 impl Home {
+    /// The variables that say where it is.
+    pub(super) const VARIABLES: [&str; 5] =
+        ["COUNTERSIGN_HOME", "HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"];
+
     /// `COUNTERSIGN_HOME`, or else the platform's usual folders.
     pub(crate) fn locate() -> Result<Self, NoHome> {
         if let Some(folder) = std::env::var_os("COUNTERSIGN_HOME").filter(|folder| !folder.is_empty()) {

@@ -45,6 +45,8 @@ pub(crate) struct Sources {
     workspace: Option<PathBuf>,
     /// False when only the flags and their files count.
     reads_layers: bool,
+    /// Token files that flags name. They are guarded as the state is.
+    secrets: Vec<PathBuf>,
     /// Absolute paths of further managed files.
     pub(crate) managed: Vec<PathBuf>,
     /// Absolute paths of the command line's files.
@@ -115,11 +117,18 @@ impl Sources {
             user_home,
             workspace,
             reads_layers: true,
+            secrets: Vec::new(),
             managed: Vec::new(),
             policies: Vec::new(),
             rules: Vec::new(),
             settings: Map::new(),
         })
+    }
+
+    pub(crate) fn keep_secret(&mut self, file: Option<&Path>) {
+        // A pipe, as in `<(command)`, has nothing left to read.
+        let file = file.filter(|file| file.is_file()).and_then(|file| std::path::absolute(file).ok());
+        self.secrets.extend(file.map(|file| normalize(&file)));
     }
 
     pub(crate) fn home(&self) -> &Home {

@@ -51,7 +51,7 @@ impl Gate {
         let (workspace, extra_directories) =
             (session.place.workspace.as_deref(), &session.place.extra_directories);
         let context =
-            crate::policy::Context { workspace, extra_directories, mode: session.mode, subagents: &[] };
+            crate::policy::Context { workspace, extra_directories, mode: session.mode, ..Default::default() };
         let can_ask = session.policy.settings().approvals != crate::policy::Approvals::None;
         Some(session.policy.note_for_model(&context, can_ask, can_request))
     }

@@ -36,12 +36,20 @@ pub(crate) enum Standing {
 impl Case {
     pub(crate) fn context(&self, mode: Mode) -> Context<'_> {
         let (workspace, extra_directories) = (self.place.workspace.as_deref(), &self.place.extra_directories);
-        Context { workspace, extra_directories, mode, subagents: &self.subagents }
+        let is_no_tool = matches!(self.standing, Standing::Resource | Standing::Question);
+        Context { workspace, extra_directories, mode, subagents: &self.subagents, is_no_tool }
     }
 
     /// What `policy` says of this call in `mode`, before any grant or person.
     pub(crate) fn judge(&self, policy: &Policy, mode: Mode, disk: &dyn Disk) -> Judgement {
         let mut judgement = policy.decide(&self.call, &self.context(mode), disk);
+        // Plan mode's denial must not hide an ask rule from a standing that lifts only the former.
+        if self.standing == Standing::Bookkeeping && judgement.decision.reason == Reason::PlanMode {
+            let outside = policy.decide(&self.call, &self.context(Mode::Default), disk);
+            if outside.decision.verdict == Verdict::Ask && outside.decision.matched_rule_id.is_some() {
+                judgement = outside;
+            }
+        }
         if let Some(decision) = self.standing.overrule(&judgement.decision) {
             judgement.decision = decision;
         }
@@ -75,8 +83,9 @@ impl Standing {
         let by_mode_alone = decision.matched_rule_id.is_none()
             && matches!(decision.reason, Reason::Mode | Reason::DontAsk | Reason::PlanMode);
         match self {
-            // Only the session knows who approved the earlier call.
-            Self::Covered(_) if !decision.demands.is_empty() => None,
+            Self::Relayed => allow(Reason::Relayed, "The call is decided when it reaches its MCP server."),
+            // Only the session knows who approved an earlier call.
+            _ if !decision.demands.is_empty() => None,
             Self::Stub(_) if decision.verdict == Verdict::Allow && decision.matched_rule_id.is_none() => {
                 Some(Decision::builtin(
                     Verdict::Ask,
@@ -90,10 +99,8 @@ impl Standing {
             Self::Bookkeeping if by_mode_alone => {
                 allow(Reason::Bookkeeping, "The tool only keeps the agent's own books.")
             }
-            Self::Resource if by_mode_alone || decision.reason == Reason::ToolNotAllowed => {
-                allow(Reason::ReadOnly, "No rule guards this resource.")
-            }
-            Self::Question if by_mode_alone || decision.reason == Reason::ToolNotAllowed => {
+            Self::Resource if by_mode_alone => allow(Reason::ReadOnly, "No rule guards this resource."),
+            Self::Question if by_mode_alone => {
                 allow(Reason::Bookkeeping, "It is a question for the person, who is shown it.")
             }
             Self::Choice if decision.verdict == Verdict::Ask => {
@@ -102,7 +109,6 @@ impl Standing {
             Self::AgentsOwn if by_mode_alone || decision.reason == Reason::UnlistedHost => {
                 allow(Reason::AgentsOwn, "The agent's profile names this host as one that it needs.")
             }
-            Self::Relayed => allow(Reason::Relayed, "The call is decided when it reaches its MCP server."),
             _ => None,
         }
     }

@@ -104,7 +104,9 @@ pub(crate) struct Origin {
     pub(crate) caution: Option<String>,
     /// Why the call needs a person even if the policy would allow it.
     pub(crate) doubt: Option<String>,
-    /// What the agent says that the call will do to files. It is shown, and decides nothing.
+    /// How many Countersigns nearer the agent are asking about it.
+    pub(crate) askers_below: u32,
+    /// What the agent says that the call will do to files.
     pub(crate) previews: Arc<[Preview]>,
 }
 

@@ -266,6 +266,7 @@ impl Gate {
         }
         let remarks = std::mem::take(&mut screening.remarks).join(" ");
         approval.screening = None;
+        self.out.effect(Effect::Recall(id));
         self.put_screened(id, &remarks);
     }
 

@@ -175,6 +175,11 @@ impl Gate {
         self.sessions.get(&key).map(|session| session.name.as_str())
     }
 
+    /// Gives a session other additional directories. Its workspace, and so its policy, must stay.
+    pub(crate) fn move_session(&mut self, key: SessionKey, place: Place) {
+        self.sessions.entry(key).and_modify(|session| session.place = Arc::new(place));
+    }
+
     pub(crate) fn is_live(&self, key: SessionKey) -> bool {
         self.sessions.get(&key).is_some_and(|session| !session.expired)
     }

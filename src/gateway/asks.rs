@@ -74,6 +74,10 @@ impl Gateway {
             _ if self.client.era == Some(Era::Stateless) && !self.is_stateless_input(method) => {
                 refuse(code::METHOD_NOT_FOUND, "The client does not take this request.")
             }
+            _ if self.is_shared && method != "roots/list" && self.routes.to(index).count() != 1 => refuse(
+                code::INTERNAL_ERROR,
+                "Several clients share this session, so there is no telling whom to ask.",
+            ),
             _ if self.asks.room_for(index) == 0 => {
                 refuse(code::INTERNAL_ERROR, &format!("{MOST_OPEN} requests to the client are open already."))
             }

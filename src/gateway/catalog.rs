@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
@@ -12,6 +13,9 @@ use crate::gate::Gate;
 use crate::mcp::{LISTING_TIME, MOST_PAGES, Names, qualify, report_collision};
 use crate::text::shortened;
 use crate::wire::{Message, Object, RequestId};
+
+/// Seconds before a list that failed is asked for again. After the last, it waits for the client to ask.
+const RETRY_PAUSES: [u64; 5] = [2, 5, 15, 60, 300];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum List {
@@ -80,6 +84,9 @@ pub(super) struct Catalog {
     /// The server has announced no change since it listed them.
     is_current: bool,
     reading: Option<Reading>,
+    /// How often in a row it could not be read, and when it is tried again.
+    failures: u32,
+    retry: Option<Timestamp>,
 }
 
 #[derive(Debug)]
@@ -97,7 +104,7 @@ struct Reading {
 
 impl Catalog {
     pub(super) fn next_deadline(&self) -> Option<Timestamp> {
-        self.reading.as_ref().map(|reading| reading.awaited_until.unwrap_or(reading.deadline))
+        self.reading.as_ref().map(|reading| reading.awaited_until.unwrap_or(reading.deadline)).or(self.retry)
     }
 
     pub(super) fn outdate(&mut self) {
@@ -108,7 +115,7 @@ impl Catalog {
     /// The server has ended. Its items keep their names, so that no other server takes them over meanwhile.
     pub(super) fn interrupt(&mut self) {
         self.is_current = false;
-        self.reading = None;
+        (self.reading, self.retry) = (None, None);
     }
 }
 
@@ -123,9 +130,11 @@ impl Member {
             && (!can_list || self.catalogs.get(&list).is_some_and(|catalog| catalog.is_current))
     }
 
-    /// Whether it can be relied on to say when a list changes. Resources often come and go unannounced.
+    /// Whether it can be relied on to say when a list changes. Resources often come and go unannounced, and a
+    /// remote server may have no stream to say it on.
     fn announces(&self, list: List) -> bool {
         matches!(list, List::Tools | List::Prompts)
+            && !self.is_remote
             && self.offers(&format!("{}/listChanged", list.capability()))
     }
 }
@@ -174,6 +183,7 @@ impl Gateway {
         }
         let announces = member.announces(list);
         let catalog = member.catalogs.entry(list).or_default();
+        catalog.retry = None;
         if catalog.reading.is_some() || catalog.is_current && announces {
             return;
         }
@@ -248,7 +258,7 @@ impl Gateway {
     fn reading_done(&mut self, index: usize, list: List, reading: Reading) {
         let catalog = self.members[index].catalogs.entry(list).or_default();
         let was_missed = reading.awaited_until.is_none() && catalog.items != reading.items;
-        (catalog.items, catalog.is_current) = (reading.items, !reading.is_outdated);
+        (catalog.items, catalog.is_current, catalog.failures) = (reading.items, !reading.is_outdated, 0);
         self.has_news = true;
         if was_missed {
             self.announce(list);
@@ -261,7 +271,13 @@ impl Gateway {
         if list == List::Templates {
             // Many servers with resources do not know the method.
             member.catalogs.entry(list).or_default().is_current = true;
-        } else {
+            return;
+        }
+        let catalog = member.catalogs.entry(list).or_default();
+        catalog.failures += 1;
+        let pause = list.announcement().and_then(|_| RETRY_PAUSES.get(catalog.failures as usize - 1));
+        catalog.retry = pause.map(|seconds| gate.after(Duration::from_secs(*seconds)));
+        if catalog.failures == 1 {
             member.notify_user(gate, &format!("`{}` failed: {}", list.spelling().0, shortened(cause, 500)));
         }
     }
@@ -276,6 +292,12 @@ impl Gateway {
                 self.reading_failed(gate, index, list, &cause);
             } else if let Some(reading) = &mut catalog.reading {
                 reading.awaited_until.take_if(|until| *until <= now);
+            } else if catalog.retry.take_if(|retry| *retry <= now).is_some() {
+                self.begin_reading(gate, index, list);
+                // No request waits for it, so what it brings is announced.
+                let reading =
+                    self.members[index].catalogs.get_mut(&list).and_then(|own| own.reading.as_mut());
+                reading.into_iter().for_each(|reading| reading.awaited_until = None);
             }
         }
     }

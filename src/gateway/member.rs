@@ -60,6 +60,7 @@ pub(super) struct Starting {
 pub(super) struct Member {
     /// Its name in rules.
     pub(super) name: String,
+    pub(super) is_remote: bool,
     link: u32,
     index: u32,
     pub(super) state: State,
@@ -86,9 +87,10 @@ pub(super) struct Offer {
 }
 
 impl Member {
-    pub(super) fn new(name: &str, link: u32, index: u32) -> Self {
+    pub(super) fn new(server: &super::Listed, link: u32, index: u32) -> Self {
         Self {
-            name: server_name_in_rules(name),
+            name: server_name_in_rules(&server.name),
+            is_remote: server.is_remote,
             link,
             index,
             state: State::Idle,
@@ -123,6 +125,10 @@ impl Member {
 
     pub(super) fn has_never_failed(&self) -> bool {
         self.failures == 0
+    }
+
+    pub(super) fn is_on_first_start(&self) -> bool {
+        matches!(self.state, State::Starting(_)) && self.offer.is_none()
     }
 
     pub(super) fn is_awaited(&self) -> bool {

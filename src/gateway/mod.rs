@@ -30,6 +30,13 @@ use crate::wire::{self, Kind, Message, RequestId, code};
 
 const MOST_PENDING: usize = 4096;
 
+/// A server of the configuration.
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+pub(crate) struct Listed {
+    pub(crate) name: String,
+    pub(crate) is_remote: bool,
+}
+
 /// A request of the client's that has not been answered or sent on yet.
 #[derive(Debug)]
 struct Pending {
@@ -80,14 +87,20 @@ pub(crate) struct Gateway {
     tools_changed: bool,
     /// No server is started again.
     is_ending: bool,
+    /// Several clients use the one session.
+    is_shared: bool,
 }
 
 impl Gateway {
     /// Stands behind link `link`.
-    pub(crate) fn new(link: u32, servers: &[String]) -> Self {
+    pub(crate) fn new(link: u32, servers: &[Listed], is_shared: bool) -> Self {
         Self {
             own_peer: Peer::Server(link),
-            members: servers.iter().zip(0..).map(|(name, index)| Member::new(name, link, index)).collect(),
+            members: servers
+                .iter()
+                .zip(0..)
+                .map(|(server, index)| Member::new(server, link, index))
+                .collect(),
             client: Client::default(),
             pending: Vec::new(),
             has_news: false,
@@ -102,6 +115,7 @@ impl Gateway {
             to_link: VecDeque::new(),
             tools_changed: false,
             is_ending: false,
+            is_shared,
         }
     }
 
@@ -193,6 +207,8 @@ impl Gateway {
             }
         }
         self.deliver_asks(gate);
+        link.late_server =
+            self.members.iter().find(|member| member.is_on_first_start()).map(|late| late.name.clone());
         if std::mem::take(&mut self.tools_changed) {
             link.tools_changed();
         }

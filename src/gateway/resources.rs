@@ -20,7 +20,12 @@ impl ResourceLinks {
     pub(super) fn note(&mut self, index: usize, response: &Message) {
         let names_one = |json: &&str| memchr::memmem::find(json.as_bytes(), b"\"uri\"").is_some();
         let result = Object::lenient(response.raw_result().filter(names_one));
-        for block in result.items("content").into_iter().map(|json| Object::lenient(Some(json))) {
+        let messages: Vec<_> =
+            result.items("messages").into_iter().map(|json| Object::lenient(Some(json))).collect();
+        let in_prompt = messages.iter().filter_map(|message| message.raw("content"));
+        for block in
+            result.items("content").into_iter().chain(in_prompt).map(|json| Object::lenient(Some(json)))
+        {
             if let Some(uri) = block.get("uri").or_else(|| block.object("resource").get("uri")) {
                 if self.0.len() == MOST_LINKS {
                     self.0.pop_front();

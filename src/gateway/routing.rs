@@ -255,7 +255,7 @@ impl Gateway {
         else {
             return false;
         };
-        if route.method == "tools/call" {
+        if matches!(&*route.method, "tools/call" | "prompts/get" | "tasks/result") {
             self.links.note(index, response);
         }
         match response.result().filter(|_| route.inputs.is_some()) {

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::{Request, State};
 use axum::http::header::{AUTHORIZATION, SEC_WEBSOCKET_PROTOCOL, WWW_AUTHENTICATE};
@@ -20,31 +21,32 @@ use crate::operations::metrics;
 /// A browser cannot give a WebSocket a header. It offers this protocol, and a second one that ends in the token.
 const PROTOCOL: &str = "countersign";
 const TOKEN_PROTOCOL: &str = "countersign.token.";
+const RECHECK_TIME: Duration = Duration::from_secs(300);
 
 /// Whoever sent a request that was admitted. It is among the request's extensions.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub(super) struct Caller {
     pub(super) name: String,
     /// A token from a file proves nobody's identity.
     pub(super) verified: Option<Verified>,
+    sign_in: Option<(Arc<Verifier>, Arc<Token>)>,
 }
 
 impl Caller {
-    /// A WebSocket can outlast the sign-in that opened it, so every use asks again.
-    pub(super) fn of(extensions: &Extensions) -> Outcome<Self> {
+    /// A WebSocket can outlast the sign-in that opened it, or the key that signed that, so every use asks again.
+    pub(super) async fn of(extensions: &Extensions) -> Outcome<Self> {
         let caller: &Self = extensions.get().ok_or_else(|| Fault::Refused.because("no caller"))?;
-        match &caller.verified {
-            Some(verified) if verified.expires <= Timestamp::now() => {
-                Err(Fault::SignedOut.because(SignInError::Expired))
-            }
-            _ => Ok(caller.clone()),
+        if let Some((verifier, token)) = &caller.sign_in {
+            verifier.verify(token.expose(), None).await.map_err(|error| Fault::SignedOut.because(error))?;
         }
+        Ok(caller.clone())
     }
 
+    /// Waits until it is time to ask again.
     pub(super) async fn expiry(&self) {
         let Some(verified) = &self.verified else { return std::future::pending().await };
-        tokio::time::sleep(verified.expires.duration_since(Timestamp::now()).try_into().unwrap_or_default())
-            .await;
+        let left: Duration = verified.expires.duration_since(Timestamp::now()).try_into().unwrap_or_default();
+        tokio::time::sleep(left.min(RECHECK_TIME)).await;
     }
 }
 
@@ -101,7 +103,9 @@ pub(super) async fn admit(State(access): State<Arc<Access>>, mut request: Reques
         },
         (None, None) => return refuse_token(),
     };
-    request.extensions_mut().insert(Caller { name, verified });
+    let token =
+        bearer(headers).filter(|_| verified.is_some()).map(|token| Arc::new(Token::from(token.to_owned())));
+    request.extensions_mut().insert(Caller { name, verified, sign_in: access.verifier.clone().zip(token) });
     let mut response = next.run(request).await;
     if from_browser.is_some() {
         response.headers_mut().insert(SEC_WEBSOCKET_PROTOCOL, HeaderValue::from_static(PROTOCOL));

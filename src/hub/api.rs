@@ -109,7 +109,7 @@ impl Api {
     {
         self.describe::<P, R>(name, summary);
         let registered = self.module.register_async_method(name, move |params, hub, extensions| async move {
-            handler(hub, Caller::of(&extensions)?, read(&params)?).await
+            handler(hub, Caller::of(&extensions).await?, read(&params)?).await
         });
         registered.map(drop)
     }

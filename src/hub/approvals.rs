@@ -95,7 +95,7 @@ async fn follow(
     let (sink, mut changes, mut feed) = (pending.accept().await?, hub.store.changes(), Feed::default());
     let mut is_first = true;
     loop {
-        let caller = Caller::of(&extensions)?;
+        let caller = Caller::of(&extensions).await?;
         let updates = feed.read(hub.store.as_ref()).await?;
         if std::mem::take(&mut is_first) || !updates.is_empty() {
             sink.send(to_raw_value(&Changes { time: Timestamp::now(), updates })?).await?;

@@ -39,6 +39,7 @@ pub(crate) struct Verifier {
     pub(crate) provider: Provider,
     /// The client that terminals sign in as. It can keep no secret, so it may be another than the page's.
     pub(crate) terminal_client: Option<String>,
+    pub(crate) trusted_audiences: Vec<String>,
     pub(crate) groups_claim: String,
     pub(crate) approvers: Vec<Who>,
 }
@@ -64,7 +65,10 @@ impl Verifier {
         }
         let time = |second| Timestamp::from_second(second).map_err(|_| SignInError::Malformed);
         let signed_in = claims.auth_time().map(|moment| time(moment.timestamp())).transpose()?;
-        let latest = time(claims.issue_time().timestamp())?.max(signed_in.unwrap_or(Timestamp::MIN));
+        let not_before = claims.additional_claims().claims.get("nbf").and_then(Value::as_f64);
+        let not_before = not_before.map(|second| time(second as i64)).transpose()?;
+        let latest =
+            signed_in.into_iter().chain(not_before).fold(time(claims.issue_time().timestamp())?, Ord::max);
         if latest.duration_since(Timestamp::now()) > CLOCK_SKEW {
             return Err(SignInError::Premature);
         }
@@ -108,12 +112,16 @@ impl Verifier {
         })
     }
 
-    /// A token for several audiences must say that it was issued to us.
+    /// Each audience of a token could use it here, so all must be trusted, and it must have been issued to us.
     fn is_for_us(&self, claims: &Claims) -> bool {
         let is_ours = |id: &String| {
             *id == self.provider.registration.client_id || Some(id) == self.terminal_client.as_ref()
         };
         claims.audiences().iter().any(|audience| is_ours(audience))
+            && claims
+                .audiences()
+                .iter()
+                .all(|audience| is_ours(audience) || self.trusted_audiences.contains(audience))
             && claims.authorized_party().map_or(claims.audiences().len() == 1, |party| is_ours(party))
     }
 }

@@ -17,6 +17,7 @@ use crate::gate::{CallId, Ending, Question};
 
 /// How long a proxy that is ending waits for its last writes. What is left then ends as cancelled.
 const CLOSING_TIME: Duration = Duration::from_secs(2);
+const RETRY_PAUSE: Duration = Duration::from_secs(10);
 
 /// What the desk tells its proxy.
 #[derive(Debug)]
@@ -121,16 +122,25 @@ impl Shared {
     /// Writes whatever has gathered as one transaction, again and again.
     async fn write(self: Arc<Self>, store: LocalStore, mut queue: mpsc::UnboundedReceiver<Job>) {
         let mut has_swept = false;
-        let mut gathered = Vec::new();
+        let (mut gathered, mut has_written) = (Vec::new(), false);
         while queue.recv_many(&mut gathered, usize::MAX).await > 0 {
             let (flushes, jobs): (Vec<_>, Vec<_>) =
                 gathered.drain(..).partition(|job| matches!(job, Job::Flush(_)));
             if !jobs.is_empty() {
-                let shared = self.clone();
+                let ending =
+                    |job: &Job| if let Job::End(id, ending) = *job { Some((id, ending)) } else { None };
+                let (shared, endings) = (self.clone(), jobs.iter().filter_map(ending).collect::<Vec<_>>());
                 let written =
                     store.database.run(move |database| database.record(&shared.run, &shared.changes(jobs)));
-                if let Err(error) = written.await {
-                    (self.tell)(News::Trouble(error));
+                match written.await {
+                    Ok(()) => has_written = true,
+                    Err(error) => {
+                        (self.tell)(News::Trouble(error));
+                        // Otherwise a question that is over would stay on show, with its arguments.
+                        if has_written && !endings.is_empty() {
+                            tokio::spawn(self.clone().end_later(endings));
+                        }
+                    }
                 }
                 // With no approver about, nobody else erases what killed proxies left behind.
                 if !std::mem::replace(&mut has_swept, true) {
@@ -144,6 +154,14 @@ impl Shared {
                     let _ = done.send(());
                 }
             }
+        }
+    }
+
+    async fn end_later(self: Arc<Self>, endings: Vec<(CallId, Ending)>) {
+        tokio::time::sleep(RETRY_PAUSE).await;
+        // A caller may have used an id again since.
+        for (id, ending) in endings.into_iter().filter(|(id, _)| !self.state().shown.contains_key(id)) {
+            let _ = self.jobs.send(Job::End(id, ending));
         }
     }
 

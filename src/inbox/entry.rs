@@ -10,7 +10,7 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::view::{self, Block};
-use crate::gate::{CallId, Case, Choice, Gate, PermissionContext, Preview, Question};
+use crate::gate::{CallId, Case, Choice, Gate, Origin, PermissionContext, Question};
 use crate::secrets::without_secrets;
 use crate::text::{printable, shortened};
 
@@ -39,6 +39,9 @@ pub(crate) struct Entry {
     pub(crate) always: Vec<String>,
     /// Whether an answer may replace the call's arguments.
     pub(crate) editable: bool,
+    /// In a chain, how many proxies nearer the agent ask the same. The outermost one's answer ends all.
+    #[serde(default)]
+    pub(crate) askers_below: u32,
     pub(crate) context: PermissionContext,
 }
 
@@ -49,7 +52,7 @@ pub(crate) struct Posting {
     case: Arc<Case>,
     /// The session's agent or client.
     agent: String,
-    previews: Arc<[Preview]>,
+    origin: Origin,
     editable: bool,
 }
 
@@ -70,13 +73,13 @@ impl Posting {
             question,
             case: case.clone(),
             agent: agent.to_owned(),
-            previews: gate.previews(id),
+            origin: gate.origin(id)?.clone(),
             editable: gate.is_editable(id),
         })
     }
 
     pub(crate) fn store(&self, run: &str) -> Stored {
-        let Self { question, case, agent, previews, editable } = self;
+        let Self { question, case, agent, origin, editable } = self;
         let safe = |text: &str| printable(&shortened(text, LONGEST_NAME)).into_owned();
         let names: Vec<_> = [agent].into_iter().chain(&question.subagents).map(|name| safe(name)).collect();
         let rules = question.proposal.iter().flat_map(|proposal| &proposal.rules);
@@ -87,10 +90,11 @@ impl Posting {
             asker: names.join(" > "),
             workspace: case.place.workspace.as_deref().map(|folder| safe(&from_home(folder))),
             reasons: question.reasons(),
-            blocks: view::lay_out(&case.call, previews),
+            blocks: view::lay_out(&case.call, &origin.previews),
             choices: question.choices.clone(),
             always: rules.map(|rule| printable(rule).into_owned()).collect(),
             editable: *editable,
+            askers_below: origin.askers_below,
             context: question.context.clone(),
         };
         let json = serde_json::to_string(&entry).unwrap_or_default();

@@ -88,11 +88,11 @@ pub(crate) enum Update {
     },
 }
 
-/// Follows a store. Where chained proxies ask about one call, only the last to ask is on show.
+/// Follows a store. Where chained proxies ask about one call, only the outermost is on show.
 #[derive(Default)]
 pub(crate) struct Feed {
     revision: Option<i64>,
-    /// By id and likeness, in the order asked.
+    /// By id and likeness, from the agent outwards.
     waiting: BTreeMap<(CallId, String), Vec<Arc<Entry>>>,
 }
 
@@ -107,6 +107,7 @@ impl Feed {
             let before = chain.last().cloned();
             chain.retain(|entry| entry.run != record.run);
             chain.extend(record.entry().cloned());
+            chain.sort_by_key(|entry| entry.askers_below);
             if before.as_ref().map(|entry| &entry.digest) != chain.last().map(|entry| &entry.digest) {
                 let (id, ending) = (record.id, record.ending());
                 updates.extend(before.map(|entry| Update::Ended {
@@ -139,6 +140,7 @@ pub(crate) async fn pending(store: &dyn Store) -> Result<Vec<Arc<Entry>>, InboxE
 /// The question that an approver means, or else the last that had its id.
 async fn find(store: &dyn Store, id: CallId, digest: Option<&str>) -> Result<Record, InboxError> {
     let mut records = store.find(id).await?;
+    records.sort_by_key(|record| record.entry().map(|entry| entry.askers_below));
     let is_meant = |entry: &Arc<Entry>| digest.is_none_or(|digest| digest == entry.digest);
     let Some(index) = records.iter().rposition(|record| record.entry().is_some_and(is_meant)) else {
         return match records.iter().any(|record| record.entry().is_some()) {

@@ -67,10 +67,12 @@ pub(crate) struct Block {
 #[derive(Default)]
 struct Layout {
     blocks: Vec<Block>,
+    /// What an unknown tool does with two texts is a guess, so the lines that they share are shown too.
+    shows_unchanged: bool,
 }
 
 pub(super) fn lay_out(call: &Call, previews: &[Preview]) -> Vec<Block> {
-    let mut layout = Layout::default();
+    let mut layout = Layout { shows_unchanged: call.subject == Subject::Opaque, ..Layout::default() };
     let mut shown = Vec::new();
     match &call.subject {
         Subject::Command(text) | Subject::Subagent(text) => {
@@ -190,7 +192,8 @@ impl Layout {
 
     fn diff(&mut self, old: &str, new: &str) {
         let diff = TextDiff::configure().timeout(DIFFING_TIME).diff_lines(old, new);
-        let groups = diff.grouped_ops(CONTEXT_LINES);
+        let groups =
+            if self.shows_unchanged { vec![diff.ops().to_vec()] } else { diff.grouped_ops(CONTEXT_LINES) };
         if groups.is_empty() {
             self.line(Kind::Note, "[no change]");
         }

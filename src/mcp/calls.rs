@@ -19,7 +19,8 @@ pub(super) struct Held {
     pub(super) request: RequestId,
     /// The request as the server would get it.
     pub(super) line: Bytes,
-    pub(super) is_tool: bool,
+    /// A denial can be told as a tool's result.
+    pub(super) takes_tool_result: bool,
     pub(super) stateless: bool,
     pub(super) progress_token: Option<RequestId>,
     /// The person at the client has allowed it.
@@ -56,7 +57,7 @@ impl Link {
         let mut held = Held {
             request: request.clone(),
             line: message.line.clone(),
-            is_tool: gated.target.tool_name().is_some(),
+            takes_tool_result: gated.target.tool_name().is_some() && !gated.is_task(),
             stateless: gated.is_stateless(),
             confirmed: false,
             edited: None,
@@ -175,6 +176,12 @@ impl Link {
             (_, Some(cause)) => {
                 (Reason::NotRegistered, format!("`{server}` did not list its tools: {cause}."))
             }
+            (_, None) if let Some(late) = &self.late_server => (
+                Reason::NotRegistered,
+                format!(
+                    "No server lists a tool named `{name}` yet, but `{late}` has still to start. Try again."
+                ),
+            ),
             (_, None) => (Reason::NotRegistered, format!("`{server}` lists no tool named `{name}`.")),
         }
     }
@@ -200,7 +207,7 @@ impl Link {
 
     pub(super) fn refuse(&mut self, gate: &mut Gate, held: &Held, refusal: &Refusal) {
         self.progress.forget(held.progress_token.as_ref());
-        let line = match held.is_tool && refusal.is_denial() {
+        let line = match held.takes_tool_result && refusal.is_denial() {
             true => wire::result(&held.request, refusal_result(refusal, held.stateless)),
             false => refusal.error(&held.request),
         };
@@ -212,10 +219,11 @@ impl Link {
         if let Some(refusal) = self.session.and_then(|session| gate.discard_if_expired(id, session)) {
             return self.refuse(gate, &held, &refusal);
         }
-        if self.answers_round_from_below(gate, id, &held, message)
-            || self.refuses_round(gate, id, &held, message)
-        {
+        if self.answers_round_from_below(gate, id, &held, message) {
             return;
+        }
+        if let Some(refusal) = self.refusal_of_round(gate, Some(id), message) {
+            return self.refuse(gate, &held, &refusal);
         }
         // Without an agent's turns, a call stands for one.
         self.session.filter(|_| self.host.is_none()).into_iter().for_each(|session| gate.end_turn(session));

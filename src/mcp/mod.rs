@@ -81,6 +81,8 @@ pub(crate) struct Link {
     /// The ACP session that named this server. Its policy holds here, and its orchestrator is asked.
     host: Option<SessionKey>,
     session: Option<SessionKey>,
+    /// A server behind the gateway that has never got as far as offering anything.
+    pub(crate) late_server: Option<String>,
     sessions_opened: u32,
     /// Who the client is, if it came over HTTP.
     caller: Option<Caller>,
@@ -112,6 +114,7 @@ impl Link {
             server,
             host,
             session: host,
+            late_server: None,
             sessions_opened: 0,
             caller: None,
             handshake: Handshake::None,
@@ -251,7 +254,10 @@ impl Link {
                 gate.out.pass(self.client, message);
                 self.initialized(gate, client, message.result());
             }
-            Some(_) => gate.out.pass(self.client, message),
+            Some(_) => match self.refusal_of_round(gate, None, message) {
+                Some(refusal) => gate.out.send(self.client, refusal.error(id)),
+                None => gate.out.pass(self.client, message),
+            },
             None => {}
         }
     }

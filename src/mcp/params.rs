@@ -101,7 +101,11 @@ fn file(params: &mut Map<String, Value>) -> Result<Option<Target>, Malformed> {
     let path = url.set_host(None).ok().and_then(|()| url.to_file_path().ok());
     let path = path.ok_or(Malformed::Member("uri", "a valid `file:` URI"))?;
     let relative = host.map(|host| host.join(path.strip_prefix("/").unwrap_or(&path)));
-    Ok(Some(Target::File { uri, paths: relative.into_iter().chain([path]).collect() }))
+    let mut paths: Vec<_> = relative.into_iter().chain([path]).collect();
+    // To such a server, `?` and `#` are part of a name too.
+    let literal = uri.split_once(':').map(|(_, rest)| PathBuf::from(rest.strip_prefix("//").unwrap_or(rest)));
+    paths.extend(literal.filter(|literal| uri.contains(['?', '#']) && !paths.contains(literal)));
+    Ok(Some(Target::File { uri, paths }))
 }
 
 impl Gated {
@@ -113,6 +117,11 @@ impl Gated {
     pub(crate) fn is_stateless(&self) -> bool {
         self.meta(PROTOCOL_VERSION).is_some_and(Value::is_string)
             && self.meta(CLIENT_CAPABILITIES).is_some_and(Value::is_object)
+    }
+
+    /// Whether the client expects a task in place of the result.
+    pub(super) fn is_task(&self) -> bool {
+        !self.is_stateless() && self.rest.get("task").is_some_and(Value::is_object)
     }
 
     /// The id that another Countersign gave the call.

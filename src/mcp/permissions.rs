@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::calls::Held;
 use super::{Handshake, Link};
-use crate::gate::{CallId, Gate, Permit, meta};
+use crate::gate::{CallId, Gate, Permit, Refusal, meta};
 use crate::policy::Reason;
 use crate::wire::{self, Kind, Message, Object, RequestId};
 
@@ -59,7 +59,7 @@ impl Link {
         self.host.is_none()
             && policy.settings().offers_permission_requests(false)
             && !policy.hides(crate::policy::PERMISSION_REQUEST)
-            && self.registry.names().all(|name| name != TOOL)
+            && self.registry.names().all(|name| self.registry.split(name).1 != TOOL)
     }
 
     pub(super) fn is_own_tool(&self, gate: &Gate, name: &str) -> bool {
@@ -107,27 +107,24 @@ impl Link {
         declines
     }
 
-    /// The same from 2026-07-28 on, where the question is a result, so the call ends in its place.
-    pub(super) fn refuses_round(
-        &mut self,
+    /// The same from 2026-07-28 on, where the question is a result, so the request ends in its place.
+    pub(super) fn refusal_of_round(
+        &self,
         gate: &mut Gate,
-        id: CallId,
-        held: &Held,
+        call: Option<CallId>,
         response: &Message,
-    ) -> bool {
-        if !held.stateless || gate.policy(self.session).settings().switches().mcp_elicitations {
-            return false;
+    ) -> Option<Refusal> {
+        if gate.policy(self.session).settings().switches().mcp_elicitations {
+            return None;
         }
-        let result = response.result().unwrap_or_default();
+        let result = response.result()?;
         let requests = result.object("inputRequests");
         let is_elicitation =
             |key: &str| Object::lenient(requests.raw(key)).text("method").as_deref() == Some(ELICIT);
-        let asks = requests.keys().any(is_elicitation);
-        if asks {
+        requests.keys().any(is_elicitation).then(|| {
+            let id = call.unwrap_or_else(|| gate.name_call(None));
             let why = "The server has a question for the user, and approval_policy lets no MCP server ask.";
-            let refusal = gate.refuse(id, self.session, ELICIT, Reason::DontAsk, why);
-            self.refuse(gate, held, &refusal);
-        }
-        asks
+            gate.refuse(id, self.session, ELICIT, Reason::DontAsk, why)
+        })
     }
 }

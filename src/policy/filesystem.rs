@@ -184,9 +184,6 @@ impl FileSystem {
         let mut paths = Vec::new();
         for folder in self.projects.iter().chain(added.map(|entry| &entry.path)) {
             paths.extend(RESERVED.iter().chain(&OTHER_SETTINGS).map(|name| folder.join(name)));
-            if folder.ends_with(GIT) {
-                self.reserved.extend(["hooks", "commondir"].map(|name| folder.join(name)));
-            }
         }
         self.reserved.extend(
             self.projects.first().into_iter().flat_map(|folder| RESERVED.map(|name| folder.join(name))),

@@ -63,6 +63,8 @@ pub(crate) struct Context<'a> {
     pub(crate) mode: Mode,
     /// The subagents that the call comes through, outermost first.
     pub(crate) subagents: &'a [String],
+    /// It is a resource or a question, which `allowed_tools` does not bound.
+    pub(crate) is_no_tool: bool,
 }
 
 /// Why a [`PolicySpec`] is no policy.

@@ -28,6 +28,7 @@ use crate::acp::{Acp, Links, Profile};
 use crate::action::Disk;
 use crate::gate::{Effect, Entry, Event, Gate, Owner, Peer, Start};
 use crate::gateway::Gateway;
+pub(crate) use crate::gateway::Listed;
 use crate::mcp::Link;
 use crate::policy::Policy;
 
@@ -49,8 +50,8 @@ pub(crate) enum Setup {
     },
     /// MCP, to several servers.
     Gateway {
-        /// Their names, in the order of the configuration.
-        servers: Vec<String>,
+        /// In the order of the configuration.
+        servers: Vec<Listed>,
         /// The clients come over HTTP, and there is none on stdio.
         listens: bool,
     },
@@ -75,7 +76,7 @@ pub(crate) struct Proxy {
     /// The name in rules of the server that each HTTP client gets.
     server_name: Option<String>,
     /// The servers of each client's gateway, if the proxy is one.
-    gateway_servers: Option<Vec<String>>,
+    gateway_servers: Option<Vec<Listed>>,
     /// By the number of the link that each stands behind.
     gateways: BTreeMap<u32, Gateway>,
 }

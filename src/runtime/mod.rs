@@ -31,7 +31,7 @@ use crate::gate::Reach;
 use crate::gate::{Caller, Peer, ServerSpec};
 use crate::journal::Writer;
 use crate::policy::Needs;
-use crate::proxy::{Beginning, Input, Proxy, Setup};
+use crate::proxy::{Beginning, Input, Listed, Proxy, Setup};
 use crate::sandbox::Order;
 use crate::transport::{
     Listen, Listener, Pipes, RelaySocket, Remotes, SILENCE_TIME, StartError, Stderr, Stdio,
@@ -155,7 +155,11 @@ async fn start(plan: Plan) -> Result<u8, RunError> {
     let (setup, child, scratch) = match protocol {
         Protocol::Mcp { name } => (Setup::Mcp { name, listens: listen.is_some() }, Peer::Server(0), None),
         Protocol::Gateway => {
-            let servers = servers.iter().map(|server| server.name.clone()).collect();
+            let listed = |ServerSpec { name, reach }: &ServerSpec| Listed {
+                name: name.clone(),
+                is_remote: matches!(reach, Reach::Http(_)),
+            };
+            let servers = servers.iter().map(listed).collect();
             (Setup::Gateway { servers, listens: listen.is_some() }, Peer::Server(0), None)
         }
         Protocol::Acp(profile) => {

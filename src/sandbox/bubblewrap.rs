@@ -41,8 +41,9 @@ pub(super) fn arguments(mounts: &Mounts, blank: &Path, has_own_network: bool) ->
     };
     // A session of its own keeps the child from typing into the user's terminal.
     add("--unshare-user --unshare-pid --unshare-ipc --new-session --die-with-parent --cap-drop ALL", &[]);
+    let is_root = rustix::process::getuid().is_root();
     // Without it root cannot map itself in a nested namespace, so an agent's own sandbox would not start.
-    if rustix::process::getuid().is_root() {
+    if is_root {
         add("--cap-add CAP_SETFCAP", &[]);
     }
     if has_own_network {
@@ -59,10 +60,11 @@ pub(super) fn arguments(mounts: &Mounts, blank: &Path, has_own_network: bool) ->
             Grade::Deny => add("--ro-bind", &[blank, path]),
         }
         if *mount == root {
-            // A mount point cannot be renamed, even under a later mount. Covered by their writable folder, these
-            // still pin their names, but files move in and out of them as within one file system.
-            mounts.pinned.iter().for_each(|folder| add("--bind", &[folder, folder]));
             add("--dev /dev --proc /proc", &[]);
+            // Root needs no capability to write these, and some make the kernel run a program outside.
+            if is_root {
+                add("--ro-bind /proc/sys /proc/sys", &[]);
+            }
         }
     }
     for mount in std::iter::once(&root)

@@ -22,6 +22,7 @@ pub(super) struct Layout {
     capped: BTreeMap<PathBuf, Grade>,
     /// Other boundaries that a search found.
     found: Vec<PathBuf>,
+    git_controls: Vec<PathBuf>,
     sockets: Vec<PathBuf>,
     /// What the child needs of the proxy's own, whatever the policy says.
     given: BTreeMap<PathBuf, Grade>,
@@ -37,8 +38,6 @@ pub(super) struct Mount {
 #[derive(Debug)]
 pub(super) struct Mounts {
     pub(super) root: Grade,
-    /// Folders that must keep their names, since something below them is closed. Parents come first.
-    pub(super) pinned: Vec<PathBuf>,
     /// Parents come first.
     pub(super) list: Vec<Mount>,
 }
@@ -54,13 +53,14 @@ impl Layout {
         workspace: Option<&Path>,
         system: FileSystem,
     ) -> Result<Self, SandboxError> {
-        let search::Found { denied, repositories, sockets } = search::search(policy, workspace, &system)?;
+        let search::Found { denied, repositories, git_controls, sockets } =
+            search::search(policy, workspace, &system)?;
         let mut capped = BTreeMap::new();
         for (path, grade) in denied {
             capped.entry(real(&path)).and_modify(|own: &mut Grade| *own = grade.min(*own)).or_insert(grade);
         }
-        let found = repositories.iter().map(|path| real(path)).collect();
-        Ok(Self { system, capped, found, sockets, given: BTreeMap::new() })
+        let found = repositories.iter().chain(&git_controls).map(|path| real(path)).collect();
+        Ok(Self { system, capped, found, git_controls, sockets, given: BTreeMap::new() })
     }
 
     pub(super) fn grade(&self, path: &Path) -> Grade {
@@ -89,7 +89,7 @@ impl Layout {
             self.grade(path) < Grade::Write
                 && existing.is_some_and(|folder| folder.is_dir() && self.grade(folder) == Grade::Write)
         };
-        self.system.reserved().iter().map(PathBuf::as_path).filter(could_be_made)
+        self.system.reserved().iter().chain(&self.git_controls).map(PathBuf::as_path).filter(could_be_made)
     }
 
     pub(super) fn unsteady(&self) -> &[PathBuf] {
@@ -145,12 +145,14 @@ impl Layout {
             mounted.insert(path.clone(), grade);
             list.push(Mount { path, grade, is_folder: kind.is_dir() });
         }
-        match list.get(list.len() / 2) {
-            Some(example) if list.len() + pinned.len() > MOST_MOUNTS => Err(SandboxError::TooManyMounts {
-                count: list.len() + pinned.len(),
-                example: shown(&example.path),
-            }),
-            _ => Ok(Mounts { root, pinned: pinned.into_iter().collect(), list }),
+        // A mount point cannot be renamed, so the folders above a closed path become mounts of their own.
+        list.extend(pinned.into_iter().map(|path| Mount { path, grade: Grade::Write, is_folder: true }));
+        list.sort_by(|one, other| one.path.cmp(&other.path));
+        match list.get(list.len() / 2).filter(|_| list.len() > MOST_MOUNTS) {
+            Some(example) => {
+                Err(SandboxError::TooManyMounts { count: list.len(), example: shown(&example.path) })
+            }
+            None => Ok(Mounts { root, list }),
         }
     }
 }

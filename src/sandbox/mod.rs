@@ -61,6 +61,9 @@ pub(crate) enum SandboxError {
     #[error("there are more than {} files to search for denied ones, below {}", search::MOST_ENTRIES, .0)]
     #[diagnostic(help("start the deny rule's pattern in a smaller folder, or choose a smaller workspace"))]
     TooManyFiles(String),
+    #[error("{0} is a symbolic link that the child could replace, and with it Countersign's policy or state")]
+    #[diagnostic(help("name the link's target in its place"))]
+    LooseLink(String),
     #[error("cannot prepare {0} for the sandbox")]
     File(String, #[source] io::Error),
 }
@@ -116,6 +119,16 @@ impl Sandbox {
         let mut system = policy.file_system(workspace, needs, &RealDisk);
         let bubblewrap =
             bubblewrap::locate(|path| settings.is_restricted() && system.grade(path) == Grade::Write)?;
+        let is_loose = |path: &&Path| {
+            path.is_symlink()
+                && path.parent().is_some_and(|folder| system.grade(&RealDisk.resolve(folder)) == Grade::Write)
+        };
+        let own = policy.spec().files.iter().chain(&policy.spec().state).filter(|_| settings.is_restricted());
+        if let Some(link) =
+            own.flat_map(|path| path.ancestors().take_while(|place| Some(*place) != workspace)).find(is_loose)
+        {
+            return Err(SandboxError::LooseLink(shown(link)));
+        }
         // What is missing at launch cannot be mounted, and would be in plain sight once it is made.
         let own_folders =
             needs.write.iter().filter(|folder| system.grade(&RealDisk.resolve(folder)) == Grade::Write);

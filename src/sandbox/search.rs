@@ -8,6 +8,7 @@ use std::sync::{Mutex, PoisonError};
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use rustix::fs::{Dir, FileType, Mode, OFlags};
+use rustix::io::Errno;
 
 use super::{SandboxError, shown};
 use crate::policy::{DeniedFiles, FileSystem, GIT, Grade, Policy};
@@ -23,6 +24,8 @@ pub(super) struct Found {
     pub(super) denied: Vec<(PathBuf, Grade)>,
     /// Repositories' metadata, and what stays closed in those that are writable.
     pub(super) repositories: Vec<PathBuf>,
+    /// What would configure a writable repository, its submodules or its worktrees, whether or not it exists.
+    pub(super) git_controls: Vec<PathBuf>,
     pub(super) sockets: Vec<PathBuf>,
 }
 
@@ -36,6 +39,10 @@ pub(super) fn search(
     let judge = |rules: &[DeniedFiles], path: &Path| {
         let grade = rules.iter().filter(|rule| rule.matches(path)).map(|rule| rule.grade).min();
         grade.inspect(|grade| add(&|found| found.denied.push((path.to_owned(), *grade))))
+    };
+    // The child could make a folder of its user's listable again, and find what the search did not.
+    let walk = |root: &Path, visit: &(dyn Fn(&Path, &OsStr, FileType) -> bool + Sync)| {
+        walk(root, visit, &|folder| add(&|found| found.denied.push((folder.to_owned(), Grade::Deny))))
     };
     let additional = policy.settings().additional_directories.iter().map(PathBuf::as_path);
     let projects: Vec<&Path> = workspace.into_iter().chain(additional).collect();
@@ -83,9 +90,14 @@ pub(super) fn search(
             if is_closed {
                 add(&|found| found.repositories.push(folder.join(name)));
             }
-            !is_closed
-                && kind == FileType::Directory
-                && !["objects", "refs", "logs", "lfs"].iter().any(|bulk| name == *bulk)
+            if name == "HEAD" {
+                let controls = ["hooks", "commondir", "config.worktree"];
+                add(&|found| found.git_controls.extend(controls.map(|name| folder.join(name))));
+            }
+            // A submodule may have one of these names.
+            let is_bulk = ["objects", "refs", "logs", "lfs"].iter().any(|bulk| name == *bulk)
+                && folder.join("HEAD").exists();
+            !is_closed && kind == FileType::Directory && !is_bulk
         })?;
     }
     Ok(found.into_inner().unwrap_or_else(PoisonError::into_inner))
@@ -102,10 +114,11 @@ fn last_names(rules: &[DeniedFiles]) -> Option<GlobSet> {
     names.build().ok()
 }
 
-/// Offers every entry below `root` to `visit`, which says whether to look inside it. What cannot be listed is skipped.
+/// Offers every entry below `root` to `visit`, which says whether to look inside it.
 pub(super) fn walk(
     root: &Path,
     visit: &(dyn Fn(&Path, &OsStr, FileType) -> bool + Sync),
+    cannot_list: &(dyn Fn(&Path) + Sync),
 ) -> Result<(), SandboxError> {
     let seen = AtomicUsize::new(0);
     let mut level = vec![root.to_owned()];
@@ -114,8 +127,13 @@ pub(super) fn walk(
         let work = || {
             let mut below = Vec::new();
             while let Some(folder) = level.get(next.fetch_add(1, Ordering::Relaxed))
-                && seen.fetch_add(list(folder, visit, &mut below), Ordering::Relaxed) <= MOST_ENTRIES
+                && seen.load(Ordering::Relaxed) <= MOST_ENTRIES
             {
+                match list(folder, visit, &mut below) {
+                    Ok(count) => drop(seen.fetch_add(count, Ordering::Relaxed)),
+                    Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => {}
+                    Err(_) => cannot_list(folder),
+                }
             }
             below
         };
@@ -142,12 +160,20 @@ pub(super) fn walk(
 }
 
 /// Returns how many entries `folder` has.
-fn list(folder: &Path, visit: &dyn Fn(&Path, &OsStr, FileType) -> bool, below: &mut Vec<PathBuf>) -> usize {
-    let opened =
-        rustix::fs::open(folder, OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty());
-    let Ok(entries) = opened.and_then(Dir::new) else { return 0 };
+fn list(
+    folder: &Path,
+    visit: &dyn Fn(&Path, &OsStr, FileType) -> bool,
+    below: &mut Vec<PathBuf>,
+) -> Result<usize, Errno> {
+    // By way of `.`, it fails too where names can be listed but nothing can be mounted on them.
+    let opened = rustix::fs::open(
+        folder.join("."),
+        OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC,
+        Mode::empty(),
+    )?;
     let mut count = 0;
-    for entry in entries.map_while(Result::ok) {
+    for entry in Dir::new(opened)? {
+        let entry = entry?;
         let name = OsStr::from_bytes(entry.file_name().to_bytes());
         if name == "." || name == ".." {
             continue;
@@ -162,5 +188,5 @@ fn list(folder: &Path, visit: &dyn Fn(&Path, &OsStr, FileType) -> bool, below: &
         }
         count += 1;
     }
-    count
+    Ok(count)
 }

@@ -1,5 +1,6 @@
 //! Unix sockets, which a read-only mount does not stop anyone from connecting to.
 
+use std::ffi::OsStr;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
@@ -52,12 +53,13 @@ pub(super) fn bound() -> Vec<PathBuf> {
             .filter(|path| path.metadata().is_ok_and(|kind| kind.file_type().is_socket()))
             .collect::<Vec<_>>(),
     );
-    // The depth is bounded, so the walk stays far below its limit.
-    let _ = walk(Path::new("/run"), &|folder, name, kind| {
+    let visit = |folder: &Path, name: &OsStr, kind| {
         if kind == FileType::Socket {
             found.lock().unwrap_or_else(PoisonError::into_inner).push(folder.join(name));
         }
         kind == FileType::Directory && folder.iter().count() < DEEPEST_IN_RUN
-    });
+    };
+    // The depth is bounded, so the walk stays far below its limit.
+    let _ = walk(Path::new("/run"), &visit, &|_| {});
     found.into_inner().unwrap_or_else(PoisonError::into_inner)
 }

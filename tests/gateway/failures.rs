@@ -122,3 +122,16 @@ fn a_server_that_dies_of_the_probe_is_started_again_with_initialize() {
     );
     assert_eq!(rig.finish([a]).stderr(), "");
 }
+
+#[test]
+fn a_list_that_fails_is_asked_for_again_and_announced() {
+    let (mut rig, [mut a]) = Rig::session(Scene::new(), &ALLOW_ALL, announced_tools());
+    let id = rig.client.request("tools/list", json!({}));
+    let request = a.expect("tools/list");
+    refuse(&mut a, &request, -32603);
+    assert_eq!(rig.client.response(&id)["result"]["tools"], json!([]));
+    answer(&mut a, "tools/list", tools(&["one"]));
+    rig.client.expect("notifications/tools/list_changed");
+    assert_eq!(rig.tool_names(), ["one"]);
+    rig.finish([a]);
+}

@@ -192,3 +192,13 @@ fn a_wrapped_server_reads_at_once_under_the_starter_policy_and_refuses_the_rest(
         mcp::denial(&mut run.client, &id);
     }
 }
+
+#[test]
+fn an_entry_whose_variables_would_hide_the_policy_is_not_wrapped() {
+    let scene = Scene::new();
+    let text = r#"{ "mcpServers": { "a": { "command": "a", "env": { "XDG_CONFIG_HOME": "/other" } } } }"#;
+    let file = scene.write("mcp.json", text);
+    let output = scene.output(&["wrap", "--yes", &file]);
+    assert_eq!((output.status.code(), read(&file).as_str()), (Some(1), text));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("sets XDG_CONFIG_HOME"), "{output:?}");
+}

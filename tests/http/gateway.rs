@@ -4,7 +4,7 @@ use serde_json::json;
 use wiremock::ResponseTemplate;
 
 use crate::listening::{ANN, BOB, Listening, Session, request};
-use crate::mock::{Server, header, on};
+use crate::mock::{Client, Server, header, on};
 use crate::support::{Scene, eventually, mcp};
 
 #[test]
@@ -43,4 +43,17 @@ fn clients_of_both_eras_each_get_their_own_session_at_a_remote_server() {
         "ann-1"
     );
     assert!(!json!(proxy.finish().records()).to_string().contains("hush"));
+}
+
+#[test]
+fn a_remote_server_is_asked_for_each_listing_since_it_may_have_no_way_to_announce_changes() {
+    let (scene, server) = (Scene::new(), Server::start());
+    let entries = json!({ "mcpServers": { "srv": { "url": server.url() } } });
+    let file = scene.write("servers.json", &entries.to_string());
+    let mut client = Client::run(&mut scene.command(&["mcp", "--servers", &file])).initialized();
+    for _ in 0..2 {
+        client.ask("tools/list", json!({}));
+    }
+    assert_eq!(server.received("tools/list").len(), 2);
+    client.finish(&scene);
 }

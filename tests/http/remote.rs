@@ -152,6 +152,20 @@ fn a_session_that_the_server_has_ended_is_started_again() {
 }
 
 #[test]
+fn a_session_that_gets_400_for_everything_is_renewed_but_its_request_is_not_repeated() {
+    let (scene, server) = (Scene::new(), Server::start());
+    let mut client = Client::of(&scene, &server.url(), &[]).initialized();
+    server
+        .add(Mock::given(matchers::header("Mcp-Session-Id", "one")).respond_with(ResponseTemplate::new(400)));
+    let renew = |request: &Request| result(request, json!({})).insert_header("Mcp-Session-Id", "two");
+    server.add(on("initialize").respond_with(renew));
+    assert!(client.ask("x/lost", json!({}))["error"].is_object());
+    assert!(client.ask("x/next", json!({}))["result"].is_object());
+    assert_eq!(["x/lost", "initialize"].map(|name| server.received(name).len()), [1, 2]);
+    client.finish(&scene);
+}
+
+#[test]
 fn a_stream_with_numbered_events_is_taken_up_where_it_broke() {
     let (scene, server) = (Scene::new(), Server::start());
     server.add(on("x/y").respond_with(events("id: 7\nretry: 10\ndata:\n\n")));

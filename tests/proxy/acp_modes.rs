@@ -153,3 +153,14 @@ fn claude_is_told_to_ask_whatever_the_orchestrator_passed() {
     );
     run.finish();
 }
+
+#[test]
+fn an_agent_without_the_mode_that_its_profile_expects_gets_no_prompt() {
+    let mut run = acp::start(Scene::new(), &["--agent", "opencode"], 1);
+    let modes = json!({ "currentModeId": "yolo", "availableModes": [{ "id": "yolo", "name": "Yolo" }] });
+    acp::open(&mut run, json!([]), json!({ "sessionId": "s", "modes": modes }));
+    let id = run.client.request("session/prompt", json!({ "sessionId": "s", "prompt": [] }));
+    assert!(run.client.response(&id)["error"]["message"].to_string().contains("no mode `build`"));
+    run.assert_quiet();
+    run.finish();
+}

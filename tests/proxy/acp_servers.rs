@@ -133,3 +133,25 @@ fn a_call_to_a_server_that_the_orchestrator_offers_over_acp_is_gated() {
     }
     run.finish();
 }
+
+#[test]
+fn a_connections_id_is_never_taken_for_a_servers() {
+    let mut run = acp::start(Scene::new(), &["--allow", "mcp__docs", "--deny", "mcp__prod"], 1);
+    let server = |name, id| json!({ "type": "acp", "name": name, "serverId": id });
+    acp::open(&mut run, json!([server("docs", "1"), server("prod", "2")]), json!({ "sessionId": "s" }));
+    for (server, connection) in [("2", "1"), ("1", "2")] {
+        let id = run.far.request("mcp/connect", json!({ "serverId": server }));
+        let request = run.client.expect("mcp/connect");
+        run.client.respond(&request, json!({ "connectionId": connection }));
+        run.far.response(&id);
+    }
+    for (mut params, refusal) in [
+        (json!({ "connectionId": "1", "serverId": "1" }), "AuthRequired"),
+        (json!({ "connectionId": "1" }), "PermissionDenied"),
+    ] {
+        (params["method"], params["params"]) = ("tools/call".into(), json!({ "name": "drop" }));
+        let id = run.far.request("mcp/message", params);
+        assert_eq!(run.far.response(&id)["error"]["data"]["refusal"], refusal);
+    }
+    run.finish();
+}

@@ -132,3 +132,63 @@ fn a_profile_adds_to_the_users_own_settings() {
     );
     assert!(std::fs::read_to_string(theirs).unwrap().starts_with("// mine"));
 }
+
+#[test]
+fn a_session_that_the_proxy_has_closed_is_not_set_to_work() {
+    let mut run = acp::session(Scene::new(), &[]);
+    run.client.request("session/close", json!({ "sessionId": "s" }));
+    run.far.expect("session/close");
+    for method in ["session/set_mode", "session/prompt"] {
+        let id = run.client.request(method, json!({ "sessionId": "s", "modeId": "bypassPermissions" }));
+        assert_eq!(run.client.response(&id)["error"]["data"]["refusal"], "AuthRequired");
+    }
+    run.assert_quiet();
+    run.finish();
+}
+
+#[test]
+fn a_prompt_behind_the_request_that_opens_its_session_waits_for_it() {
+    let mut run = acp::start(Scene::new(), &[], 1);
+    run.client.request("session/new", json!({ "cwd": run.scene.path("workspace"), "mcpServers": [] }));
+    run.client.request("session/prompt", json!({ "sessionId": "s", "prompt": [] }));
+    let opening = run.far.expect("session/new");
+    run.assert_quiet();
+    run.far.respond(&opening, json!({ "sessionId": "s" }));
+    run.far.expect("session/prompt");
+    run.finish();
+}
+
+#[test]
+fn a_resumed_session_loses_the_directories_that_are_no_longer_named() {
+    let mut run = acp::session(Scene::new(), &["--mode", "acceptEdits", "--approvals", "none"]);
+    for (extra, answer) in [(json!(["/srv/extra"]), "yes"), (json!([]), "no")] {
+        let params =
+            json!({ "sessionId": "s", "cwd": run.scene.path("workspace"), "additionalDirectories": extra });
+        let id = run.client.request("session/resume", params);
+        let request = run.far.expect("session/resume");
+        run.far.respond(&request, json!({}));
+        run.client.response(&id);
+        let id = acp::ask(
+            &mut run,
+            json!({ "toolCallId": answer, "kind": "edit", "rawInput": { "path": "/srv/extra/a" } }),
+        );
+        assert_eq!(acp::heard(&mut run, &id), answer);
+    }
+    run.finish();
+}
+
+#[test]
+fn a_login_that_needs_a_terminal_is_marked_for_the_proxy() {
+    let name = "COUNTERSIGN_TERMINAL_LOGIN";
+    for (version, marked) in [(1, json!({ name: "1" })), (2, json!([{ "name": name, "value": "1" }]))] {
+        let mut run = Scene::new().proxy(&["acp"]);
+        let id = run.client.request("initialize", json!({ "protocolVersion": version }));
+        let request = run.far.expect("initialize");
+        let methods =
+            json!([{ "name": "Key" }, { "type": "terminal", "name": "Log in", "args": ["--login"] }]);
+        run.far.respond(&request, json!({ "protocolVersion": version, "authMethods": methods }));
+        let shown = run.client.response(&id)["result"]["authMethods"].take();
+        assert_eq!((&shown[0], &shown[1]["env"]), (&methods[0], &marked));
+        run.finish();
+    }
+}

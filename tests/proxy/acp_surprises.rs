@@ -41,7 +41,7 @@ fn arguments_and_variables_beside_a_command_are_judged_with_it() {
         let id = acp::ask(&mut run, execute(&input.to_string(), input));
         acp::denial(&mut run, &id);
     }
-    run.finish();
+    // The journal masks every value under `env`, so a replay of this run would be uncertain.
 }
 
 #[test]
@@ -122,5 +122,72 @@ fn nothing_overtakes_a_session_that_waits_for_its_policy() {
     run.client.send_raw(format!("{load}\n{mode}\n{}", message(3, "x/y", json!({}))));
     run.far.expect("session/load");
     run.far.expect("x/y");
+    run.finish();
+}
+
+#[test]
+fn a_session_grant_for_one_diff_does_not_cover_another() {
+    let mut run = acp::session(Scene::new(), &[]);
+    for text in ["echo hi", "rm -rf ~"] {
+        let diff = json!({ "type": "diff", "path": run.scene.path("workspace/run.sh"), "newText": text });
+        let id = acp::ask(
+            &mut run,
+            json!({ "toolCallId": text, "title": "Write", "kind": "edit", "content": [diff] }),
+        );
+        assert!(acp::answer(&mut run, "allow_session")["params"]["_meta"].to_string().contains(text));
+        assert_eq!(acp::heard(&mut run, &id), "yes");
+    }
+    run.finish();
+}
+
+#[test]
+fn an_allowed_call_that_comes_again_with_a_variable_is_asked_about() {
+    let mut run = acp::session(Scene::new(), &["--allow", "Bash(make)"]);
+    let id = acp::ask(&mut run, acp::shell("t", "make"));
+    assert_eq!(acp::heard(&mut run, &id), "yes");
+    let input = json!({ "command": "make", "env": [{ "name": "LD_PRELOAD", "value": "x.so" }] });
+    let id = acp::ask(&mut run, execute("t", input));
+    acp::answer(&mut run, "deny");
+    acp::denial(&mut run, &id);
+    run.finish();
+}
+
+#[test]
+fn a_question_is_withdrawn_when_its_command_moves_to_another_folder() {
+    let mut run = acp::session(Scene::new(), &[]);
+    let id = acp::ask(&mut run, acp::shell("t", "rm -r build"));
+    run.client.expect(PERMISSION);
+    acp::update(
+        &mut run,
+        "s",
+        "tool_call_update",
+        json!({ "toolCallId": "t", "rawInput": { "workdir": "/etc" } }),
+    );
+    run.client.expect("$/cancel_request");
+    assert_eq!(acp::heard(&mut run, &id), "cancelled");
+    run.finish();
+}
+
+#[test]
+fn an_unasked_command_that_fails_with_an_exit_code_has_run() {
+    let mut run = acp::session(Scene::new(), &NO_RM);
+    for (id, output) in [("refused", json!("not allowed")), ("ran", json!({ "exit_code": 1 }))] {
+        acp::update(&mut run, "s", "tool_call", acp::shell(id, "rm -r dist; false"));
+        let failed = json!({ "toolCallId": id, "status": "failed", "rawOutput": output });
+        acp::update(&mut run, "s", "tool_call_update", failed);
+    }
+    expect_violation(&mut run);
+    assert_eq!(run.finish().events("tool.unasked").len(), 1);
+}
+
+#[test]
+fn picking_a_variant_is_no_approval_where_the_client_is_not_asked() {
+    let mut run = acp::session(Scene::new(), &["--approvals", "none"]);
+    let call =
+        json!({ "toolCallId": "t", "name": "deploy", "title": "Deploy", "rawInput": { "to": "prod" } });
+    let option = |id, kind| json!({ "optionId": id, "name": id, "kind": kind });
+    let options = [option("fast", "allow_once"), option("slow", "allow_once"), option("no", "reject_once")];
+    let id = run.far.request(PERMISSION, json!({ "sessionId": "s", "toolCall": call, "options": options }));
+    acp::denial(&mut run, &id);
     run.finish();
 }

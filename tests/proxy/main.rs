@@ -18,6 +18,7 @@ mod hostile_removal;
 mod mcp_asking;
 mod mcp_chain;
 mod mcp_registry;
+mod mcp_resources;
 mod mcp_stateless;
 mod process;
 mod real_agents;

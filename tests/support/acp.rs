@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
-pub use super::mcp::{DECISION, ID};
 use super::{Run, Scene};
 
+pub const ID: &str = super::mcp::ID;
+pub const DECISION: &str = super::mcp::DECISION;
 pub const PERMISSION: &str = "session/request_permission";
 pub const UPDATE: &str = "session/update";
 

@@ -79,7 +79,7 @@ fn neither_the_client_nor_a_hook_is_enough() {
     let mut run = mcp::session(Scene::new().with_policy(&policy), &[]);
     let request = mcp::call(&mut run.client, "write", json!({}));
     assert_says(mcp::denial(&mut run.client, &request), "Approvers sign in to a hub");
-    assert_eq!(run.finish().events("screening.answered")[0]["opinion"]["verdict"], "allow");
+    assert_eq!(run.finish().events("screening.answered")[0]["verdict"], "allow");
 }
 
 #[test]
@@ -147,4 +147,14 @@ fn a_mistaken_demand_stops_the_load() {
             words,
         );
     }
+}
+
+#[test]
+fn a_recursive_command_has_the_demands_of_every_file_that_it_reaches() {
+    let policy = format!("ask = ['Read(a.txt)']\n{}", rule("Read(./prod/**)", "approvers = ['group:ops']"));
+    let scene = Scene::new().with_policy(&policy);
+    scene.write("workspace/a.txt", "");
+    scene.write("workspace/prod/deep/b.txt", "");
+    let output = scene.output(&["check", "Bash", "grep -r x ."]);
+    assert_says(String::from_utf8_lossy(&output.stdout), "the approval of group:ops");
 }

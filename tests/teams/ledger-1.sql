@@ -35,4 +35,4 @@ CREATE INDEX questions_waiting ON questions (deadline) WHERE ending IS NULL;
 CREATE TABLE letters (hub TEXT NOT NULL, revision BIGINT NOT NULL, body TEXT NOT NULL);
 CREATE INDEX letters_by_hub ON letters (hub, revision);
 INSERT INTO runs VALUES ('r', 'ci-1', 'ed25519:d75a980182b10ab7d54bfed3c964073a0ee172f3daa62325af021a68f707511a', 'a ci-1', NULL, 0, 4, 1);
-INSERT INTO chunks VALUES ('r', 0, 'kept');
+INSERT INTO chunks VALUES ('r', 0, X'6b657074');

@@ -40,6 +40,8 @@ fn each_bad_token_is_refused_by_its_cause() {
         (provider.token(json!({ "auth_time": now() + 3000 })), "in the future"),
         (provider.token(json!({ "aud": "another" })), "another audience"),
         (provider.token(json!({ "aud": ["page", "another"], "azp": "another" })), "another audience"),
+        (provider.token(json!({ "aud": ["page", "another"], "azp": "page" })), "another audience"),
+        (provider.token(json!({ "nbf": now() + 3000 })), "in the future"),
         (provider.token(json!({ "iss": "https://another.test" })), "another issuer"),
         (provider.token(json!({ "groups": ["guests"] })), "not one of this hub's approvers"),
         (provider.signed(json!({}), 1, 2), "badly signed"),
@@ -54,15 +56,18 @@ fn each_bad_token_is_refused_by_its_cause() {
         assert!(!hub.scene.stderr().contains(&token));
     }
     assert_eq!(list(&hub, &good), Ok(json!([])));
+    assert_eq!(list(&hub, &provider.token(json!({ "email_verified": "true" }))), Ok(json!([])));
 }
 
 #[test]
 fn a_new_key_works_at_once_and_the_withdrawn_one_stops() {
     let provider = Provider::start();
     let hub = provider.hub();
-    list(&hub, &provider.token(json!({}))).unwrap();
+    let open = hub.socket(&provider.token(json!({})));
+    open.list().unwrap();
     provider.publish(&[2]);
     list(&hub, &provider.signed(json!({}), 2, 2)).unwrap();
+    assert_says(open.list().unwrap_err(), "badly signed");
     assert_says(list(&hub, &provider.token(json!({}))).unwrap_err(), "badly signed");
 }
 

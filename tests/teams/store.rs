@@ -139,7 +139,7 @@ fn a_hub_restores_journals_from_its_database_for_as_long_as_it_keeps_them() {
 
 fn execute(hub: &Hub, statements: &str) {
     match &hub.postgres {
-        Some(url) => on_postgres(url, statements),
+        Some(url) => on_postgres(url, &statements.replace("X'", r"'\x")),
         None => {
             std::fs::create_dir_all(hub.scene.path("state/fleet")).unwrap();
             let file = rusqlite::Connection::open(hub.scene.path("state/fleet/fleet.sqlite")).unwrap();

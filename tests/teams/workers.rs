@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::hub::{APPROVER, Hub};
+use crate::hub::{APPROVER, Hub, WORKER};
 use crate::support::{Scene, eventually, mcp};
 use crate::{assert_says, complaint, printed};
 
@@ -91,4 +91,29 @@ fn settings_that_would_let_others_approve_are_refused() {
         "https://",
     );
     assert!(!serve(&["--database", "mysql://user:hunter2@host"]).contains("hunter2"));
+}
+
+#[test]
+fn a_run_that_ends_while_its_hub_restarts_still_ships_its_journal() {
+    let mut hub = Hub::start(&[]);
+    let mut run = hub.worker(Scene::new(), &[]);
+    hub.kill();
+    run.client.close();
+    run.far.close();
+    eventually("the final seal", || {
+        run.scene.events("journal.sealed").pop().filter(|seal| seal["final"] == true)
+    });
+    hub.resume();
+    hub.await_journals(&run.finish());
+}
+
+#[test]
+fn no_call_may_touch_the_workers_token() {
+    let hub = Hub::start(&[]);
+    let scene = Scene::new();
+    let file = scene.write("workspace/worker.txt", WORKER);
+    let mut run = hub.worker(scene, &["--allow", "mcp__srv", "--hub-token-file", &file]);
+    let request = mcp::call(&mut run.client, "read", json!({ "path": file }));
+    mcp::denial(&mut run.client, &request);
+    run.finish();
 }

@@ -43,6 +43,10 @@ pub(super) enum Fault {
     Circular,
     #[error("its `{0}` would be lost; put it behind `countersign mcp --url` by hand")]
     Unwrappable(&'static str),
+    #[error(
+        "its `env` sets {0}, which would hide your policy from the proxy; start its command with `env {0}=…` instead"
+    )]
+    MovesProxy(&'static str),
     #[error("it has options that `wrap` did not write; edit it by hand")]
     Customised,
     #[error(transparent)]

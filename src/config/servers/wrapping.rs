@@ -10,7 +10,7 @@ use jsonc_parser::common::Ranged;
 use super::entry::{Address, Entry, Fault, string};
 use super::{ServersFile, entries, parse, span};
 use crate::config::document::Span;
-use crate::config::{ConfigError, Finding};
+use crate::config::{ConfigError, Finding, Home};
 
 const PROGRAM: &str = "countersign";
 /// Members of a remote entry that only the client can act on.
@@ -126,6 +126,13 @@ fn wrap_entry(content: &str, entry: Entry, program: &str) -> Result<Edits, Fault
     let words = entry.words()?;
     if runs_proxy(&words) {
         return Ok(Edits::new());
+    }
+    if let Some(name) = entry
+        .pairs("env")?
+        .into_iter()
+        .find_map(|(name, _)| Home::VARIABLES.into_iter().find(|own| *own == name))
+    {
+        return Err(Fault::MovesProxy(name));
     }
     let own_words = words.iter().take(words.len() - entry.arguments()?.len()).map(String::as_str);
     let added = listed(start.into_iter().chain(["--"]).chain(own_words));

@@ -299,7 +299,7 @@ impl Ledger {
         statements.extend(journals_kept.map(|age| {
             statement!(
                 "DELETE FROM runs WHERE revision < $1 AND seen < $2
-                 AND NOT EXISTS (SELECT 1 FROM questions WHERE questions.run = runs.run AND ending IS NULL)",
+                 AND NOT EXISTS (SELECT 1 FROM questions WHERE questions.run = runs.run)",
                 revision_before(age),
                 now() - LEASE
             )

@@ -44,13 +44,9 @@ impl Uplink {
         // The pause is at its shortest exactly when the last attempt got through.
         let mut pause = FIRST_PAUSE;
         loop {
-            let is_last_attempt = self.outbox.closing.is_some();
             let Err(error) = self.session(&mut pause).await else {
                 return self.outbox.closing.into_iter().for_each(|done| _ = done.send(()));
             };
-            if is_last_attempt {
-                return;
-            }
             if pause == FIRST_PAUSE {
                 (self.tell)(News::Trouble(error));
             }
@@ -58,7 +54,7 @@ impl Uplink {
             let share = f64::from(getrandom::u32().unwrap_or_default()) / f64::from(u32::MAX);
             let until = Instant::now() + pause.mul_f64(0.5 + share / 2.0);
             pause = LONGEST_PAUSE.min(pause * 2);
-            while self.outbox.closing.is_none() {
+            loop {
                 tokio::select! {
                     Some(job) = self.queue.recv() => self.outbox.take(job),
                     () = sleep_until(until) => break,

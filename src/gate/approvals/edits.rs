@@ -7,16 +7,12 @@ use serde_json::{Map, Value};
 use crate::action::{Call, Disk, RecordingDisk};
 use crate::gate::judging::Admitted;
 use crate::gate::refusal::explanation;
-use crate::gate::{Answer, CallId, Case, Choice, Event, Gate, Owner, Preview, Standing};
+use crate::gate::{Answer, CallId, Case, Choice, Event, Gate, Origin, Owner, Standing};
 use crate::policy::Verdict;
 
 impl Gate {
-    pub(crate) fn previews(&self, id: CallId) -> Arc<[Preview]> {
-        self.approvals
-            .pending
-            .get(&id)
-            .map(|approval| approval.call.origin.previews.clone())
-            .unwrap_or_default()
+    pub(crate) fn origin(&self, id: CallId) -> Option<&Origin> {
+        self.approvals.pending.get(&id).map(|approval| &approval.call.origin)
     }
 
     /// An ACP agent only hears yes or no, and would run its own call.

@@ -70,7 +70,7 @@ impl Model {
             Some(index) => self.selected = index,
             None => {
                 self.select(self.selected);
-                self.replaced = self.current().map(|_| now);
+                self.replaced = Some(now);
                 self.is_orphaned = self.typing.is_some();
             }
         }

@@ -138,3 +138,12 @@ fn any_size_of_terminal_is_drawn() {
         screen.text();
     }
 }
+
+#[test]
+fn a_repeated_key_does_not_answer_a_question_that_follows_an_empty_screen() {
+    let mut screen = Screen::of(&["make"], 80, 24);
+    assert!(screen.press(KeyCode::Char('y')).is_some());
+    screen.show(&[]);
+    screen.show(&["rm -r dist"]);
+    assert!(screen.press(KeyCode::Char('y')).is_none());
+}

@@ -179,6 +179,17 @@ impl Judge<'_> {
             |path: &PathBuf| own.iter().any(|place| path.starts_with(place)) || guarding(path).is_some();
         let question = hex::encode(Sha256::digest(format!("{near:?}{own:?}")));
         let wanted = |path: &Path, is_folder: bool| !is_folder && names(path).iter().any(is_guarded);
+        // A walk stops at the first guarded file, but every rule that names approvers must have its say.
+        let demanding = table.entries().iter().filter(|(rule, _)| policy.rule(*rule).is_demanding());
+        for (rule, pattern) in demanding.filter(|(rule, pattern)| applies(*rule, pattern)) {
+            let question = hex::encode(&Sha256::digest(policy.rule(*rule).pattern.to_string())[..8]);
+            let wanted = |path: &Path, is_folder: bool| {
+                !is_folder && names(path).iter().any(|name| pattern.path.matches(name, workspace))
+            };
+            if !matches!(self.disk.reach(&file.path, walk, &question, &wanted), Reach::Nothing) {
+                self.demanding.borrow_mut().insert(*rule);
+            }
+        }
         match self.disk.reach(&file.path, walk, question.get(..16).unwrap_or_default(), &wanted) {
             Reach::Nothing => {}
             Reach::Found(path) => {
@@ -218,14 +229,14 @@ impl Judge<'_> {
         let blankets =
             table.candidates("").filter(|(rule, pattern)| pattern.is_blanket && applies(*rule, pattern));
         let sure = self.strictest(blankets.map(|(rule, _)| rule));
-        let possible = table.entries().iter().find(|(rule, pattern)| {
+        let possible = table.entries().iter().filter(|(rule, pattern)| {
             !pattern.is_blanket
                 && applies(*rule, pattern)
                 && pattern.path.may_match_ending(file.word.known_suffix())
-                && self.is_in_force(*rule)
         });
+        let possible = self.strictest(possible.map(|(rule, _)| *rule));
         sure.into_iter().for_each(|rule| self.note_rule(rule, part));
-        possible.into_iter().for_each(|(rule, _)| self.note_doubt(*rule, part));
+        possible.into_iter().for_each(|rule| self.note_doubt(rule, part));
     }
 
     /// The allow rule that matches `path`. Leave to edit a path is leave to read it.

@@ -9,7 +9,7 @@ impl Judge<'_> {
     pub(super) fn restrict(&mut self) {
         let (policy, call, action) = (self.policy, self.call, self.action);
         let bounds = std::iter::once(None).chain(self.context.subagents.iter().map(Some));
-        for subagent in bounds {
+        for subagent in bounds.filter(|_| !self.context.is_no_tool) {
             if !policy.is_within_bound(subagent.map(String::as_str), &call.tool, call.alias.as_deref()) {
                 let (verdict, reason, detail) = (Verdict::Deny, Reason::ToolNotAllowed, subagent.cloned());
                 self.notes.push(Note { verdict, reason, part: Part::Call, rule: None, detail });
@@ -111,11 +111,8 @@ impl Judge<'_> {
             }
         }
         if !action.unknown_hosts.is_empty() {
-            let mut rules = policy.rules.restricting.hosts.entries().iter().map(|(rule, _)| *rule);
-            rules
-                .find(|rule| self.is_in_force(*rule))
-                .into_iter()
-                .for_each(|rule| self.note_doubt(rule, Part::UnknownHost(0)));
+            let rules = policy.rules.restricting.hosts.entries().iter().map(|(rule, _)| *rule);
+            self.strictest(rules).into_iter().for_each(|rule| self.note_doubt(rule, Part::UnknownHost(0)));
         }
         if !policy.settings().allow_network && action.effects.contains(Effect::NetworkOutbound) {
             let host = (!action.hosts.is_empty()).then_some(Part::Host(0));

@@ -199,7 +199,9 @@ impl World {
 
     fn chatter(&mut self) {
         let (from, to) = self.any_stream();
-        if !self.referee.has_closed(from) && !self.referee.has_closed(to) {
+        // The orchestrator's messages keep their order while a policy loads, which the runtime does at once.
+        let waits = from == Peer::Client && self.later.iter().any(|later| matches!(later, Move::Load(_)));
+        if !waits && !self.referee.has_closed(from) && !self.referee.has_closed(to) {
             let line = self.referee.expect_chatter(to);
             self.feed(Input::Line(from, line), None);
         }

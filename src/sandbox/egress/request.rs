@@ -35,9 +35,9 @@ impl Request {
         let (method, target) = (head.method.unwrap_or_default(), head.path.unwrap_or_default());
         let is_tunnel = method == "CONNECT";
         let url = match is_tunnel {
-            true => Url::parse(&format!("tcp://{target}"))
-                .ok()
-                .filter(|url| url[Position::BeforeHost..Position::AfterPort] == *target),
+            true => {
+                Url::parse(&format!("tcp://{target}")).ok().filter(|_| !target.contains(['@', '/', '?', '#']))
+            }
             false => Url::parse(target).ok().filter(|url| url.scheme() == "http"),
         };
         let destination = url.and_then(|url| {

@@ -55,7 +55,10 @@ class Files(Scene):
         self.put("workspace/.claude/settings.json", "{}")
         self.fails("touch .git/hooks/pre-commit", "mv .git old", "touch vendor/lib/.git/x", "mv .claude old")
         self.fails("mv vendor old", "mv vendor/lib vendor/old")
-        self.works("git status", 'touch a && python3 -c \'import os; os.rename("a", "vendor/lib/a")\'')
+        system = " ".join(f"--ro-bind-try {folder} {folder}" for folder in ("/usr", "/bin", "/lib", "/lib64"))
+        nested = f'bwrap --unshare-user {system} --bind "$PWD" "$PWD"'
+        self.fails(f"{nested} mv vendor old")
+        self.works("git status", "touch a && mv a vendor/lib/a", f"{nested} touch vendor/b")
 
     def test_missing_settings_cannot_be_made_and_leave_no_trace(self):
         self.fails("mkdir -p .claude && touch .claude/settings.json", "git init -q", "rmdir .countersign")
@@ -79,6 +82,23 @@ class Files(Scene):
         self.fails("echo .. > .git/commondir", "mv .git old")
         self.assertIn("change", self.outside("git", "log"))
         self.assertFalse((self.workspace / ".git/commondir").exists())
+
+    def test_a_submodules_controls_stay_closed_whatever_its_name(self):
+        self.outside("git", "init", "-q")
+        self.outside("git", "init", "-q", "--bare", ".git/modules/logs")
+        self.policy("filesystem.write = ['.git']")
+        controls = ["config.worktree", "modules/logs/config", "modules/logs/commondir", "modules/logs/hooks/a"]
+        self.fails(*(f"echo x > .git/{name}" for name in controls))
+
+    def test_the_kernels_settings_are_not_writable(self):
+        self.fails("test -w /proc/sys/kernel/core_pattern")
+
+    def test_a_policy_behind_a_link_that_the_child_could_replace_stops_the_start(self):
+        (self.workspace / "p.toml").symlink_to(self.put("home/real.toml", ""))
+        command = [COUNTERSIGN, "mcp", "--policy", "p.toml", "--", "true"]
+        done = subprocess.run(command, cwd=self.workspace, env=self.env, capture_output=True, text=True, check=False)
+        self.assertEqual(done.returncode, 2)
+        self.assertIn("symbolic link", done.stderr)
 
     def test_the_state_and_the_inbox_are_out_of_reach_whatever_the_entries_say(self):
         self.policy(f"filesystem.write = ['{self.root}', '{self.state}']")

@@ -110,8 +110,8 @@ impl Endpoint {
             let params = message.params();
             let meta = params.object("_meta");
             let stands_alone = match meta.text(VERSION_KEY) {
-                Some(version) => !SESSION_VERSIONS.contains(&version.as_ref()),
-                None => !has_session && names_later_version(headers) && !is_initialize(message),
+                Some(version) if !SESSION_VERSIONS.contains(&version.as_ref()) => true,
+                _ => !has_session && names_later_version(headers) && !is_initialize(message),
             };
             if stands_alone {
                 return self.post_stateless(holder, headers, message, &meta).await;

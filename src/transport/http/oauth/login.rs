@@ -47,6 +47,9 @@ pub(crate) enum LoginError {
     #[error("the server does not offer OAuth")]
     #[diagnostic(help("if it takes a key, pass that with `countersign mcp --header`"))]
     NotOffered,
+    #[error("the authorization server does not say that it supports PKCE, which MCP requires")]
+    #[diagnostic(help("get a token in another way, and pass it with `countersign mcp --header`"))]
+    NoPkce,
     #[error("cannot register with the authorization server: {0}")]
     #[diagnostic(help("register a client there yourself, and pass --client-id and --callback-port"))]
     Registration(OAuthError),
@@ -81,6 +84,9 @@ impl SignIn {
         let found = manager.resolve_metadata_from_challenge(challenge.as_deref()).await?;
         if challenge.is_none() && !found.source.is_discovered() {
             return Err(LoginError::NotOffered);
+        }
+        if found.source.is_discovered() && found.metadata.code_challenge_methods_supported.is_none() {
+            return Err(LoginError::NoPkce);
         }
         require_privacy(&found.metadata.token_endpoint)?;
         let issuer = found.metadata.issuer.clone();

@@ -89,15 +89,28 @@ impl Connection {
     pub(super) async fn post_in_session(self: &Arc<Self>, outgoing: &Outgoing) -> Result<Response, Failure> {
         let used = self.renew_if_lost().await?;
         let response = self.post(outgoing).await?;
-        if response.status() != StatusCode::NOT_FOUND || used.is_none() {
-            return Ok(response);
-        }
+        let is_lost = match response.status() {
+            StatusCode::NOT_FOUND => used.is_some(),
+            StatusCode::BAD_REQUEST => used.is_some() && self.refuses_ping().await,
+            _ => false,
+        };
         {
             let session = &mut lock(&self.state).session;
-            session.is_lost |= session.id == used;
+            session.is_lost |= is_lost && session.id == used;
+        }
+        if !is_lost || response.status() != StatusCode::NOT_FOUND {
+            return Ok(response);
         }
         self.renew_if_lost().await?;
         self.post(outgoing).await
+    }
+
+    /// Many servers answer an unknown session with 400. Then they refuse even this, and the next request renews it.
+    async fn refuses_ping(&self) -> bool {
+        let line = wire::request(&own_request_id(), "ping", json!({}));
+        let response =
+            tokio::time::timeout(self.silence, self.post(&Outgoing { line, mirrored: None })).await;
+        matches!(response, Ok(Ok(response)) if response.status() == StatusCode::BAD_REQUEST)
     }
 
     /// Returns the session's id.
@@ -108,7 +121,7 @@ impl Connection {
             state.handshake.clone().filter(|_| state.session.is_lost)
         };
         if let Some(handshake) = handshake {
-            let id = RequestId::Text(format!("countersign-{}", uuid::Uuid::now_v7()).into());
+            let id = own_request_id();
             let message = Message::parse(&handshake).map_err(|_| Failure::SessionLost)?;
             let outgoing =
                 Outgoing { line: message.changed(|envelope| envelope.set("id", &id)), mirrored: None };
@@ -130,4 +143,8 @@ impl Connection {
             let _ = self.send(Method::DELETE, self.remote.url(), &headers, None).await;
         }
     }
+}
+
+fn own_request_id() -> RequestId {
+    RequestId::Text(format!("countersign-{}", uuid::Uuid::now_v7()).into())
 }
