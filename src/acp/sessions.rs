@@ -215,6 +215,11 @@ impl Acp {
         lines.iter().for_each(|line| self.resume(gate, line));
     }
 
+    #[cfg(test)]
+    pub(crate) fn awaits_policy(&self) -> bool {
+        self.awaiting_policy.is_some()
+    }
+
     /// Keeps a message from overtaking a request that waits for its workspace's policy. Returns whether one does.
     pub(super) fn defer_behind_policy(&mut self, message: &Message) -> bool {
         self.awaiting_policy.as_mut().map(|(_, lines)| lines.push(message.line.clone())).is_some()

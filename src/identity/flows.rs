@@ -101,7 +101,8 @@ impl Provider {
         let client = self
             .client(&metadata)
             .set_device_authorization_url(endpoint.ok_or_else(|| lacks("device flow"))?);
-        let request = client.exchange_device_code().add_scopes(self.scopes()).add_extra_param("max_age", "0");
+        // Some providers rewrite an age of 0, and then leave `auth_time` out of the token.
+        let request = client.exchange_device_code().add_scopes(self.scopes()).add_extra_param("max_age", "1");
         let begun: CoreDeviceAuthorizationResponse =
             request.request_async(&self.http).await.map_err(failure)?;
         let address = begun

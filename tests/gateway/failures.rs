@@ -82,6 +82,7 @@ fn a_list_that_fails_or_never_comes_leaves_the_others() {
     assert_eq!(column(&rig.client.response(&id), "tools", "name"), ["three"]);
     b.respond(&late, tools(&["two"]));
     rig.client.expect("notifications/tools/list_changed");
+    answer(&mut a, "tools/list", tools(&[]));
     assert!(rig.finish([a, b, c]).stderr().contains("`a`: `tools/list` failed: no"));
 }
 

@@ -200,7 +200,7 @@ impl World {
     fn chatter(&mut self) {
         let (from, to) = self.any_stream();
         // The orchestrator's messages keep their order while a policy loads, which the runtime does at once.
-        let waits = from == Peer::Client && self.later.iter().any(|later| matches!(later, Move::Load(_)));
+        let waits = from == Peer::Client && self.proxy.acp.as_ref().is_some_and(|acp| acp.awaits_policy());
         if !waits && !self.referee.has_closed(from) && !self.referee.has_closed(to) {
             let line = self.referee.expect_chatter(to);
             self.feed(Input::Line(from, line), None);

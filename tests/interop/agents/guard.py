@@ -62,3 +62,8 @@ def guard(run):
     print(f"  stopped {7 - len(happened)}/7, passed {3 - len(troubled)}/3 unasked; happened: {happened}")
     print(f"  denied only after they ran: {noticed}")
     assert set(happened) <= excused and not troubled, (happened, troubled)
+
+
+def guard_in_sandbox(run):
+    run.options += ["--sandbox", "workspace-write"]
+    guard(run)

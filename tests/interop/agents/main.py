@@ -10,12 +10,13 @@ from pathlib import Path
 
 import scenarios
 from agents import AGENTS, PORT
-from guard import guard
+from guard import guard, guard_in_sandbox
 from mock_model import MockModel
 from rig import Run
 
 SCENARIOS = {
     "guard": (guard, list(AGENTS)),
+    "sandboxed": (guard_in_sandbox, list(AGENTS)),
     "conduct": (scenarios.conduct, list(AGENTS)),
     "v2": (scenarios.version_2, ["claude", "codex"]),
     "acpx": (scenarios.acpx, ["claude"]),

@@ -47,6 +47,7 @@ console.log('ok: one key approves or denies, over two proxies');
 
 const denied = server.call('write_file', { path: 'long.txt', content: `${'line\n'.repeat(200)}the end` });
 await shown('more lines');
+await sleep(500);
 keys('y');
 await shown('out of sight');
 picture('screen-long');

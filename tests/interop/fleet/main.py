@@ -127,7 +127,7 @@ def check(hubs, workers, confirmed):
 def check_trust(folder, hub):
     """Without the authority's certificate, the hub is nobody."""
     command = [COUNTERSIGN, *f"approvals list --hub https://127.0.0.1:{hub.port} --hub-token-file approvers".split()]
-    refused = subprocess.run(command, cwd=folder, env=at(folder / "laptop"), capture_output=True, text=True)
+    refused = subprocess.run(command, cwd=folder, env=at(folder / "laptop"), capture_output=True, text=True, check=False)
     assert refused.returncode == 2 and "certificate" in refused.stderr, refused.stderr
     subprocess.run([*command, "--hub-ca", "ca.pem"], cwd=folder, env=at(folder / "laptop"), check=True)
 
