@@ -64,13 +64,25 @@ pub(crate) struct Query {
     tasks: BTreeMap<String, String>,
     /// Frames of a call that has not been decided yet.
     held: Vec<Row>,
+    /// The arguments of calls whose decision did not follow at once, as when the tools had to be listed first.
+    undecided: BTreeMap<String, String>,
     ready: VecDeque<Row>,
 }
 
 impl Query {
     pub(crate) fn new(reader: Reader, filter: Filter) -> Self {
-        let (calls, tasks, held, ready) = Default::default();
-        Self { reader, chain: Watch::default(), is_sealed: false, filter, calls, tasks, held, ready }
+        let (calls, tasks, held, undecided, ready) = Default::default();
+        Self {
+            reader,
+            chain: Watch::default(),
+            is_sealed: false,
+            filter,
+            calls,
+            tasks,
+            held,
+            undecided,
+            ready,
+        }
     }
 
     /// The next selected row. After `None`, a later call gives what has been appended since.
@@ -94,21 +106,31 @@ impl Query {
     fn admit(&mut self, mut row: Row) {
         self.follow_task(&mut row);
         let is_undecided = row.id.as_ref().is_some_and(|id| !self.calls.contains_key(id));
-        if is_undecided && row.weight == Weight::Plumbing && self.held.len() < FRAMES_HELD {
-            return self.held.push(row);
+        if is_undecided && row.weight == Weight::Plumbing {
+            if let Some((id, arguments)) = row.id.as_ref().zip(row.subject.as_ref()) {
+                remember(
+                    &mut self.undecided,
+                    id.clone(),
+                    shortened(arguments, LONGEST_REMEMBERED_SUBJECT).into(),
+                );
+            }
+            if self.held.len() < FRAMES_HELD {
+                return self.held.push(row);
+            }
         }
         if let Some(id) = row.id.as_ref().filter(|_| row.tool.is_some() && is_undecided) {
             let arguments =
                 self.held.iter().filter(|frame| frame.id == row.id).find_map(|frame| frame.subject.clone());
-            row.subject = row.subject.or(arguments);
-            if self.calls.len() >= CALLS_KEPT {
-                self.calls.pop_first();
-            }
+            row.subject = row.subject.or(arguments).or(self.undecided.remove(id));
             let subject =
                 row.subject.as_ref().map(|text| shortened(text, LONGEST_REMEMBERED_SUBJECT).into_owned());
             let (session, tool, outcomes) =
                 (row.session.clone(), row.tool.clone(), Vec::from_iter(row.outcome));
-            self.calls.insert(id.clone(), Call { session, tool, subject, outcomes, running_since: None });
+            remember(
+                &mut self.calls,
+                id.clone(),
+                Call { session, tool, subject, outcomes, running_since: None },
+            );
         }
         self.release();
         self.offer(row);
@@ -121,12 +143,7 @@ impl Query {
                 row.id = self.tasks.remove(&task).filter(|_| row.id.is_none()).or(row.id.take())
             }
             None => row.id = self.tasks.get(&task).cloned(),
-            Some(id) => {
-                if self.tasks.len() >= CALLS_KEPT {
-                    self.tasks.pop_first();
-                }
-                self.tasks.insert(task, id.clone());
-            }
+            Some(id) => remember(&mut self.tasks, task, id.clone()),
         }
     }
 
@@ -148,6 +165,13 @@ impl Query {
             self.ready.push_back(row);
         }
     }
+}
+
+fn remember<T>(kept: &mut BTreeMap<String, T>, key: String, value: T) {
+    if kept.len() >= CALLS_KEPT {
+        kept.pop_first();
+    }
+    kept.insert(key, value);
 }
 
 impl Call {

@@ -164,7 +164,13 @@ impl Row {
         (self.rule, self.layer) = (member("matched_rule_id"), member("policy_layer"));
         self.waited = event["waited_ms"].as_u64().map(Duration::from_millis);
         (self.label, self.detail) = describe(&self.event, event);
-        if [OPENED, SEALED, "clock.ticked", "answer.received"].contains(&self.event.as_str()) {
+        let is_routine = match self.event.as_str() {
+            OPENED | SEALED | "clock.ticked" | "answer.received" | "connection.admitted" => true,
+            "pins.checked" => event["changed"][0].is_null(),
+            "connection.changed" => event["state"] == "opened",
+            _ => false,
+        };
+        if is_routine {
             self.weight = Weight::Plumbing;
         }
     }
@@ -249,6 +255,14 @@ fn describe(name: &str, event: &Value) -> (&'static str, String) {
             let shown = clause(", so it is shown as ", &event["shown_as"], "");
             ("collision", format!("the name {} of {} is taken{shown}", text("name"), text("server")))
         }
+        "pins.checked" if !event["changed"][0].is_null() => {
+            let changed = event["changed"].as_array().into_iter().flatten();
+            let tools = changed.map(|tool| format!("{} of {}", words(&tool["tool"]), words(&tool["server"])));
+            ("changed", format!("the definition of {}", tools.collect::<Vec<_>>().join(", ")))
+        }
+        "grant.issued" => ("grant", format!("for the {}: {}", text("scope"), text("rules"))),
+        "grant.revoked" => ("grant", "an approver took it back".into()),
+        "grant.ended" => ("grant", format!("ended{reason}")),
         _ if event.get("decision").is_some() => (outcome, decision(name, event)),
         _ if event.get("waited_ms").is_some() => (outcome, answer(event) + &reason),
         _ => {

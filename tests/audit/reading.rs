@@ -21,6 +21,21 @@ fn the_timeline_tells_what_ran_and_who_allowed_it() {
 }
 
 #[test]
+fn calls_that_waited_for_a_listing_are_shown_with_their_arguments() {
+    let mut run = mcp::start(Scene::new(), &["--allow", "mcp__srv__read"]);
+    mcp::initialize(&mut run.client, &mut run.far, json!({}));
+    let ids = ["a.txt", "b.txt"].map(|path| mcp::call(&mut run.client, "read", json!({ "path": path })));
+    let listing = run.far.expect("tools/list");
+    run.far.respond(&listing, mcp::tools());
+    ids.iter().for_each(|id| drop(mcp::complete(&mut run.client, &mut run.far, id)));
+    let shown = say(&run.finish(), &["audit", "show"]);
+    assert!(!shown.out.contains("pins.checked"), "{}", shown.out);
+    shown
+        .says(r#"allowed mcp__srv__read {"path":"a.txt"}"#)
+        .says(r#"allowed mcp__srv__read {"path":"b.txt"}"#);
+}
+
+#[test]
 fn an_agents_report_on_a_call_is_its_result() {
     let mut run = acp::session(Scene::new(), &["--allow", "Bash(make *)"]);
     for (call, status) in [("a", "completed"), ("b", "failed")] {

@@ -61,6 +61,8 @@ fn a_change_between_runs_stops_an_allow_rule_until_it_is_accepted() {
     passes(&mut run, "add");
     let scene = run.finish();
     assert!(pins(&scene, &["list"]).starts_with("No tool has changed"));
+    let timeline = String::from_utf8(scene.output(&["audit", "show"]).stdout).unwrap();
+    assert!(timeline.contains("the definition of add of srv"), "{timeline}");
     assert!(scene.output(&["replay", "last"]).status.success());
     passes(&mut listed(scene, &allow, listing("Adds.")), "add");
 }

@@ -102,7 +102,8 @@ fn a_grant_for_the_session_lasts_until_it_is_revoked_and_is_then_asked_for_anew(
     assert!(agent.is_asked_to_edit("docs/a.md"));
     assert_eq!(agent.request(writes(&["docs"]), "deny")["isError"], true);
     assert!(agent.is_asked_to_edit("docs/a.md"));
-    agent.run.finish();
+    let timeline = String::from_utf8(agent.run.finish().output(&["audit", "show"]).stdout).unwrap();
+    assert!(timeline.contains("for the session: Edit(") && timeline.contains("took it back"), "{timeline}");
 }
 
 #[test]
