@@ -8,6 +8,7 @@ mod acp;
 mod action;
 mod cli;
 mod config;
+mod digest;
 mod fleet;
 #[cfg(fuzzing)]
 pub mod fuzzing;

@@ -4,9 +4,9 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use miette::{IntoDiagnostic, WrapErr};
-use sha2::{Digest, Sha256};
 
 use crate::config::Home;
+use crate::digest::sha256;
 use crate::fleet::{HubAddress, HubUrl, Remote};
 use crate::identity::{Provider, Terminal};
 use crate::net::Token;
@@ -101,8 +101,7 @@ impl ApproverOptions {
     /// The hub, and the token file that holds the sign-in to it.
     fn address(&self) -> miette::Result<(HubAddress, PathBuf)> {
         let url = self.hub.clone().ok_or_else(|| miette::miette!("name the hub with --hub URL"))?;
-        let kept =
-            Home::locate()?.state_dir().join("sign-ins").join(hex::encode(Sha256::digest(url.to_string())));
+        let kept = Home::locate()?.state_dir().join("sign-ins").join(hex::encode(sha256(url.to_string())));
         Ok((HubAddress::new(url, self.hub_ca.as_deref())?, kept))
     }
 }

@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 use toml::Spanned;
 use toml_edit::{ArrayOfTables, Item, Table, value};
 
 use super::document::{Document, Text, Written};
 use super::{ConfigError, Home, store};
 use crate::action::{Disk, RealDisk};
+use crate::digest::sha256_of_parts;
 use crate::policy::{Proposal, RuleSpec, Verdict};
 
 const HEADING: &str = "# Allow rules from answers of \"always\". See `countersign grants`.";
@@ -41,8 +41,7 @@ pub(crate) struct Grant {
 
 fn id_of(rule: &str, workspace: Option<&Path>) -> String {
     let place = workspace.map(|folder| folder.as_os_str().as_encoded_bytes()).unwrap_or_default();
-    let mut id =
-        hex::encode(Sha256::new().chain_update(rule).chain_update([0]).chain_update(place).finalize());
+    let mut id = hex::encode(sha256_of_parts(&[rule.as_bytes(), &[0], place]));
     id.truncate(10);
     id
 }

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
-use sha2::{Digest, Sha256};
 use toml_edit::{Item, Table, value};
 
 use super::{ConfigError, Home, store};
 use crate::action::{Disk, RealDisk};
+use crate::digest::sha256;
 
 const HEADING: &str =
     "# Repository files accepted with `countersign trust`, each with the SHA-256 of its content.";
@@ -23,7 +23,7 @@ struct TrustFile {
 }
 
 pub(crate) fn digest(content: &str) -> String {
-    hex::encode(Sha256::digest(content))
+    hex::encode(sha256(content))
 }
 
 pub(crate) fn trusted_files(home: &Home, project: &Path) -> Result<Digests, ConfigError> {

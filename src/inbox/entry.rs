@@ -7,9 +7,9 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use sha2::{Digest, Sha256};
 
 use super::view::{self, Block};
+use crate::digest::sha256;
 use crate::gate::{CallId, Case, Choice, Gate, Origin, PermissionContext, Question};
 use crate::secrets::without_secrets;
 use crate::text::{printable, shortened};
@@ -161,5 +161,5 @@ fn from_home(folder: &Path) -> String {
 }
 
 fn digest(bytes: &[u8]) -> String {
-    hex::encode(&Sha256::digest(bytes)[..DIGEST_BYTES])
+    hex::encode(&sha256(bytes)[..DIGEST_BYTES])
 }

@@ -7,7 +7,8 @@ use std::io::Write;
 
 use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
 use jiff::Timestamp;
-use sha2::{Digest, Sha256};
+
+use crate::digest::sha256_of_parts;
 
 pub(super) const VERSION: u32 = 1;
 pub(crate) const OPENED: &str = "journal.opened";
@@ -28,10 +29,8 @@ pub(super) type Hash = [u8; 64];
 pub(super) const ORIGIN: Hash = [b'0'; 64];
 
 pub(super) fn digest(parts: &[&[u8]]) -> Hash {
-    let mut hasher = Sha256::new();
-    parts.iter().for_each(|part| hasher.update(part));
     let mut hash = ORIGIN;
-    for (pair, byte) in hash.chunks_exact_mut(2).zip(hasher.finalize()) {
+    for (pair, byte) in hash.chunks_exact_mut(2).zip(sha256_of_parts(parts)) {
         const DIGITS: &[u8; 16] = b"0123456789abcdef";
         pair.copy_from_slice(&[DIGITS[usize::from(byte >> 4)], DIGITS[usize::from(byte & 15)]]);
     }

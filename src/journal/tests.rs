@@ -35,7 +35,7 @@ impl Folder {
         let mut writer = self.writer();
         for number in 0..6 {
             let now = NOW + SignedDuration::from_millis(500 * number.min(3));
-            writer.append(now, &frame(format!("{{\"n\":{number}}}").as_bytes()));
+            writer.append(now, frame(format!("{{\"n\":{number}}}").as_bytes()));
             writer.flush().unwrap();
         }
         finish(writer)
@@ -94,7 +94,7 @@ fn frames_come_back_byte_for_byte_and_in_order() {
     ];
     let folder = Folder::new();
     let mut writer = folder.writer();
-    lines.iter().for_each(|line| writer.append(NOW, &frame(line)));
+    lines.iter().for_each(|line| writer.append(NOW, frame(line)));
     let path = finish(writer);
     assert_eq!(frames_of(&path), lines);
     assert_eq!(folder.finding(&std::fs::read(path).unwrap()), None);
@@ -166,7 +166,7 @@ fn a_quiet_run_is_sealed_when_its_deadline_comes() {
     let folder = Folder::new();
     let mut writer = folder.writer();
     assert_eq!(writer.seal_due(), None);
-    writer.append(NOW, &Entry::Event(Event::ClockTicked));
+    writer.append(NOW, Entry::Event(Event::ClockTicked));
     writer.seal(writer.seal_due().unwrap()).unwrap();
     assert_eq!(writer.seal_due(), None);
     assert!(is_live(writer.path()));
@@ -178,7 +178,7 @@ fn a_full_journal_is_closed_within_its_limit_and_fails_for_good() {
     let folder = Folder::new();
     let settings = JournalSettings { max_size: Some(4000), ..JournalSettings::default() };
     let mut writer = Writer::create(&folder.home, &settings, NOW);
-    (0..100).for_each(|_| writer.append(NOW, &frame(b"{}")));
+    (0..100).for_each(|_| writer.append(NOW, frame(b"{}")));
     for _ in 0..2 {
         assert!(writer.flush_decisions().unwrap_err().to_string().contains("journal.max_size"));
     }

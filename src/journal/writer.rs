@@ -18,8 +18,8 @@ use crate::secrets::Masker;
 
 /// The longest that a record stays without a seal, and under grouped syncing without an `fsync`.
 const SEAL_INTERVAL: SignedDuration = SignedDuration::from_secs(1);
-/// Masking and hashing a frame past this size waits until it has been sent.
-const LARGE_FRAME: usize = 32 << 10;
+/// About what a record adds to its frame, and all that an event is taken to need.
+const ENVELOPE: usize = 256;
 const LARGEST_BUFFER: usize = 4 << 20;
 /// Kept free under the size limit, for the records that close a full journal.
 const CLOSING_ROOM: u64 = 1024;
@@ -51,8 +51,9 @@ struct Open {
     key: SigningKey,
     sync: JournalSync,
     max_size: u64,
-    /// A large frame and all that came after it, with the bytes of their frames.
-    deferred: (Vec<(Timestamp, Entry)>, usize),
+    /// Masking and hashing wait for a flush, so that they do not hold up a message that needs no decision.
+    waiting: Vec<(Timestamp, Entry)>,
+    waiting_size: usize,
     latest: Timestamp,
     seal_due: Option<Timestamp>,
 }
@@ -80,13 +81,13 @@ impl Writer {
     }
 
     /// Adds an entry, in memory. The next flush reports any failure.
-    pub(crate) fn append(&mut self, now: Timestamp, entry: &Entry) {
+    pub(crate) fn append(&mut self, now: Timestamp, entry: Entry) {
         let _ = self.attempt(|open| open.append(now, entry));
     }
 
     /// Roughly how many bytes wait for a flush.
     pub(crate) fn buffered(&self) -> usize {
-        self.state.as_ref().map_or(0, |open| open.chain.lines.len() + open.deferred.1)
+        self.state.as_ref().map_or(0, |open| open.waiting_size)
     }
 
     /// Hands every entry to the kernel, and to the disk if so configured. No call may go ahead before this.
@@ -155,7 +156,8 @@ impl Open {
             key,
             sync: settings.sync,
             max_size: settings.max_size.unwrap_or(u64::MAX),
-            deferred: (Vec::new(), 0),
+            waiting: Vec::new(),
+            waiting_size: 0,
             latest: now,
             seal_due: None,
         };
@@ -172,17 +174,12 @@ impl Open {
         self.chain.push(now, u64::MAX, |out| drop(write!(out, "\"event\":\"{event}\",{members}")));
     }
 
-    fn append(&mut self, now: Timestamp, entry: &Entry) -> io::Result<()> {
+    fn append(&mut self, now: Timestamp, entry: Entry) -> io::Result<()> {
         self.latest = now;
         self.seal_due.get_or_insert_with(|| now.checked_add(SEAL_INTERVAL).unwrap_or(now));
-        let size = if let Entry::Frame(frame) = entry { frame.line.len() } else { 0 };
-        if size > LARGE_FRAME || !self.deferred.0.is_empty() {
-            self.deferred.0.push((now, entry.clone()));
-            self.deferred.1 += size;
-        } else {
-            self.encode(now, entry)?;
-        }
-        if self.chain.lines.len() + self.deferred.1 > LARGEST_BUFFER { self.write() } else { Ok(()) }
+        self.waiting_size += ENVELOPE + if let Entry::Frame(frame) = &entry { frame.line.len() } else { 0 };
+        self.waiting.push((now, entry));
+        if self.waiting_size > LARGEST_BUFFER { self.write() } else { Ok(()) }
     }
 
     fn encode(&mut self, now: Timestamp, entry: &Entry) -> io::Result<()> {
@@ -209,9 +206,9 @@ impl Open {
     }
 
     fn write(&mut self) -> io::Result<()> {
-        for (now, entry) in std::mem::take(&mut self.deferred).0 {
-            self.encode(now, &entry)?;
-        }
+        let mut waiting = std::mem::take(&mut self.waiting);
+        waiting.drain(..).try_for_each(|(now, entry)| self.encode(now, &entry))?;
+        (self.waiting, self.waiting_size) = (waiting, 0);
         self.file.write(&self.chain.lines)?;
         self.chain.lines.clear();
         self.chain.lines.shrink_to(LARGEST_BUFFER);

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use sha2::{Digest, Sha256};
-
+use crate::digest::sha256;
 use crate::gate::{Effect, Event, Gate};
 use crate::policy::Collisions;
 use crate::text::shortened;
@@ -75,7 +74,7 @@ fn prefixed(server: &str, name: &str) -> String {
     if safe.len() <= LONGEST_NAME && safe.ends_with(name) {
         return safe;
     }
-    let digest = hex::encode(&Sha256::digest(qualify(server, name))[..DIGEST_SIZE]);
+    let digest = hex::encode(&sha256(qualify(server, name))[..DIGEST_SIZE]);
     let room = LONGEST_NAME - digest.len() - 1;
     // The server's name is cut first, since the tool's tells a model more.
     let excess = safe.len().saturating_sub(room).min(server.len().saturating_sub(8));

@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 
 use axum::http::HeaderMap;
 use axum::http::header::AUTHORIZATION;
-use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
+
+use crate::digest::sha256;
 
 /// A secret. Its `Debug` does not show it.
 #[derive(Clone)]
@@ -73,7 +74,7 @@ impl Token {
 
     /// Takes the same time wherever the two differ.
     pub(crate) fn matches(&self, offered: &str) -> bool {
-        Sha256::digest(&self.0).as_slice().ct_eq(Sha256::digest(offered).as_slice()).into()
+        sha256(&self.0).as_slice().ct_eq(sha256(offered).as_slice()).into()
     }
 
     pub(crate) fn expose(&self) -> &str {

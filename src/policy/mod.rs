@@ -27,7 +27,6 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use rustc_hash::FxHashMap;
-use sha2::{Digest, Sha256};
 
 pub(crate) use breadth::Breadth;
 pub use decision::{Decision, Verdict};
@@ -50,6 +49,8 @@ pub(crate) use settings::*;
 pub(crate) use spec::*;
 
 use rules::Rules;
+
+use crate::digest::sha256;
 
 /// The folder of a project that holds its policy files.
 pub(crate) const PROJECT_FOLDER: &str = ".countersign";
@@ -131,7 +132,7 @@ impl Policy {
             let bounds = (allowed_tools, allow_network, additional_directories, trust_hints, subagents);
             let Settings { sandbox_mode, approval_policy, filesystem, network, .. } = self.settings();
             let confinement = serde_json::json!([sandbox_mode, approval_policy, filesystem, network]);
-            hex::encode(Sha256::digest(format!("{rules:?}{bounds:?}{confinement}")))
+            hex::encode(sha256(format!("{rules:?}{bounds:?}{confinement}")))
         })
     }
 

@@ -325,7 +325,7 @@ impl Driver {
     fn record(&mut self) {
         let now = self.proxy.now();
         for entry in self.proxy.drain_entries() {
-            self.journal.append(now, &entry);
+            self.journal.append(now, entry);
         }
     }
 

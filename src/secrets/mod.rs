@@ -10,9 +10,9 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use regex::bytes::Regex;
-use sha2::{Digest, Sha256};
 
 use self::cursor::Cursor;
+use crate::digest::sha256_of_parts;
 
 /// A placeholder is one plain word, so a masked command or URL parses as the original did.
 const PLACEHOLDER: &str = "MASKED-";
@@ -123,7 +123,7 @@ impl Masker {
 
     fn mask_spans<'a>(&self, text: &'a [u8], spans: Vec<Range<usize>>) -> Cow<'a, [u8]> {
         replace(text, spans, |secret, out| {
-            let digest = Sha256::new().chain_update(self.salt).chain_update(secret).finalize();
+            let digest = sha256_of_parts(&[&self.salt, secret]);
             out.extend(PLACEHOLDER.bytes());
             out.extend(hex::encode(&digest[..PLACEHOLDER_DIGITS / 2]).bytes());
         })

@@ -7,6 +7,27 @@ use crate::setup::{Place, assert_holds};
 const GRANTS: &str = "../state/grants.toml";
 
 #[test]
+fn a_stored_policy_of_version_1_keeps_its_meaning() {
+    let place = Place::new();
+    place.write("../state/policy.toml", include_str!("fixtures/policy-v1.toml"));
+    place.write("../state/imported.json", r#"{"permissions": {"allow": ["Bash(make *)"]}}"#);
+    let allowed = [
+        "cargo test",
+        "make",
+        "@Edit src/a.rs",
+        "@Read ../notes/a",
+        r#"@mcp__hub__create_issue {"repo":"docs"}"#,
+    ];
+    assert_eq!(place.verdicts(&[], &allowed), "allow allow allow allow allow");
+    assert_eq!(
+        place.verdicts(&[], &["git push", "terraform apply", "@mcp__hub__create_issue"]),
+        "ask ask ask"
+    );
+    let denied = ["git push -f", "cat .env", "@Read secrets/key", "@Edit docs/a.md", "@mcp__other__get"];
+    assert_eq!(place.verdicts(&[], &denied), "deny deny deny deny deny");
+}
+
+#[test]
 fn stored_grants_hold_in_their_own_workspace_until_they_are_revoked() {
     let place = Place::new();
     place.write(GRANTS, include_str!("fixtures/grants-v1.toml"));

@@ -3,10 +3,9 @@
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
-use sha2::{Digest, Sha256};
-
 use super::{Judge, Note, Part};
 use crate::action::{Access, FileUse, Kind, Origin, Reach, UnknownFile, Walk};
+use crate::digest::sha256;
 use crate::policy::pattern::{FilePattern, Wildcard};
 use crate::policy::{Mode, PROJECT_FOLDER, Reason, Verdict};
 
@@ -177,12 +176,12 @@ impl Judge<'_> {
         };
         let is_guarded =
             |path: &PathBuf| own.iter().any(|place| path.starts_with(place)) || guarding(path).is_some();
-        let question = hex::encode(Sha256::digest(format!("{near:?}{own:?}")));
+        let question = hex::encode(sha256(format!("{near:?}{own:?}")));
         let wanted = |path: &Path, is_folder: bool| !is_folder && names(path).iter().any(is_guarded);
         // A walk stops at the first guarded file, but every rule that names approvers must have its say.
         let demanding = table.entries().iter().filter(|(rule, _)| policy.rule(*rule).is_demanding());
         for (rule, pattern) in demanding.filter(|(rule, pattern)| applies(*rule, pattern)) {
-            let question = hex::encode(&Sha256::digest(policy.rule(*rule).pattern.to_string())[..8]);
+            let question = hex::encode(&sha256(policy.rule(*rule).pattern.to_string())[..8]);
             let wanted = |path: &Path, is_folder: bool| {
                 !is_folder && names(path).iter().any(|name| pattern.path.matches(name, workspace))
             };

@@ -10,8 +10,6 @@ use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use sha2::{Digest, Sha256};
-
 pub(crate) use confine::{entry_key, file_entry_key};
 
 use super::breadth::Breadth;
@@ -19,6 +17,7 @@ use super::network::is_connection;
 use super::{Context, Decision, Mode, Policy, Reason, RuleSpec, Verdict};
 use super::{Offer, PERMISSION_REQUEST};
 use crate::action::{self, Action, Call, Disk, Places, Subject};
+use crate::digest::sha256;
 
 /// One part of an [`Action`], by its index there.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -136,7 +135,7 @@ impl Judgement {
         let subject = subject.map(|subject| format!("{subject:?}"));
         let mut key = serde_json::json!([call.tool, command, subject, input, targets, cwd, environment]);
         key.sort_all_objects();
-        hex::encode(Sha256::digest(key.to_string()))
+        hex::encode(sha256(key.to_string()))
     }
 }
 

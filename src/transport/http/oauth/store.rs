@@ -7,10 +7,10 @@ use std::path::PathBuf;
 use openidconnect::OAuth2TokenResponse;
 use rmcp::transport::auth::StoredCredentials;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 use url::Url;
 
 use crate::config::Home;
+use crate::digest::sha256;
 
 pub(super) const VERSION: u32 = 1;
 /// A token is replaced this many seconds before it expires, or half way if it lives less than twice that.
@@ -63,7 +63,7 @@ pub(super) struct Store {
 impl Store {
     pub(super) fn new(home: &Home, server: &Url) -> Self {
         let folder = home.state_dir().join("oauth");
-        let path = folder.join(hex::encode(Sha256::digest(server.as_str()))).with_extension("json");
+        let path = folder.join(hex::encode(sha256(server.as_str()))).with_extension("json");
         Self { folder, path }
     }
 
