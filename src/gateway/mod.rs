@@ -271,7 +271,7 @@ impl Gateway {
         if era == Era::Stateless {
             eras::mark_complete(&mut result, false);
         }
-        self.to_link.push_back(wire::result(&request.id, result));
+        self.to_link.push_back(wire::raw_result(&request.id, &result.to_json()));
         Ok(())
     }
 

@@ -124,28 +124,29 @@ impl Link {
         let listed = page.items("tools");
         let mut tools = Vec::with_capacity(listed.len());
         let mut on_page = BTreeSet::new();
-        for (json, name) in listed.iter().filter_map(|json| Some((*json, tool_name(json)?))) {
+        for json in &listed {
+            let tool = Object::lenient(Some(json));
+            let Some(name) = tool.get::<String>("name") else { continue };
             let first_page_with_it =
                 self.registry.shown.entry(name.clone()).or_insert_with(|| cursor.clone());
             if first_page_with_it == cursor && on_page.insert(name.clone()) {
-                tools.push((json, name));
+                tools.push((name, *json, tool));
             } else {
                 self.report_collision(gate, &name, None);
             }
         }
         let is_whole =
             cursor.is_none() && message.raw_result().is_some() && page.text("nextCursor").is_none();
-        self.registry.register(tools.iter().map(|(json, name)| (&**name, *json)), is_whole);
+        self.registry.register(tools.iter().map(|(name, json, _)| (&**name, *json)), is_whole);
         self.check_pins(gate, false);
         self.report_collisions(gate);
         self.registry.hidden = self.denied_outright(gate);
         let collisions = gate.policy(self.session).settings().collisions;
-        let visible = tools.into_iter().filter(|(_, name)| !self.registry.hidden.contains(name));
+        let visible = tools.into_iter().filter(|(name, ..)| !self.registry.hidden.contains(name));
         let mut shown: Vec<_> = visible
-            .filter_map(|(json, name)| match self.registry.shown_as(&name, collisions)? {
+            .filter_map(|(name, json, mut tool)| match self.registry.shown_as(&name, collisions)? {
                 same if same == name => Some(Cow::Borrowed(json)),
                 other => {
-                    let mut tool = Object::lenient(Some(json));
                     tool.set("name", other);
                     Some(Cow::Owned(tool.to_json()))
                 }
@@ -153,14 +154,18 @@ impl Link {
             .collect();
         if page.get::<String>("nextCursor").is_none()
             && self.adds_own_tool(gate)
-            && message.result().is_some()
+            && message.raw_result().is_some()
         {
             shown.push(super::permissions::definition().to_string().into());
         }
         if shown == listed {
             gate.out.pass(self.client, message);
         } else {
-            gate.out.send(self.client, message.with_result(|result| result.set_items("tools", &shown)));
+            // A page may be large, so it is not parsed again.
+            let mut page = page.clone();
+            page.set_items("tools", &shown);
+            gate.out
+                .send(self.client, message.changed(|envelope| envelope.set_raw("result", page.to_json())));
         }
     }
 

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
-use rustix::fs::{Dir, FileType, Mode, OFlags};
+use rustix::fs::FileType;
 use rustix::io::Errno;
 
 use super::{SandboxError, shown};
@@ -51,11 +51,10 @@ pub(super) fn search(
     };
     let (roaming, placed): (Vec<_>, Vec<_>) = policy.denied_files(workspace).partition(is_met_in_projects);
 
-    let names = last_names(&roaming);
+    let may_be_denied = name_test(&roaming);
     // Tells whether all below the entry is settled.
     let judge_named = |folder: &Path, name: &OsStr| {
-        names.as_ref().is_none_or(|names| names.is_match(name))
-            && judge(&roaming, &folder.join(name)) == Some(Grade::Deny)
+        may_be_denied(name) && judge(&roaming, &folder.join(name)) == Some(Grade::Deny)
     };
     for project in projects.iter().filter(|project| judge(&roaming, project) != Some(Grade::Deny)) {
         walk(project, &|folder, name, kind| {
@@ -103,7 +102,26 @@ pub(super) fn search(
     Ok(found.into_inner().unwrap_or_else(PoisonError::into_inner))
 }
 
-/// A quick test that rules out most names. Without one, every name must be tried.
+/// A quick test that rules out most names, first by how they end.
+fn name_test(rules: &[DeniedFiles]) -> impl Fn(&OsStr) -> bool {
+    let endings: Vec<_> = rules.iter().map(|rule| literal_ending(rule.last_name())).collect();
+    let names = last_names(rules);
+    move |name| {
+        let ends_with = |ending: &&str| {
+            let start = name.len().checked_sub(ending.len());
+            start.is_some_and(|start| name.as_bytes()[start..].eq_ignore_ascii_case(ending.as_bytes()))
+        };
+        endings.iter().any(ends_with) && names.as_ref().is_none_or(|names| names.is_match(name))
+    }
+}
+
+/// What every name that `glob` matches ends with, in one letter case or another.
+fn literal_ending(glob: &str) -> &str {
+    let is_plain = |character: char| character.is_ascii_alphanumeric() || ".-_".contains(character);
+    &glob[glob.trim_end_matches(is_plain).len()..]
+}
+
+/// Without a set, every name must be tried.
 fn last_names(rules: &[DeniedFiles]) -> Option<GlobSet> {
     let mut names = GlobSetBuilder::new();
     for name in rules.iter().map(DeniedFiles::last_name) {
@@ -160,19 +178,23 @@ pub(super) fn walk(
 }
 
 /// Returns how many entries `folder` has.
+#[cfg(target_os = "linux")]
 fn list(
     folder: &Path,
     visit: &dyn Fn(&Path, &OsStr, FileType) -> bool,
     below: &mut Vec<PathBuf>,
 ) -> Result<usize, Errno> {
+    use rustix::fs::{Mode, OFlags, RawDir};
+
     // By way of `.`, it fails too where names can be listed but nothing can be mounted on them.
     let opened = rustix::fs::open(
         folder.join("."),
         OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC,
         Mode::empty(),
     )?;
-    let mut count = 0;
-    for entry in Dir::new(opened)? {
+    let (mut count, mut buffer) = (0, [std::mem::MaybeUninit::uninit(); 16 * 1024]);
+    let mut entries = RawDir::new(opened, &mut buffer);
+    while let Some(entry) = entries.next() {
         let entry = entry?;
         let name = OsStr::from_bytes(entry.file_name().to_bytes());
         if name == "." || name == ".." {
@@ -189,4 +211,19 @@ fn list(
         count += 1;
     }
     Ok(count)
+}
+
+/// No sandbox gets this far on another system.
+#[cfg(not(target_os = "linux"))]
+fn list(_: &Path, _: &dyn Fn(&Path, &OsStr, FileType) -> bool, _: &mut Vec<PathBuf>) -> Result<usize, Errno> {
+    Err(Errno::NOSYS)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_ending_stops_at_whatever_is_not_plain_text() {
+        let endings = [".env", "*.pem", ".env*", "*.{pem,key}", "key[0-9].txt", "schl\u{fc}ssel"];
+        assert_eq!(endings.map(super::literal_ending), [".env", ".pem", "", "", ".txt", "ssel"]);
+    }
 }

@@ -28,7 +28,11 @@ pub(crate) fn notification(method: &str, params: impl Serialize) -> Bytes {
 }
 
 pub(crate) fn result(id: &RequestId, result: impl Serialize) -> Bytes {
-    format!(r#"{{"jsonrpc":"2.0","id":{},"result":{}}}"#, json_text(id), json_text(&result)).into()
+    raw_result(id, &json_text(&result))
+}
+
+pub(crate) fn raw_result(id: &RequestId, json: &str) -> Bytes {
+    format!(r#"{{"jsonrpc":"2.0","id":{},"result":{json}}}"#, json_text(id)).into()
 }
 
 pub(crate) fn error(id: Option<&RequestId>, code: i64, message: &str, data: Option<Value>) -> Bytes {

@@ -8,7 +8,7 @@ mod object;
 mod remains;
 mod strict;
 
-pub(crate) use compose::{code, error, notification, request, result};
+pub(crate) use compose::{code, error, notification, raw_result, request, result};
 pub(crate) use id::RequestId;
 pub(crate) use lines::{Line, Splitter};
 pub(crate) use message::{Flaw, Kind, Message, batch_members};
