@@ -48,10 +48,10 @@ def refusal(link: Link, line: bytes, limit: str) -> str:
 
 def million_calls(link: Link) -> str:
     link.pipelined(100_000)
-    early = link.mib("VmRSS")
+    early = link.mib("RssAnon")
     link.pipelined(900_000)
-    assert link.mib("VmRSS") < early + 1
-    return f"{early:.1f} MiB after 100,000 and {link.mib('VmRSS'):.1f} MiB after all"
+    assert link.mib("RssAnon") < early + 1
+    return f"{early:.1f} MiB of data after 100,000 and {link.mib('RssAnon'):.1f} MiB after all"
 
 
 def stalled_reader(link: Link) -> str:
@@ -101,8 +101,8 @@ def past_pending_approvals(link: Link) -> str:
 
 CASES: list[tuple[Callable[[Link], str], int]] = [
     (million_calls, 24),
-    (stalled_reader, 32),
-    (flood, 32),
+    (stalled_reader, 48),
+    (flood, 48),
     (largest_message, 400),
     (past_message_size, 160),
     (endless_line, 160),

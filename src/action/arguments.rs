@@ -190,6 +190,7 @@ impl Analysis<'_> {
             let word = word.as_str().map_or_else(|| word.to_string(), str::to_owned);
             script.extend([" ", &Word::new(word).quoted()]);
         }
+        self.action.longest_command_argument = self.action.longest_command_argument.max(script.len());
         let keys =
             ["cwd", "workdir", "working_directory", "workingDirectory", "working_dir", "directory", "dir"];
         let folder = keys.iter().find_map(|key| siblings.get(*key)?.as_str()).unwrap_or(".");

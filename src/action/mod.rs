@@ -58,6 +58,8 @@ pub(crate) struct Action {
     pub risk: Risk,
     /// A shell command in one spelling. Two commands with the same form do the same thing.
     pub normalized: Option<String>,
+    /// The length of the longest command among the arguments of an MCP tool or a stub.
+    pub longest_command_argument: usize,
 }
 
 /// A part of a call whose meaning cannot be known before it runs.

@@ -78,6 +78,18 @@ fn a_bad_line_of_a_batch_is_denied_and_the_rest_go_on() {
 }
 
 #[test]
+fn the_limit_on_commands_holds_for_the_arguments_of_mcp_tools() {
+    let place = Place::new();
+    place.write("p.toml", "allow = ['mcp__sh']\nlimits.command_size = 10");
+    let calls = [
+        r#"@mcp__sh__run {"command": "echo 12345"}"#,
+        r#"@mcp__sh__run {"command": "echo 123456"}"#,
+        r#"@mcp__sh__run {"command": "echo", "args": ["123456"]}"#,
+    ];
+    assert_eq!(place.verdicts(&["--policy", "p.toml"], &calls), "allow deny deny");
+}
+
+#[test]
 fn a_call_that_cannot_be_built_is_a_usage_error() {
     let place = Place::new();
     for (arguments, cause) in [

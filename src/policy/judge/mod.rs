@@ -161,13 +161,19 @@ impl Policy {
         let mode =
             if is_inherited || !self.permits_mode(context.mode) { Mode::Default } else { context.mode };
         let limit = self.settings().limits.command_size;
-        if matches!(&call.subject, Subject::Command(text) if text.len() > limit) {
+        let too_long = || {
             let why = format!("The command is longer than limits.command_size, which is {limit} bytes.");
             let decision = Decision::builtin(Verdict::Deny, Reason::Limit, why);
-            return Judgement { decision, action: Action::default(), mode, offer: None, notes: Vec::new() };
+            Judgement { decision, action: Action::default(), mode, offer: None, notes: Vec::new() }
+        };
+        if matches!(&call.subject, Subject::Command(text) if text.len() > limit) {
+            return too_long();
         }
         let places = Places { workspace: context.workspace, home: self.spec.home.as_deref() };
         let action = action::analyse(call, &places, disk);
+        if action.longest_command_argument > limit {
+            return too_long();
+        }
         let mut judge = Judge {
             policy: self,
             call,
