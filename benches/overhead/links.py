@@ -62,8 +62,7 @@ class Link:
         return int(status.split(f"{field}:")[1].split()[0]) / 1024
 
     def close(self) -> None:
-        self.input.close()
-        self.process.wait(20)
+        self.process.communicate(timeout=20)
 
     def open_mcp(self) -> "Link":
         self.request("initialize", protocolVersion=VERSION, capabilities={}, clientInfo={"name": "b", "version": "1"})

@@ -81,6 +81,8 @@ pub(crate) struct Acp {
     sessions: BTreeMap<SessionKey, sessions::Session>,
     /// Every `sessionId` that is open, those of subagents too.
     names: BTreeMap<String, sessions::Named>,
+    /// The latest that were closed. A late update for one must not pass for that of a session that is opening.
+    closed_names: Vec<String>,
     /// The workspace whose policy is being loaded, the request that opens a session in it, and what came after.
     awaiting_policy: Option<(PathBuf, Vec<Bytes>)>,
     servers: servers::Servers,
@@ -107,6 +109,7 @@ impl Acp {
             own: BTreeMap::new(),
             sessions: BTreeMap::new(),
             names: BTreeMap::new(),
+            closed_names: Vec::new(),
             awaiting_policy: None,
             servers: servers::Servers::new(relay),
             calls: BTreeMap::new(),

@@ -18,6 +18,8 @@ use crate::wire::{self, Message, Object, RequestId, code};
 pub(super) const CHAINED: &str = "_countersign/chained";
 const CHAIN_MARK: &str = "countersign/chain";
 
+const CLOSED_NAMES_KEPT: usize = 1024;
+
 pub(super) const TURN_CANCELLED: &str = "the turn was cancelled";
 
 /// A request can cross a cancellation on the wire, so the cancellation holds until the turn has ended.
@@ -155,7 +157,9 @@ impl Acp {
     /// An update may precede the answer that names its session. With one session nameless, it is that one's.
     pub(super) fn guess_session(&mut self, gate: &mut Gate, name: &str) {
         let mut nameless = self.sessions.iter().filter(|(_, session)| session.name.is_none());
-        if let (Some((&key, _)), None) = (nameless.next(), nameless.next()) {
+        if let (Some((&key, _)), None) = (nameless.next(), nameless.next())
+            && !self.closed_names.iter().any(|closed| closed == name)
+        {
             self.name_session(gate, key, name.to_owned());
         }
     }
@@ -208,7 +212,9 @@ impl Acp {
             return;
         };
         let opening = lines.first().and_then(|line| Message::parse(line).ok()).map(|message| message.kind);
-        if let (Some(reason), Some(wire::Kind::Request { id, .. })) = (failure, opening) {
+        if let (Some(reason), Some(wire::Kind::Request { id, .. })) = (failure, opening)
+            && matches!(self.from_client.get(&id), Some(ClientRequest::Deferred))
+        {
             let reason = format!("Countersign cannot load this workspace's policy: {reason}");
             self.fail_request(gate, &id, code::INTERNAL_ERROR, &reason);
         }
@@ -247,15 +253,21 @@ impl Acp {
             }
             _ => {
                 self.cancel_turn(gate, &name, "its session was closed");
-                self.names.remove(name.as_ref());
+                self.retire_names(|own, _| own == name);
             }
         }
+    }
+
+    fn retire_names(&mut self, is_closed: impl Fn(&str, &Named) -> bool) {
+        let closed = self.names.extract_if(.., |name, named| is_closed(name, named));
+        self.closed_names.extend(closed.map(|(name, _)| name));
+        self.closed_names.drain(..self.closed_names.len().saturating_sub(CLOSED_NAMES_KEPT));
     }
 
     fn close_session(&mut self, gate: &mut Gate, key: SessionKey, reason: &str) {
         self.cancel_calls(gate, reason, |call| call.session == key);
         gate.close_session(key, reason);
-        self.names.retain(|_, named| named.key != key);
+        self.retire_names(|_, named| named.key == key);
         self.servers.forget(key);
         for line in
             self.sessions.remove(&key).map(|mut session| session.modes.take_deferred()).unwrap_or_default()

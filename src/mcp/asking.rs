@@ -20,6 +20,8 @@ pub(super) const ELICIT: &str = "elicitation/create";
 pub(super) const ROUND_KEY: &str = "countersign";
 /// How long after its deadline a round is kept, so that a late retry still hears how it ended.
 const ROUND_GRACE: Duration = Duration::from_secs(60);
+/// A bound on what a client can leave unanswered. Past it, the oldest call is judged afresh if it comes back.
+const MOST_CONTINUATIONS: usize = 1024;
 
 #[derive(Debug, Default)]
 pub(super) struct Asking {
@@ -183,10 +185,9 @@ impl Link {
             return;
         }
         let Some(target) = self.target_of(gate, &held.line) else { return };
-        let settings = gate.policy(self.session).settings();
-        let until = gate.after(settings.approval_timeout);
+        let until = gate.after(gate.policy(self.session).settings().approval_timeout);
         let waiting = &mut self.asking.continuations;
-        while waiting.len() >= settings.limits.pending_approvals
+        while waiting.len() >= MOST_CONTINUATIONS
             || waiting.front().is_some_and(|oldest| oldest.until <= gate.now())
         {
             waiting.pop_front();

@@ -101,3 +101,42 @@ fn a_request_whose_orchestrator_leaves_while_its_decision_is_written_gets_an_err
     script.feed(Input::Closed(Peer::Client, "it left".to_owned()));
     assert!(script.refuses_the_build().contains(&json!("task.cancelled")));
 }
+
+#[test]
+fn a_request_that_was_answered_while_its_policy_loaded_is_not_answered_again() {
+    let cancellation =
+        json!({ "jsonrpc": "2.0", "method": "$/cancel_request", "params": { "requestId": 1 } });
+    let endings = [
+        Input::Closed(Peer::Agent, "it left".to_owned()),
+        Input::Line(Peer::Client, cancellation.to_string().into()),
+    ];
+    for ending in endings {
+        let mut script = Script::new();
+        script.say(
+            Peer::Client,
+            json!({ "id": 1, "method": "session/new", "params": { "cwd": WORKSPACES[1] } }),
+        );
+        script.feed(ending);
+        script.feed(Input::Policy {
+            workspace: Some(WORKSPACES[1].into()),
+            loaded: Err("it is broken".to_owned()),
+        });
+        let (_, sent) = script.work_off();
+        assert_eq!(sent.iter().filter(|(_, message)| message["id"] == 1).count(), 1, "{sent:?}");
+    }
+}
+
+#[test]
+fn a_late_update_does_not_revive_a_closed_session_as_the_one_that_is_opening() {
+    let mut script = Script::new();
+    script.feed(allowing_builds());
+    script.say(Peer::Client, json!({ "id": 1, "method": "session/close", "params": { "sessionId": "s" } }));
+    script.say(Peer::Client, json!({ "id": 2, "method": "session/new", "params": { "cwd": WORKSPACES[0] } }));
+    let update = json!({ "sessionUpdate": "tool_call_update", "toolCallId": "a" });
+    script.say(
+        Peer::Agent,
+        json!({ "method": "session/update", "params": { "sessionId": "s", "update": update } }),
+    );
+    script.run_build();
+    assert!(script.refuses_the_build().contains(&json!("permission.denied")));
+}
