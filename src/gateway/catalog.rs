@@ -12,7 +12,7 @@ use super::{Gateway, Pending, Unserved};
 use crate::gate::Gate;
 use crate::mcp::{LISTING_TIME, MOST_PAGES, Names, qualify, report_collision};
 use crate::text::shortened;
-use crate::wire::{Message, Object, RequestId};
+use crate::wire::{Message, Object, Page, RequestId};
 
 /// Seconds before a list that failed is asked for again. After the last, it waits for the client to ask.
 const RETRY_PAUSES: [u64; 5] = [2, 5, 15, 60, 300];
@@ -217,13 +217,13 @@ impl Gateway {
             Some((*list, catalog.reading.take_if(|reading| reading.request == *id)?))
         });
         let Some((list, mut reading)) = found else { return false };
-        let Some(page) = message.result() else {
+        let Some(result) = message.raw_result() else {
             self.reading_failed(gate, index, list, &message.error_message().unwrap_or_default());
             return true;
         };
-        let items = page.items(list.spelling().1).into_iter();
-        reading.items.extend(items.filter_map(|json| self.read_item(index, list, json)));
-        let cursor = page.get::<String>("nextCursor").filter(|cursor| reading.cursors.insert(cursor.clone()));
+        let Page { rest, items } = Page::read(result, list.spelling().1);
+        reading.items.extend(items.into_iter().filter_map(|item| self.read_item(index, list, item)));
+        let cursor = rest.get::<String>("nextCursor").filter(|cursor| reading.cursors.insert(cursor.clone()));
         if reading.cursors.len() > MOST_PAGES {
             self.reading_failed(gate, index, list, "its pages never end");
             return true;
@@ -241,11 +241,11 @@ impl Gateway {
         true
     }
 
-    fn read_item(&self, index: usize, list: List, json: &str) -> Option<Item> {
-        let (mut item, naming) = (Object::parse(json).ok()?, list.spelling().2);
+    fn read_item(&self, index: usize, list: List, mut item: Object) -> Option<Item> {
+        let naming = list.spelling().2;
         let key: String = item.get(naming)?;
         if !matches!(list, List::Tools | List::Tasks) {
-            return Some(Item { key, json: json.to_owned() });
+            return Some(Item { key, json: item.to_json() });
         }
         let member = &self.members[index];
         item.set(naming, qualify(&member.name, &key));

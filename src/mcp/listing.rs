@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::names::report_collision;
@@ -12,7 +13,7 @@ use super::params::{CLIENT_CAPABILITIES, CLIENT_INFO, Gated, PROTOCOL_VERSION};
 use super::registry::tool_name;
 use super::{Handshake, Link, TOOLS_CHANGED};
 use crate::gate::Gate;
-use crate::wire::{self, Message, Object, RequestId};
+use crate::wire::{self, Message, Object, Page, RequestId};
 
 /// How long a server may take over all its pages. Clients commonly give up on a call after a minute.
 pub(crate) const LISTING_TIME: Duration = Duration::from_secs(30);
@@ -117,11 +118,11 @@ impl Link {
 
     /// Passes a page to the client, without the tools that collide or are denied outright.
     pub(super) fn show_tools(&mut self, gate: &mut Gate, cursor: &Option<String>, message: &Message) {
-        let page = message.result().unwrap_or_default();
+        let Page { rest: mut page, items } = Page::read(message.raw_result().unwrap_or("{}"), "tools");
         if cursor.is_none() {
             self.registry.shown.clear();
         }
-        let listed = page.items("tools");
+        let listed: Vec<_> = items.into_iter().map(RawValue::get).collect();
         let mut tools = Vec::with_capacity(listed.len());
         let mut on_page = BTreeSet::new();
         for json in &listed {
@@ -161,8 +162,6 @@ impl Link {
         if shown == listed {
             gate.out.pass(self.client, message);
         } else {
-            // A page may be large, so it is not parsed again.
-            let mut page = page.clone();
             page.set_items("tools", &shown);
             gate.out
                 .send(self.client, message.changed(|envelope| envelope.set_raw("result", page.to_json())));

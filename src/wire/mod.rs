@@ -5,6 +5,7 @@ mod id;
 mod lines;
 mod message;
 mod object;
+mod page;
 mod remains;
 mod strict;
 
@@ -13,5 +14,6 @@ pub(crate) use id::RequestId;
 pub(crate) use lines::{Line, Splitter};
 pub(crate) use message::{Flaw, Kind, Message, batch_members};
 pub(crate) use object::Object;
+pub(crate) use page::Page;
 pub(crate) use remains::Remains;
 pub(crate) use strict::{Ambiguity, read_strictly};

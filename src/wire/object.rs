@@ -59,6 +59,10 @@ impl<'a> Object<'a> {
         self.get::<Vec<&RawValue>>(key).unwrap_or_default().into_iter().map(RawValue::get).collect()
     }
 
+    pub(super) fn push(&mut self, key: Cow<'a, str>, json: &'a str) {
+        self.members.push((key, Cow::Borrowed(json)));
+    }
+
     pub(crate) fn set(&mut self, key: &str, value: impl Serialize) {
         self.set_raw(key, super::compose::json_text(&value));
     }
