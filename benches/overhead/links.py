@@ -4,6 +4,7 @@ import http.client
 import itertools
 import json
 import os
+import select
 import socket
 import subprocess
 import sys
@@ -93,6 +94,9 @@ class HttpLink(Link):
                 time.sleep(0.002)
 
     def write(self, **fields: object) -> None:
+        # A server may have closed the connection while others were measured.
+        if self.connection.sock and select.select([self.connection.sock], [], [], 0)[0]:
+            self.connection.close()
         self.connection.request("POST", "/mcp", json.dumps({"jsonrpc": "2.0", **fields}).encode(), self.headers)
         reply = self.connection.getresponse()
         self.body = reply.read()

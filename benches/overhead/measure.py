@@ -57,6 +57,10 @@ def write_rules(home: str) -> list[str]:
     return ["--policy", f"{home}/rules.json", "--allow", "mcp__echo"]
 
 
+def installed(commands: Commands) -> Commands:
+    return {name: argv for name, argv in commands.items() if Path(argv[0]).exists()}
+
+
 def other_proxies(peers: Path, home: str) -> tuple[Commands, Commands]:
     """Those for MCP, and those for ACP."""
     policy, server = Path(home, "belay.yaml"), {"mcpServers": {"echo": {"command": ECHO[0], "args": ECHO[1:]}}}
@@ -69,7 +73,8 @@ def other_proxies(peers: Path, home: str) -> tuple[Commands, Commands]:
         "mcp-proxy, HTTP": [f"{peers}/mcp-proxy/bin/mcp-proxy", "--log-level=ERROR", "--port", "PORT", "--", *ECHO],
         "supergateway, HTTP": [f"{peers}/node_modules/.bin/supergateway", *bridge, shlex.join(ECHO)],
     }
-    return for_mcp, {"ACP conductor": [f"{peers}/bin/agent-client-protocol-conductor", "agent", shlex.join(ECHO)]}
+    for_acp = {"ACP conductor": [f"{peers}/bin/agent-client-protocol-conductor", "agent", shlex.join(ECHO)]}
+    return installed(for_mcp), installed(for_acp)
 
 
 def main(binary: str, peers: str = "") -> None:
