@@ -9,6 +9,7 @@ mod action;
 mod cli;
 mod config;
 mod digest;
+mod files;
 mod fleet;
 #[cfg(fuzzing)]
 pub mod fuzzing;
@@ -33,6 +34,7 @@ mod sandbox;
 mod schemas;
 mod screening;
 mod secrets;
+mod sqlite;
 mod text;
 mod transport;
 mod wire;

@@ -7,6 +7,7 @@ use miette::{IntoDiagnostic, WrapErr};
 
 use crate::config::Home;
 use crate::digest::sha256;
+use crate::files::Draft;
 use crate::fleet::{HubAddress, HubUrl, Remote};
 use crate::identity::{Provider, Terminal};
 use crate::net::Token;
@@ -107,9 +108,5 @@ impl ApproverOptions {
 }
 
 fn keep(path: &Path, token: &Token) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    Home::create_private(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    writeln!(file, "{}", token.expose())?;
-    file.persist(path).map(drop).map_err(|failed| failed.error)
+    Draft::new(path, format!("{}\n", token.expose()))?.replace()
 }

@@ -8,7 +8,8 @@ use std::process::ExitCode;
 use miette::miette;
 
 use super::output::{print, warn_briefly};
-use crate::config::{Home, Sources, Starter, digest, record_trust, trusted_files};
+use crate::config::{Sources, Starter, digest, record_trust, trusted_files};
+use crate::files;
 use crate::policy::PROJECT_FOLDER;
 use crate::text::printable;
 
@@ -50,7 +51,7 @@ pub(super) fn run(args: Args) -> miette::Result<ExitCode> {
     let mut trusted = trusted_files(sources.home(), project)?;
     let user = Starter::for_user(&sources);
     if let Some(folder) = user.as_ref().and_then(|user| user.path.parent()) {
-        Home::create_private(folder).map_err(|cause| failed(folder, &cause))?;
+        files::create_private_folder(folder).map_err(|cause| failed(folder, &cause))?;
     }
     for starter in [Some(policy), Starter::for_checkout(project), user].into_iter().flatten() {
         let found =

@@ -9,6 +9,7 @@ use miette::miette;
 
 use super::output::{difference, print, warn};
 use crate::config::{Home, Rewritten, ServerStarter, ServersFile, unwrap_servers, wrap_servers};
+use crate::files::Draft;
 use crate::text::printable;
 
 const BACKUP_SUFFIX: &str = ".countersign.bak";
@@ -117,7 +118,6 @@ impl Args {
         if self.dry_run || self.answer("Add these rules?")? != Some(true) {
             return say("The starter policy was not written. To take it, run this again with --yes.\n");
         }
-        path.parent().map_or(Ok(()), Home::create_private).map_err(|cause| failed(&path, &cause))?;
         let target = path.canonicalize().unwrap_or(path);
         replace(&target, &after, &target)?;
         say("The starter policy is in force.\n")
@@ -143,14 +143,11 @@ fn status(rewritten: &Rewritten) -> ExitCode {
 /// Writes the whole file or nothing, with the permissions of `like`. Without that it is private.
 fn replace(path: &Path, content: &str, like: &Path) -> miette::Result<()> {
     let write = || {
-        let mut replacement =
-            tempfile::NamedTempFile::new_in(std::path::absolute(path)?.parent().unwrap_or(path))?;
-        replacement.write_all(content.as_bytes())?;
+        let draft = Draft::new(path, content)?;
         if let Ok(model) = fs::metadata(like) {
-            replacement.as_file().set_permissions(model.permissions())?;
+            draft.set_permissions(model.permissions())?;
         }
-        replacement.as_file().sync_all()?;
-        replacement.persist(path).map(drop).map_err(|error| error.error)
+        draft.replace()
     };
     write().map_err(|cause| failed(path, &cause))
 }

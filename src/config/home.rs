@@ -1,8 +1,5 @@
 //! Where Countersign keeps the user's policy and its own state.
 
-use std::fs::DirBuilder;
-use std::io;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
@@ -68,10 +65,5 @@ impl Home {
 
     pub(crate) fn journal_dir(&self) -> PathBuf {
         self.state.join("journal")
-    }
-
-    /// Creates `folder` and its missing parents, open to this user alone.
-    pub(crate) fn create_private(folder: &Path) -> io::Result<()> {
-        DirBuilder::new().recursive(true).mode(0o700).create(folder)
     }
 }

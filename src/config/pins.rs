@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -10,6 +10,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::{Home, digest};
+use crate::files::{self, Draft};
 use crate::gate::{ChangedTool, ListedTool};
 use crate::text::shortened;
 use crate::wire::Object;
@@ -185,7 +186,7 @@ impl Pins {
         let name = if server.len() > LONGEST_FILE_NAME { digest(server) } else { server.to_owned() };
         let path = self.folder.join(format!("{name}.json"));
         let failed = |cause| PinError::File { path: path.clone(), cause };
-        Home::create_private(&self.folder).map_err(failed)?;
+        files::create_private_folder(&self.folder).map_err(failed)?;
         let lock = File::open(&self.folder).map_err(failed)?;
         lock.lock().map_err(failed)?;
         let empty = || Stored { version: VERSION, server: server.to_owned(), tools: BTreeMap::new() };
@@ -193,9 +194,7 @@ impl Pins {
         let (outcome, has_changed) = change(&mut stored);
         if has_changed {
             let text = serde_json::to_vec_pretty(&stored).map_err(|error| failed(error.into()))?;
-            let mut replacement = tempfile::NamedTempFile::new_in(&self.folder).map_err(failed)?;
-            replacement.write_all(&text).map_err(failed)?;
-            replacement.persist(&path).map_err(|error| failed(error.error))?;
+            Draft::new(&path, text).and_then(Draft::replace).map_err(failed)?;
         }
         Ok(outcome)
     }

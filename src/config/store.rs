@@ -1,7 +1,7 @@
 //! Reads and changes the small TOML files of the user's state.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 
 use serde::Deserialize;
@@ -10,7 +10,8 @@ use toml_edit::DocumentMut;
 
 use super::document::Text;
 use super::native::explain;
-use super::{ConfigError, Finding, Home};
+use super::{ConfigError, Finding};
+use crate::files::{self, Draft};
 
 const VERSION: u32 = 1;
 
@@ -42,7 +43,7 @@ pub(super) fn edit<T: DeserializeOwned + Default, R>(
         ConfigError::from(finding.help("check the folder's owner and free space").in_file(path))
     };
     let folder = path.parent().unwrap_or(Path::new("."));
-    Home::create_private(folder).map_err(failed)?;
+    files::create_private_folder(folder).map_err(failed)?;
     // The folder is locked because the file is replaced, which would leave a lock on it behind.
     let lock = File::open(folder).map_err(failed)?;
     lock.lock().map_err(failed)?;
@@ -52,9 +53,6 @@ pub(super) fn edit<T: DeserializeOwned + Default, R>(
     };
     let mut document: DocumentMut = text.parse().map_err(|error| failed(io::Error::other(error)))?;
     let outcome = change(&mut document, content);
-    let mut replacement = tempfile::NamedTempFile::new_in(folder).map_err(failed)?;
-    replacement.write_all(document.to_string().as_bytes()).map_err(failed)?;
-    replacement.as_file().sync_all().map_err(failed)?;
-    replacement.persist(path).map_err(|error| failed(error.error))?;
+    Draft::new(path, document.to_string()).and_then(Draft::replace).map_err(failed)?;
     Ok(outcome)
 }

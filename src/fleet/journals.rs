@@ -9,6 +9,7 @@ use std::time::Duration;
 use super::ledger::{Ledger, Shipment};
 use super::trouble;
 use crate::config::Home;
+use crate::files;
 use crate::inbox::InboxError;
 use crate::journal::{Origin, store};
 
@@ -40,7 +41,7 @@ async fn copy(ledger: &Ledger, home: &Home, shipment: &Shipment) -> Result<(), I
     let path = store::path_of(home, &shipment.run);
     let origin = Origin::new(&shipment.worker, &shipment.key);
     if !path.exists() {
-        Home::create_private(&home.journal_dir())
+        files::create_private_folder(&home.journal_dir())
             .and_then(|()| origin.keep(home, &shipment.run))
             .map_err(trouble)?;
     } else if Origin::of(home, &path) != Some(origin) {

@@ -81,7 +81,7 @@ impl Remote {
 /// The hub has already folded chains of proxies, so here a question is known by its digest.
 fn apply(board: &mut Board, updates: &[Update]) {
     for Update { entry, id, digest, ending } in updates {
-        if let Some(entry) = entry.as_ref().and_then(|json| read_entry(json)) {
+        if let Some(entry) = entry.as_ref().and_then(|json| Entry::parse(json.get()).ok()) {
             let (id, run, likeness) = (entry.id, entry.run.clone(), entry.digest.clone());
             board.put(Record { id, run, revision: 0, likeness, state: State::Waiting(Arc::new(entry)) });
         }
@@ -91,13 +91,6 @@ fn apply(board: &mut Board, updates: &[Update]) {
             board.put(Record { state: State::Ended(ending.unwrap_or(Ending::Cancelled)), ..record });
         }
     }
-}
-
-fn read_entry(json: &RawValue) -> Option<Entry> {
-    let mut reader = serde_json::Deserializer::from_str(json.get());
-    // The hub has bounded the depth, but not at the parser's own limit.
-    reader.disable_recursion_limit();
-    Entry::deserialize(&mut reader).ok()
 }
 
 impl Store for Remote {

@@ -1,6 +1,6 @@
 //! Who may use the API, and under which name the journal knows them.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,6 +14,7 @@ use jiff::Timestamp;
 
 use super::api::{Fault, Outcome};
 use crate::config::Home;
+use crate::files::Draft;
 use crate::identity::{SignInError, Verified, Verifier};
 use crate::net::{Holder, Token, Tokens, bearer};
 use crate::operations::metrics;
@@ -60,13 +61,7 @@ pub(crate) struct Access {
 pub(crate) fn own_token_file(home: &Home) -> io::Result<PathBuf> {
     let path = home.state_dir().join("serve-token");
     if !path.exists() {
-        Home::create_private(home.state_dir())?;
-        let mut file = tempfile::NamedTempFile::new_in(home.state_dir())?;
-        writeln!(file, "{}", Token::generate()?.expose())?;
-        match file.persist_noclobber(&path) {
-            Err(failed) if failed.error.kind() != io::ErrorKind::AlreadyExists => return Err(failed.error),
-            _ => {}
-        }
+        Draft::new(&path, format!("{}\n", Token::generate()?.expose()))?.create_unless_there()?;
     }
     Ok(path)
 }

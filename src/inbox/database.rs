@@ -11,7 +11,7 @@ use rusqlite::{Connection, ErrorCode, Params, Row, TransactionBehavior, params};
 use super::InboxError;
 use super::entry::{Entry, Stored};
 use super::store::{Record, State};
-use crate::config::Home;
+use crate::files;
 use crate::gate::{CallId, Ending};
 
 /// The file's `user_version` is the number of these that it has had. Only ever add to them.
@@ -95,7 +95,10 @@ impl Database {
 
     fn open(&self) -> Result<Connection, InboxError> {
         if !self.path.exists() {
-            self.path.parent().map_or(Ok(()), Home::create_private).map_err(|cause| self.error(cause))?;
+            self.path
+                .parent()
+                .map_or(Ok(()), files::create_private_folder)
+                .map_err(|cause| self.error(cause))?;
         }
         let mut opened = connect(&self.path);
         // Writes are not synced, since no question outlives the machine. So a power cut may leave rubbish.
@@ -130,20 +133,7 @@ fn connect(path: &Path) -> rusqlite::Result<(Connection, usize)> {
     connection.execute_batch(
         "PRAGMA journal_mode = TRUNCATE; PRAGMA secure_delete = ON; PRAGMA synchronous = OFF",
     )?;
-    let version_of = |connection: &Connection| {
-        connection
-            .pragma_query_value(None, "user_version", |row| row.get(0))
-            .map(|version: u32| version as usize)
-    };
-    let version = version_of(&connection)?;
-    if version < MIGRATIONS.len() {
-        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        for (migration, number) in MIGRATIONS.iter().zip(1_u32..).skip(version_of(&transaction)?) {
-            transaction.execute_batch(migration)?;
-            transaction.pragma_update(None, "user_version", number)?;
-        }
-        transaction.commit()?;
-    }
+    let version = crate::sqlite::migrate(&mut connection, &MIGRATIONS)?;
     Ok((connection, version))
 }
 

@@ -114,10 +114,15 @@ impl Posting {
 impl Entry {
     /// The digest comes from the text that was read, so the proxy can tell whether that is what it wrote.
     pub(crate) fn read(json: &str) -> serde_json::Result<Self> {
+        Ok(Self { digest: digest(json.as_bytes()), ..Self::parse(json)? })
+    }
+
+    /// An entry as a hub hands it on, with its digest in it.
+    pub(crate) fn parse(json: &str) -> serde_json::Result<Self> {
         let mut reader = serde_json::Deserializer::from_str(json);
         // The arguments were within `limits.nesting`, and lie a few levels down here.
         reader.disable_recursion_limit();
-        Ok(Self { digest: digest(json.as_bytes()), ..Self::deserialize(&mut reader)? })
+        Self::deserialize(&mut reader)
     }
 
     pub(crate) fn tool(&self) -> &str {

@@ -11,6 +11,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 
 use crate::config::Home;
+use crate::files;
 
 /// What a socket's address can hold on every platform.
 const LONGEST_ADDRESS: usize = 100;
@@ -48,7 +49,7 @@ impl Sockets {
     }
 
     pub(super) fn listen(&self, name: &str) -> io::Result<(UnixListener, Bound)> {
-        Home::create_private(&self.folder)?;
+        files::create_private_folder(&self.folder)?;
         // Between binding and listening it would look dead, so it gets its name afterwards.
         let hidden = format!(".{name}");
         let (address, _folder) = self.address(&hidden)?;

@@ -1,11 +1,12 @@
 //! The key that seals a user's journals, and the public half that auditors check them with.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use ed25519_dalek::{SigningKey, VerifyingKey};
 
 use crate::config::Home;
+use crate::files::Draft;
 
 /// Each kind of key is one line: a label that holds the format's version, then 64 hexadecimal digits.
 const SECRET_LABEL: &str = "countersign-secret-key-1:";
@@ -49,19 +50,12 @@ pub(super) fn signing_key(home: &Home) -> Result<SigningKey, KeyError> {
     if let Some(key) = read_secret(&path)? {
         return Ok(key);
     }
-    match create_secret(home.state_dir(), &path) {
-        // Of proxies that start together one wins, and the others read its key.
-        Err(cause) if cause.kind() != io::ErrorKind::AlreadyExists => Err(KeyError::File { path, cause }),
-        _ => read_secret(&path)?.ok_or(KeyError::NotSecret { path }),
-    }
-}
-
-fn create_secret(folder: &Path, path: &Path) -> io::Result<()> {
-    Home::create_private(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    writeln!(file, "{SECRET_LABEL}{}", hex::encode(random::<32>()?))?;
-    file.as_file().sync_all()?;
-    file.persist_noclobber(path).map(drop).map_err(|failure| failure.error)
+    random::<32>()
+        .and_then(|seed| {
+            Draft::new(&path, format!("{SECRET_LABEL}{}\n", hex::encode(seed)))?.create_unless_there()
+        })
+        .map_err(|cause| KeyError::File { path: path.clone(), cause })?;
+    read_secret(&path)?.ok_or(KeyError::NotSecret { path })
 }
 
 pub(super) fn random<const N: usize>() -> io::Result<[u8; N]> {

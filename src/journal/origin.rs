@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::keys::PublicKey;
 use super::store;
 use crate::config::Home;
+use crate::files;
 
 const VERSION: u32 = 1;
 
@@ -34,7 +35,7 @@ impl Origin {
     }
 
     pub(crate) fn keep(&self, home: &Home, run: &str) -> io::Result<()> {
-        Home::create_private(&folder(home))?;
+        files::create_private_folder(&folder(home))?;
         std::fs::write(folder(home).join(format!("{run}.json")), serde_json::to_vec(self)?)
     }
 

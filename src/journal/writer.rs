@@ -12,6 +12,7 @@ use super::keys::{self, PublicKey};
 use super::record::{Encoder, Header};
 use super::store;
 use crate::config::Home;
+use crate::files;
 use crate::gate::{Entry, Event};
 use crate::policy::{JournalSettings, JournalSync};
 use crate::secrets::Masker;
@@ -139,7 +140,7 @@ impl Open {
         path: &Path,
         now: Timestamp,
     ) -> io::Result<Self> {
-        Home::create_private(&home.journal_dir())?;
+        files::create_private_folder(&home.journal_dir())?;
         let key = keys::signing_key(home).map_err(io::Error::other)?;
         let masker = Masker::new(&settings.mask, keys::random()?).map_err(io::Error::other)?;
         let header = serde_json::to_string(&Header {

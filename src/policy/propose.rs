@@ -1,5 +1,6 @@
 //! The narrowest useful rules that would let a call pass from now on.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
@@ -7,7 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::judge::Part;
 use super::pattern::{self, MCP, Pattern, Scope};
-use super::{Breadth, Context, Judgement, Layer, PatternSpec, Policy, Reason, RuleSet, RuleSpec, Verdict};
+use super::{
+    Breadth, Context, Judgement, Layer, PatternSpec, Policy, PolicySpec, Reason, RuleSet, RuleSpec, Verdict,
+};
 use crate::action::{Action, Call, Command, Danger, Disk, FileUse, Kind, Origin, Subject, Word};
 
 /// More rules than this, or longer ones, are not read before they are accepted.
@@ -81,13 +84,23 @@ impl Policy {
         if !rules.iter().all(is_fit) {
             return None;
         }
-        let mut spec = self.spec.clone();
+        let mut spec = self.cited_by(judgement);
         spec.rule_sets.push(RuleSet::new(
             Layer::User,
             rules.iter().map(|rule| RuleSpec::text(Verdict::Allow, rule)).collect(),
         ));
         let passes = Self::compile(spec).ok()?.decide(call, context, disk).decision.verdict == Verdict::Allow;
         passes.then(|| Proposal { rules, workspace: workspace.map(Path::to_owned) })
+    }
+
+    /// This policy with only the rules that `judgement` rests on, so that a trial need not compile them all.
+    fn cited_by(&self, judgement: &Judgement) -> PolicySpec {
+        let mut spec = self.spec.without_rules();
+        let cited: BTreeSet<usize> = judgement.notes.iter().filter_map(|note| note.rule).collect();
+        for rule in cited {
+            spec.rule_sets[self.rules.all[rule].place.set].rules.push(self.rule(rule).clone());
+        }
+        spec
     }
 }
 

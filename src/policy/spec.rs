@@ -35,6 +35,30 @@ pub(crate) struct PolicySpec {
     pub(crate) rule_sets: Vec<RuleSet>,
 }
 
+impl PolicySpec {
+    /// A copy whose rule sets are all there, and empty.
+    pub(super) fn without_rules(&self) -> Self {
+        let emptied = |set: &RuleSet| RuleSet {
+            file: set.file.clone(),
+            anchor: set.anchor.clone(),
+            executables: set.executables.clone(),
+            rules: Vec::new(),
+            ..*set
+        };
+        Self {
+            version: self.version,
+            settings: self.settings.clone(),
+            setting_layers: self.setting_layers.clone(),
+            home: self.home.clone(),
+            state: self.state.clone(),
+            files: self.files.clone(),
+            links: self.links.clone(),
+            temporary: self.temporary.clone(),
+            rule_sets: self.rule_sets.iter().map(emptied).collect(),
+        }
+    }
+}
+
 impl Default for PolicySpec {
     fn default() -> Self {
         Self {

@@ -14,14 +14,21 @@ use crate::policy::Approvals;
 use crate::proxy::Input;
 use crate::transport::Stderr;
 
-/// Without a desk, questions go nowhere and no order comes.
 #[derive(Default)]
 pub(super) struct Inbox {
-    desk: Option<Desk>,
-    /// Takes the desk's place, so that nobody on this machine can answer.
-    worker: Option<Worker>,
+    place: Place,
     /// The order that the machine is working on.
     current: Option<Current>,
+}
+
+/// Where questions go, and orders come from.
+#[derive(Default)]
+enum Place {
+    #[default]
+    Nowhere,
+    Desk(Desk),
+    /// Nobody on this machine can answer.
+    Hub(Worker),
 }
 
 struct Current {
@@ -38,8 +45,8 @@ impl Inbox {
         }
         let trouble = notices.clone();
         let opened = Desk::open(home, run, move |news| drop(notices.send(Notice::Inbox(news)))).await;
-        let desk = opened.map_err(|error| drop(trouble.send(Notice::Inbox(News::Trouble(error))))).ok();
-        Self { desk, ..Self::default() }
+        let desk = opened.map_err(|error| drop(trouble.send(Notice::Inbox(News::Trouble(error)))));
+        Self { place: desk.map_or(Place::Nowhere, Place::Desk), current: None }
     }
 
     /// Questions wait for a hub that is away, so it counts as attached from the start.
@@ -59,16 +66,21 @@ impl Inbox {
             ),
             news => drop(notices.send(Notice::Inbox(news))),
         };
-        Ok(Self { worker: Some(Worker::start(hub, home, run, tell)?), ..Self::default() })
+        Ok(Self { place: Place::Hub(Worker::start(hub, home, run, tell)?), current: None })
     }
 
     pub(super) fn journal_grew(&self) {
-        self.worker.iter().for_each(Worker::journal_grew);
+        if let Place::Hub(worker) = &self.place {
+            worker.journal_grew();
+        }
     }
 
     fn has_shown(&self, question: &Arc<Question>, digest: &str) -> bool {
-        self.desk.as_ref().is_some_and(|desk| desk.has_shown(question, digest))
-            || self.worker.as_ref().is_some_and(|worker| worker.has_shown(question, digest))
+        match &self.place {
+            Place::Nowhere => false,
+            Place::Desk(desk) => desk.has_shown(question, digest),
+            Place::Hub(worker) => worker.has_shown(question, digest),
+        }
     }
 
     /// What the machine is to be fed. Once it has been, call [`Self::reply`].
@@ -95,15 +107,18 @@ impl Inbox {
         match effect {
             Effect::Ask(question) => {
                 let posting = || Posting::of(question.id, gate);
-                match (&self.desk, &self.worker) {
-                    (Some(desk), _) => posting().into_iter().for_each(|posting| desk.post(posting)),
-                    (_, Some(worker)) => posting().into_iter().for_each(|posting| worker.post(posting)),
-                    _ => {}
+                match &self.place {
+                    Place::Nowhere => {}
+                    Place::Desk(desk) => posting().into_iter().for_each(|posting| desk.post(posting)),
+                    Place::Hub(worker) => posting().into_iter().for_each(|posting| worker.post(posting)),
                 }
             }
             Effect::Settled(id, ending) => {
-                self.desk.iter().for_each(|desk| desk.end(*id, *ending));
-                self.worker.iter().for_each(|worker| worker.end(*id, *ending));
+                match &self.place {
+                    Place::Nowhere => {}
+                    Place::Desk(desk) => desk.end(*id, *ending),
+                    Place::Hub(worker) => worker.end(*id, *ending),
+                }
                 // Only the deadline can come before an answer that has reached the machine.
                 let is_answered = matches!(ending, Ending::Approved | Ending::Denied);
                 if let Some(current) =
@@ -126,14 +141,16 @@ impl Inbox {
     }
 
     pub(super) async fn close(self, stderr: &mut Stderr) {
-        if let Some(desk) = self.desk {
-            desk.close().await;
-        }
-        if let Some(worker) = self.worker
-            && !worker.close().await
-        {
-            stderr
-                .notice("the hub does not have all of this run's journal. The next run here ships the rest.");
+        match self.place {
+            Place::Nowhere => {}
+            Place::Desk(desk) => desk.close().await,
+            Place::Hub(worker) => {
+                if !worker.close().await {
+                    stderr.notice(
+                        "the hub does not have all of this run's journal. The next run here ships the rest.",
+                    );
+                }
+            }
         }
     }
 }

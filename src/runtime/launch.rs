@@ -1,7 +1,6 @@
 //! Starts an agent in the set-up in which it asks, without touching any file of the user's.
 
 use std::io;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -16,10 +15,6 @@ pub(crate) enum LaunchError {
     NotJson { place: String, cause: String },
     #[error("cannot use {}", .0.display())]
     File(PathBuf, #[source] io::Error),
-}
-
-pub(super) fn scratch_folder() -> io::Result<tempfile::TempDir> {
-    tempfile::Builder::new().prefix("countersign-").permissions(PermissionsExt::from_mode(0o700)).tempdir()
 }
 
 pub(super) fn prepare(launch: &Launch, command: &mut Command, scratch: &Path) -> Result<(), LaunchError> {

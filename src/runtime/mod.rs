@@ -27,6 +27,7 @@ pub(crate) use profiles::{choose_profile, server_name};
 use self::confinement::Confinement;
 use crate::acp::Profile;
 use crate::config::{ConfigError, Sources};
+use crate::files;
 use crate::gate::Reach;
 use crate::gate::{Caller, Peer, ServerSpec};
 use crate::journal::Writer;
@@ -163,7 +164,7 @@ async fn start(plan: Plan) -> Result<u8, RunError> {
             (Setup::Gateway { servers, listens: listen.is_some() }, Peer::Server(0), None)
         }
         Protocol::Acp(profile) => {
-            let scratch = launch::scratch_folder()
+            let scratch = files::scratch_folder()
                 .map_err(|cause| RunError::System("make a temporary folder", cause))?;
             launch::prepare(&profile.launch, &mut command, scratch.path())?;
             let relay = offer_relay(countersign.clone(), scratch.path(), &notices)

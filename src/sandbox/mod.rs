@@ -9,7 +9,7 @@ mod sockets;
 
 use std::ffi::OsStr;
 use std::io;
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -19,6 +19,7 @@ use self::layout::Layout;
 use self::placeholders::Placeholders;
 use crate::action::{Disk, RealDisk};
 use crate::config::Home;
+use crate::files;
 use crate::policy::{Grade, Needs, Network, Policy, SandboxMode};
 use crate::text::printable;
 
@@ -135,7 +136,7 @@ impl Sandbox {
         for folder in
             own_folders.map(PathBuf::as_path).chain([home.state_dir()]).filter(|folder| !folder.exists())
         {
-            Home::create_private(folder).map_err(failed_at(folder))?;
+            files::create_private_folder(folder).map_err(failed_at(folder))?;
         }
         home.policy_file()
             .parent()
@@ -144,7 +145,7 @@ impl Sandbox {
             .for_each(|folder| system.protect(RealDisk.resolve(folder)));
         sockets::close_launchers(&mut system, settings.network.as_ref());
 
-        let private = private_folder()?;
+        let private = files::scratch_folder().map_err(failed_at(&std::env::temp_dir()))?;
         let countersign = countersign
             .map_or_else(std::env::current_exe, Path::canonicalize)
             .map_err(failed_at("countersign".as_ref()))?;
@@ -160,7 +161,7 @@ impl Sandbox {
         given.extend(shared.map(|folder| (RealDisk.resolve(folder), Grade::Read)));
         let mut variables = Vec::new();
         if system.grade(&RealDisk.resolve(&std::env::temp_dir())) != Grade::Write {
-            Home::create_private(&temporary).map_err(failed_at(&temporary))?;
+            files::create_private_folder(&temporary).map_err(failed_at(&temporary))?;
             given.push((temporary, Grade::Write));
             variables.extend(needs.temporary_variables.iter().cloned().chain(["TMPDIR".to_owned()]));
         }
@@ -231,15 +232,6 @@ impl Sandbox {
             }),
         )
     }
-}
-
-fn private_folder() -> Result<tempfile::TempDir, SandboxError> {
-    let mut builder = tempfile::Builder::new();
-    builder
-        .prefix("countersign-")
-        .permissions(PermissionsExt::from_mode(0o700))
-        .tempdir()
-        .map_err(failed_at(&std::env::temp_dir()))
 }
 
 /// How a policy that is loaded after the start compares with what confines the child.

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::output::finish;
 use crate::config::Home;
+use crate::files;
 use crate::journal::{store, write_timeline};
 
 const POLICY: &str = r#"version = 1
@@ -41,7 +42,7 @@ fn show(folder: &Path, out: &mut impl Write) -> io::Result<()> {
     let (workspace, state) = (folder.join("project"), folder.join("state"));
     std::fs::create_dir_all(workspace.join("dist"))?;
     std::fs::write(workspace.join(".env"), "PASSWORD=never-shown\n")?;
-    Home::create_private(&state)?;
+    files::create_private_folder(&state)?;
     std::fs::write(state.join("policy.toml"), POLICY)?;
     writeln!(
         out,

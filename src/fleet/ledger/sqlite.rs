@@ -9,7 +9,7 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Connection, TransactionBehavior, params_from_iter};
 
 use super::sql::{Database, DatabaseError, MIGRATIONS, Row, Statement, Value};
-use crate::config::Home;
+use crate::files;
 
 type Shared = Arc<Mutex<Connection>>;
 
@@ -23,13 +23,13 @@ impl Sqlite {
     pub(super) fn open(folder: &Path) -> Result<Self, DatabaseError> {
         let failed =
             |cause: &dyn std::fmt::Display| DatabaseError::Failed(format!("{}: {cause}", folder.display()));
-        let lock = Home::create_private(folder).and_then(|()| File::create(folder.join("lock")));
+        let lock = files::create_private_folder(folder).and_then(|()| File::create(folder.join("lock")));
         let lock = lock.map_err(|cause| failed(&cause))?;
         // Nothing would tell one hub of the other's writes.
         lock.try_lock().map_err(|_| failed(&"another hub uses it, and only PostgreSQL can be shared"))?;
         let path = folder.join("fleet.sqlite");
         let mut writer = connect(&path).map_err(|cause| failed(&cause))?;
-        let version = migrate(&mut writer).map_err(|cause| failed(&cause))?;
+        let version = crate::sqlite::migrate(&mut writer, &MIGRATIONS).map_err(|cause| failed(&cause))?;
         if version > MIGRATIONS.len() {
             return Err(DatabaseError::Newer(version));
         }
@@ -45,17 +45,6 @@ fn connect(path: &Path) -> rusqlite::Result<Connection> {
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON",
     )?;
     Ok(connection)
-}
-
-/// Returns the version that the file had.
-fn migrate(connection: &mut Connection) -> rusqlite::Result<usize> {
-    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    let version: u32 = transaction.pragma_query_value(None, "user_version", |row| row.get(0))?;
-    for (migration, number) in MIGRATIONS.iter().zip(1_u32..).skip(version as usize) {
-        transaction.execute_batch(migration)?;
-        transaction.pragma_update(None, "user_version", number)?;
-    }
-    transaction.commit().map(|()| version as usize)
 }
 
 fn run(connection: &Connection, statement: &Statement) -> rusqlite::Result<Vec<Row>> {

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::config::Home;
+use crate::files;
 use crate::fleet::HubUrl;
 use crate::fleet::protocol::{BATCH_SIZE, Chunk};
 use crate::journal::{is_live, store};
@@ -27,7 +28,7 @@ fn folder(home: &Home) -> PathBuf {
 
 impl Debt {
     pub(super) fn incur(home: &Home, run: &str, hub: &HubUrl) -> io::Result<Self> {
-        Home::create_private(&folder(home))?;
+        files::create_private_folder(&folder(home))?;
         let note = folder(home).join(run);
         let mut file = File::create(&note)?;
         file.lock()?;

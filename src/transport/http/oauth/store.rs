@@ -1,7 +1,7 @@
 //! The file that holds one server's tokens, open to this user alone.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::path::PathBuf;
 
 use openidconnect::OAuth2TokenResponse;
@@ -11,6 +11,7 @@ use url::Url;
 
 use crate::config::Home;
 use crate::digest::sha256;
+use crate::files::{self, Draft};
 
 pub(super) const VERSION: u32 = 1;
 /// A token is replaced this many seconds before it expires, or half way if it lives less than twice that.
@@ -74,14 +75,7 @@ impl Store {
     }
 
     pub(super) fn save(&self, stored: &Stored) -> Result<(), StoreError> {
-        let write = || {
-            Home::create_private(&self.folder)?;
-            let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
-            file.write_all(&serde_json::to_vec_pretty(stored)?)?;
-            file.as_file().sync_all()?;
-            file.persist(&self.path)?;
-            Ok(())
-        };
+        let write = || Draft::new(&self.path, serde_json::to_vec_pretty(stored)?)?.replace();
         write().map_err(|cause| self.failed(cause))
     }
 
@@ -94,7 +88,7 @@ impl Store {
     pub(super) async fn lock(&self) -> Result<File, StoreError> {
         let (folder, path) = (self.folder.clone(), self.path.with_extension("lock"));
         let locking = tokio::task::spawn_blocking(move || {
-            Home::create_private(&folder)?;
+            files::create_private_folder(&folder)?;
             let file = File::create(path)?;
             file.lock().map(|()| file)
         });
