@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 /// `text` on one line, with every character that could hide or reorder its neighbours spelled out.
 pub(crate) fn printable(text: &str) -> Cow<'_, str> {
-    if !text.chars().any(is_deceptive) {
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) || !text.chars().any(is_deceptive) {
         return Cow::Borrowed(text);
     }
     let mut shown = String::with_capacity(text.len() + 8);
@@ -33,6 +33,9 @@ pub(crate) fn printable_json(value: &serde_json::Value) -> String {
 
 /// At most `limit` characters of `text`. A cut says how much is missing, so it cannot pass for the whole.
 pub(crate) fn shortened(text: &str, limit: usize) -> Cow<'_, str> {
+    if text.len() <= limit {
+        return Cow::Borrowed(text);
+    }
     match text.char_indices().nth(limit) {
         None => Cow::Borrowed(text),
         Some((cut, _)) => {

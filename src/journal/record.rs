@@ -1,6 +1,7 @@
 //! What records hold, and how frames and events become members and back.
 
 use std::borrow::Cow;
+use std::fmt::Display;
 use std::io::Write;
 
 use base64::Engine;
@@ -44,9 +45,9 @@ pub(super) struct Encoder {
 impl Encoder {
     pub(super) fn frame(&self, frame: &Frame, out: &mut Vec<u8>) {
         out.extend_from_slice(b"\"event\":\"frame\"");
-        member(out, ",\"from\":", frame.from);
-        member(out, ",\"to\":", frame.to);
-        member(out, ",\"id\":", frame.id);
+        word(out, ",\"from\":\"", frame.from);
+        word(out, ",\"to\":\"", frame.to);
+        word(out, ",\"id\":\"", frame.id);
         if self.level == JournalLevel::Digest {
             member(out, ",\"bytes\":", Some(frame.line.len()));
             return member(out, ",\"sha256\":", Some(sha256(&frame.line)));
@@ -86,6 +87,13 @@ fn label_length(members: &[u8]) -> usize {
         |start: usize| memchr::memchr(b',', &members[start..]).map_or(members.len(), |n| start + n);
     let name = end_of_member(0);
     if members[name..].starts_with(b",\"id\":") { end_of_member(name + 1) } else { name }
+}
+
+/// Writes a string that has nothing to escape.
+fn word(out: &mut Vec<u8>, opening: &str, value: Option<impl Display>) {
+    if let Some(value) = value {
+        let _ = write!(out, "{opening}{value}\"");
+    }
 }
 
 fn member(out: &mut Vec<u8>, opening: &str, value: Option<impl Serialize>) {

@@ -1,7 +1,6 @@
 //! The one loop: feeds the machine, journals what it says, and only then acts on it.
 
 use std::pin::{Pin, pin};
-
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -16,6 +15,7 @@ use super::inbox::Inbox;
 use super::peers::{EXIT_TIME, Peers};
 use super::policies::Policies;
 use super::servers::Servers;
+use super::vigil::Vigil;
 use crate::action::RealDisk;
 use crate::gate::{Effect, Peer, ServerSpec};
 use crate::journal::{Failure, Writer};
@@ -61,6 +61,7 @@ pub(super) struct Driver {
     connections: super::confinement::Connections,
     stderr: Stderr,
     phase: Phase,
+    vigil: Vigil,
     links: u32,
     inputs: Vec<Input>,
     /// For lines that no peer caused.
@@ -93,6 +94,7 @@ impl Driver {
             inbox: Inbox::default(),
             connections: Default::default(),
             phase: Phase::Serving,
+            vigil: Vigil::default(),
             links: 0,
             inputs: Vec::new(),
             own_account: Account::default(),
@@ -113,7 +115,9 @@ impl Driver {
                 if self.is_over() {
                     return Poll::Ready(());
                 }
-                if !is_busy && self.rest(context, timer.as_mut(), &mut armed).is_pending() {
+                if is_busy {
+                    self.vigil.end_wait(Instant::now());
+                } else if self.rest(context, timer.as_mut(), &mut armed).is_pending() {
                     return Poll::Pending;
                 }
             }
@@ -168,6 +172,10 @@ impl Driver {
     ) -> Poll<()> {
         if self.peers.is_drained() {
             self.flush_journal();
+        }
+        if !self.proxy.is_idle() && self.vigil.stays_awake(Instant::now()) {
+            // This has the runtime look at the streams and come back, where it would have slept.
+            let _ = pin!(tokio::task::yield_now()).poll(context);
         }
         let deadlines = self.deadlines();
         let (by_clock, by_timer) = deadlines;

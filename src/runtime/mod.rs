@@ -9,6 +9,7 @@ mod peers;
 mod policies;
 mod profiles;
 mod servers;
+mod vigil;
 
 use std::ffi::OsString;
 use std::io;
