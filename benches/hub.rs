@@ -122,7 +122,7 @@ async fn approve(address: &str, hub: &Process) -> Outcome<bool> {
     let mut changes = client
         .subscribe::<Changes, _>("approvals.subscribe", ObjectParams::new(), "approvals.unsubscribe")
         .await?;
-    let answer = async |Entry { id, digest }| -> Outcome<String> {
+    let answer = async |Entry { id, digest }| -> Outcome<serde_json::Value> {
         let mut params = ObjectParams::new();
         for (name, value) in [("id", id.as_str()), ("digest", &digest), ("choice", "allow_once")] {
             params.insert(name, value)?;

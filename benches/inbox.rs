@@ -128,7 +128,7 @@ async fn pending(api: &WsClient, count: usize) -> Outcome<Vec<Value>> {
     }
 }
 
-async fn allow(api: &WsClient, entry: &Value) -> Outcome<String> {
+async fn allow(api: &WsClient, entry: &Value) -> Outcome<Value> {
     let mut params = ObjectParams::new();
     params.insert("id", &entry["id"])?;
     params.insert("digest", &entry["digest"])?;

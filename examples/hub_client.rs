@@ -41,6 +41,11 @@ struct Block {
     text: String,
 }
 
+#[derive(Deserialize)]
+struct Receipt {
+    message: String,
+}
+
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn Error>> {
     let [_, url, token_file] = &std::env::args().collect::<Vec<_>>()[..] else {
@@ -62,8 +67,12 @@ async fn main() -> Result<(), Box<dyn Error>> {
             params.insert("digest", &entry.digest)?;
             params.insert("choice", choice)?;
             // An error here is ordinary: someone else may have answered first.
-            let receipt = hub.request::<String, _>("approvals.answer", params).await;
-            writeln!(io::stdout(), "{}", receipt.unwrap_or_else(|error| error.to_string()))?;
+            let receipt = hub.request::<Receipt, _>("approvals.answer", params).await;
+            writeln!(
+                io::stdout(),
+                "{}",
+                receipt.map_or_else(|error| error.to_string(), |done| done.message)
+            )?;
         }
     }
     Ok(())

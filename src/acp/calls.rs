@@ -225,7 +225,13 @@ impl Acp {
             }
         }
         match options::picked(response) {
-            Ok(Some(option)) => gate.answer_in_band(id, Ok(&option)),
+            Ok(Some(option)) => {
+                if let Some(waiting) = self.calls.get_mut(&id).filter(|_| self.countersign_above) {
+                    let result = response.result().unwrap_or_default();
+                    waiting.card.failed_above = result.object("_meta").raw(gate::meta::DECISION).is_some();
+                }
+                gate.answer_in_band(id, Ok(&option))
+            }
             Ok(None) => gate.dismiss(id),
             Err(fault) => gate.answer_in_band(id, Err(fault)),
         }
@@ -253,12 +259,12 @@ impl Acp {
     pub(super) fn refused(&mut self, gate: &mut Gate, refusal: &Refusal) {
         let Some(Waiting { session, mut card, source }) = self.calls.remove(&refusal.id) else { return };
         let has_session = refusal.decision.reason != Reason::NoSession && !card.session.is_empty();
-        if has_session && (!refusal.cancelled || card.is_ours && card.announced) {
+        let is_shown = has_session && !card.failed_above;
+        if is_shown && (!refusal.cancelled || card.is_ours && card.announced) {
             card.fail(gate, self.version, refusal);
         }
         let root = self.sessions.get(&session).and_then(|session| session.name.as_ref());
-        if let Some(parent) = root.filter(|root| has_session && !refusal.cancelled && **root != card.session)
-        {
+        if let Some(parent) = root.filter(|root| is_shown && !refusal.cancelled && **root != card.session) {
             let title = format!("Subagent: {}", card.title);
             Card::ours(parent, refusal.id, title, card.kind).fail(gate, self.version, refusal);
         }

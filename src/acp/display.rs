@@ -24,13 +24,24 @@ pub(super) struct Card {
     pub(super) is_ours: bool,
     /// The orchestrator has content for it, such as a diff, that ours must not replace.
     pub(super) has_content: bool,
+    /// A Countersign above has denied it, and has shown the true reason.
+    pub(super) failed_above: bool,
 }
 
 impl Card {
     /// For a call that the agent has shown nothing for.
     pub(super) fn ours(session: &str, tool_call: impl ToString, title: String, kind: &'static str) -> Self {
         let (session, tool_call) = (session.to_owned(), tool_call.to_string());
-        Self { session, tool_call, title, kind, announced: false, is_ours: true, has_content: false }
+        Self {
+            session,
+            tool_call,
+            title,
+            kind,
+            announced: false,
+            is_ours: true,
+            has_content: false,
+            failed_above: false,
+        }
     }
 
     pub(super) fn announce(&mut self, gate: &mut Gate, version: u64, arguments: Option<&Map<String, Value>>) {

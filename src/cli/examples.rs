@@ -6,7 +6,7 @@ use clap::Command;
 const EXAMPLES: &[&str] = &[
     "acp --deny 'Read(.env)' -- npx -y @agentclientprotocol/claude-agent-acp",
     "acp --sandbox workspace-write -- gemini --acp",
-    "mcp --name files --allow 'mcp__files__read_*' -- npx -y @modelcontextprotocol/server-filesystem .",
+    "mcp --name git --allow 'mcp__git__git_diff*' -- uvx mcp-server-git",
     "mcp --servers .mcp.json",
     "mcp --url https://mcp.example.com/mcp",
     "login https://mcp.example.com/mcp",

@@ -96,7 +96,7 @@ fn some_time(text: &str) -> Result<Duration, &'static str> {
         .ok_or("give a time such as 90s or 10m")
 }
 
-fn host_name(text: &str) -> Result<String, &'static str> {
+pub(super) fn host_name(text: &str) -> Result<String, &'static str> {
     url::Host::parse(text)
         .map(|host| host.to_string())
         .map_err(|_| "give the name alone, without scheme or port")

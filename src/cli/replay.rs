@@ -19,6 +19,7 @@ use crate::text::{printable, shortened};
 )]
 pub(super) struct Args {
     /// A run's id, a journal's path, `last` or `all`
+    #[arg(default_value = "last")]
     run: String,
     /// Propose rules for what people keep approving
     #[arg(long)]

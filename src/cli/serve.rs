@@ -10,6 +10,7 @@ use miette::{IntoDiagnostic, WrapErr};
 use tracing::level_filters::LevelFilter;
 
 use super::event_loop::until_stopped;
+use super::http::host_name;
 use super::teams::{FleetOptions, SignInOptions, TlsOptions};
 use crate::config::Home;
 use crate::hub::{Access, Front, Hub, own_token_file};
@@ -25,8 +26,8 @@ pub(super) struct Args {
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
     /// Also answer to this DNS name, as when behind a reverse proxy
-    #[arg(long, value_name = "NAME")]
-    host: Vec<String>,
+    #[arg(long, value_name = "NAME", value_parser = host_name)]
+    allow_host: Vec<String>,
     /// Write JSON logs to stderr: off, error, warn or info
     #[arg(long, value_name = "LEVEL", default_value = "warn")]
     log: LevelFilter,
@@ -73,8 +74,13 @@ pub(super) fn run(args: Args) -> miette::Result<ExitCode> {
             Some(fleet) => fleet,
             None => Arc::new(local),
         };
-        let front =
-            Front { access: Access { tokens, verifier }, guard: Guard::new(args.host), tls, fleet, workers };
+        let front = Front {
+            access: Access { tokens, verifier },
+            guard: Guard::new(args.allow_host),
+            tls,
+            fleet,
+            workers,
+        };
         Hub { store, home }.serve(listener, front).await.into_diagnostic()?;
         Ok(ExitCode::SUCCESS)
     })

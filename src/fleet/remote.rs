@@ -121,7 +121,8 @@ impl Store for Remote {
             if let Some(arguments) = answer.arguments {
                 params["arguments"] = arguments.into();
             }
-            let receipt = self.client.request::<String, _>("approvals.answer", Named(params)).await;
+            let receipt =
+                self.client.request::<serde::de::IgnoredAny, _>("approvals.answer", Named(params)).await;
             receipt.map(|_| Reply::Done).map_err(|error| self.hub.failure(error))
         })
     }

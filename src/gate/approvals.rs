@@ -157,7 +157,7 @@ impl Gate {
         (!is_possible).then(|| Decision {
             verdict: Verdict::Deny,
             reason: Reason::NobodyToAsk,
-            justification: nobody_to_ask(&call.case.call, asked, proposal),
+            justification: nobody_to_ask(&call.case.call, routes, asked, proposal),
             ..asked.clone()
         })
     }
@@ -440,7 +440,12 @@ impl Gate {
     }
 }
 
-fn nobody_to_ask(call: &Call, asked: &Decision, proposal: Option<&Proposal>) -> String {
+fn nobody_to_ask(
+    call: &Call,
+    routes: policy::Approvals,
+    asked: &Decision,
+    proposal: Option<&Proposal>,
+) -> String {
     if !asked.demands.is_empty() {
         return format!(
             "The call needs approval, and there is nobody to ask. {} Approvers sign in to a hub: the user can run \
@@ -462,9 +467,16 @@ fn nobody_to_ask(call: &Call, asked: &Decision, proposal: Option<&Proposal>) -> 
     let flags: String =
         rules.iter().map(|rule| format!(" --allow '{}'", rule.replace('\'', r"'\''"))).collect();
     let rule = if flags.is_empty() { flags } else { format!(", or allow it by rule with{flags}") };
+    let remedy = match routes {
+        policy::Approvals::Auto | policy::Approvals::Inbox => {
+            "answer such questions with `countersign approvals watch` in a terminal"
+        }
+        policy::Approvals::Client | policy::Approvals::None => {
+            "start the proxy with `--approvals auto` to be asked"
+        }
+    };
     format!(
-        "The call needs approval, and there is nobody to ask. {} The user can answer such questions with \
-         `countersign approvals watch` in a terminal{rule}.",
+        "The call needs approval, and there is nobody to ask. {} The user can {remedy}{rule}.",
         explanation(asked)
     )
 }

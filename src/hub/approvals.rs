@@ -35,6 +35,12 @@ struct AnswerParams {
     arguments: Option<Box<RawValue>>,
 }
 
+#[derive(Clone, Serialize, JsonSchema)]
+struct Receipt {
+    /// A line for the approver.
+    message: String,
+}
+
 #[derive(Serialize, JsonSchema)]
 struct Changes {
     /// The hub's clock, to count down by.
@@ -45,9 +51,7 @@ struct Changes {
 
 pub(super) fn register(api: &mut Api) -> Result<(), RegisterMethodError> {
     api.method("approvals.list", "The questions that wait, oldest first.", list)?;
-    let summary =
-        "Answers a question. It succeeds, with a line for the approver, only if this answer ended it.";
-    api.method("approvals.answer", summary, answer)?;
+    api.method("approvals.answer", "Answers a question. It succeeds only if this answer ended it.", answer)?;
 
     let notification = json!({ "method": CHANGED, "result": api.schema::<Changes>() });
     let summary = "Over a WebSocket: the id of a subscription, whose first notification has all that waits.";
@@ -67,7 +71,7 @@ async fn list(hub: Arc<Hub>, _: Caller, _: NoParams) -> Outcome<Vec<Arc<Entry>>>
     Ok(inbox::pending(hub.store.as_ref()).await?)
 }
 
-async fn answer(hub: Arc<Hub>, caller: Caller, params: AnswerParams) -> Outcome<String> {
+async fn answer(hub: Arc<Hub>, caller: Caller, params: AnswerParams) -> Outcome<Receipt> {
     let AnswerParams { id, digest, choice, reason, arguments } = params;
     let arguments = arguments.map(|json| inbox::read_arguments(json.get())).transpose().map_err(invalid)?;
     let identity = caller.verified.map(|verified| Box::new(verified.identity));
@@ -83,7 +87,7 @@ async fn answer(hub: Arc<Hub>, caller: Caller, params: AnswerParams) -> Outcome<
     };
     metrics::ANSWERS.add_under(result, 1);
     tracing::info!(%id, by = caller.name, subject, choice = choice.name(), result, "answer");
-    Ok(inbox::receipt(outcome?.as_ref(), choice))
+    Ok(Receipt { message: inbox::receipt(outcome?.as_ref(), choice) })
 }
 
 /// Each subscriber reads the store at its own pace, so a slow one loses nothing and holds up nobody.

@@ -37,7 +37,7 @@ impl<W: Write> Csv<W> {
 
     pub(crate) fn write(&mut self, run: &str, row: &Row) -> io::Result<()> {
         let waited = row.waited.map(|time| time.as_millis().to_string());
-        let (seq, time) = (row.seq.to_string(), row.time.to_string());
+        let (seq, time) = (row.seq.to_string(), format!("{:.3}", row.time));
         let cells = [
             Some(run),
             Some(&seq),

@@ -87,7 +87,7 @@ pub(crate) enum Source {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Reason {
-    /// The tool is outside `allowed_tools`.
+    /// The tool is outside `allowed_tools`, its agent's profile refuses it, or the agent cannot allow it just once.
     ToolNotAllowed,
     /// A deny rule matched.
     DenyRule,

@@ -111,6 +111,7 @@ fn escapes_markup_and_formulas_stay_text() {
         rows.iter().any(|row| row[7].starts_with("'=cmd") && &row[8] == "denied" && &row[11] == "client")
     );
     assert!(rows.iter().flatten().all(|cell| !cell.starts_with(['=', '+', '-', '@'])));
+    assert!(rows.iter().all(|row| row[2].len() == "2026-01-01T00:00:00.000Z".len()));
     assert!(page.contains("&#60;script&#62;") && !page.contains("<script"));
 }
 

@@ -46,7 +46,7 @@ fn its_own_token_is_private_lasts_and_stays_out_of_logs() {
 fn a_named_token_signs_its_answers_and_a_given_host_is_served() {
     let mut run = headless(Scene::new(), &[]);
     let tokens = run.scene.write("tokens", "\u{feff}# who may approve\r\nlaptop first\r\nphone second\r\n");
-    let hub = Hub::start(&run.scene, &["--token-file", &tokens, "--host", "gate.example"]);
+    let hub = Hub::start(&run.scene, &["--token-file", &tokens, "--allow-host", "gate.example"]);
     let call = mcp::call(&mut run.client, "write", json!({}));
     let headers = format!("Host: gate.example\r\nOrigin: https://gate.example\r\n{}", hub.bearer());
     assert_eq!(

@@ -95,7 +95,7 @@ fn each_kind_of_bad_answer_has_its_code_and_changes_nothing() {
         );
     }
     run.assert_quiet();
-    hub.call("approvals.answer", good.clone());
+    assert_eq!(hub.call("approvals.answer", good.clone())["message"], "Allowed once: mcp__srv__write");
     assert_eq!(hub.try_call("approvals.answer", good).unwrap_err()["code"], 410);
     mcp::complete(&mut run.client, &mut run.far, &request);
 }

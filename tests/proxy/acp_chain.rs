@@ -46,6 +46,15 @@ fn what_is_allowed_below_is_still_denied_above_as_the_profile_below_read_it() {
 }
 
 #[test]
+fn a_question_from_below_that_is_denied_above_fails_once_with_the_true_reason() {
+    let mut run = session(&["--deny", "Bash(make)"], &[]);
+    let id = acp::ask(&mut run, acp::shell("c1", "make"));
+    assert_eq!(acp::denial(&mut run, &id)["matched_rule_id"], "Bash(make)");
+    run.assert_quiet();
+    run.finish();
+}
+
+#[test]
 fn what_is_denied_below_is_not_reported_above_as_having_run() {
     let mut run = session(&["--deny", "Bash(rm *)"], &["--deny", "Bash(rm *)"]);
     let mut call = acp::shell("c1", "rm a");

@@ -67,6 +67,15 @@ fn deny_03_a_recursive_delete_is_denied_when_nobody_can_be_asked() {
 }
 
 #[test]
+fn a_proxy_that_does_not_use_the_inbox_sends_nobody_there() {
+    let mut run = mcp::session(Scene::new(), &["--approvals", "none"]);
+    let id = mcp::call(&mut run.client, "write", json!({}));
+    let text = mcp::denial(&mut run.client, &id)["content"][0]["text"].to_string();
+    assert!(text.contains("--approvals auto") && !text.contains("approvals watch"), "{text}");
+    run.finish();
+}
+
+#[test]
 fn deny_04_a_network_tool_is_refused_as_network_policy() {
     let mut run = mcp::session(Scene::new().with_policy("allow_network = false"), &["--allow", "mcp__srv"]);
     for (tool, arguments) in [("fetch", json!({})), ("read", json!({ "url": "https://example.com/" }))] {

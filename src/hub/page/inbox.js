@@ -185,7 +185,8 @@ function controlsOf(entry, card) {
     controls.disabled = true;
     try {
       const changes = edited.hidden || choice === "deny" ? {} : { arguments: objectIn(edited.value) };
-      toast(await call("approvals.answer", { id: entry.id, digest: entry.digest, choice, reason: reason.value, ...changes }));
+      const answer = { id: entry.id, digest: entry.digest, choice, reason: reason.value, ...changes };
+      toast((await call("approvals.answer", answer)).message);
     } catch (error) {
       fault.textContent = sentence(error);
       // The card of a question that ended otherwise is about to go.
