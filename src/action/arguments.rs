@@ -247,6 +247,11 @@ impl Analysis<'_> {
             // A server's word that its tool only reads must not loosen a decision, so doubt means both.
             Verb::Edit | Verb::Unknown => &[Usage::READ, Usage::WRITE],
         };
+        let first = self.action.files.len();
         usages.iter().for_each(|usage| self.named_file(&path, usage.clone(), Origin::Argument));
+        if path.is_relative() && !path.starts_with("~") {
+            let added = first..self.action.files.len();
+            self.action.relative_arguments.extend(added.map(|index| (index, path.clone())));
+        }
     }
 }

@@ -43,6 +43,8 @@ pub(crate) struct Action {
     /// Every simple command, at any depth. One that runs others comes before them.
     pub commands: Vec<Command>,
     pub files: Vec<FileUse>,
+    /// Those of `files`, by index, that an MCP tool or a stub was given as these relative paths.
+    pub relative_arguments: Vec<(usize, PathBuf)>,
     /// Files whose names are known only when the command runs.
     pub unknown_files: Vec<UnknownFile>,
     pub hosts: Vec<Destination>,

@@ -169,7 +169,7 @@ impl Link {
             (Binding::Collides, _) => (
                 Reason::NameCollision,
                 format!(
-                    "`{name}` is the name of a built-in tool, so the tool of `{server}` is not registered. \
+                    "`{name}` is the name of a built-in tool, so no server's tool is registered under it. \
                      `collisions = \"prefix\"` offers it under another name."
                 ),
             ),

@@ -175,14 +175,17 @@ impl StandIn {
     pub(crate) fn read(reader: Reader) -> Result<Self, ReplayError> {
         let (mut recording, start, _) = Recording::open(reader)?;
         let masker = recording::masker(&start.policy);
-        let (mut outer, mut inner) = (Script::default(), Script::default());
+        // Under `--listen` each client is on a link, where an agent's run has the agent's own MCP calls.
+        let is_client =
+            |peer| peer == Peer::Client || matches!(peer, Peer::Relay(_)) && start.setup["listens"] == true;
+        let (mut outer, mut inner) = (BTreeMap::<Peer, Script>::new(), Script::default());
         while let Some(recorded) = recording.pop()? {
             let Content::Frame { frame, .. } = recorded.content else { continue };
             for member in members(&frame.line) {
                 let Ok(message) = Message::parse(&member) else { continue };
                 match (frame.from, frame.to) {
-                    (Some(Peer::Client), _) => outer.heard(&message),
-                    (_, Some(Peer::Client)) => outer.said(&message),
+                    (Some(from), _) if is_client(from) => outer.entry(from).or_default().heard(&message),
+                    (_, Some(to)) if is_client(to) => outer.entry(to).or_default().said(&message),
                     (None, Some(Peer::Server(0))) if frame.id.is_none() => inner.heard(&message),
                     (Some(Peer::Server(0)), None) if matches!(message.kind, Kind::Response { .. }) => {
                         inner.said(&message);
@@ -192,8 +195,8 @@ impl StandIn {
             }
         }
         let mut exchanges = BTreeMap::<_, Vec<_>>::new();
-        for exchange in outer.exchanges.into_iter().chain(inner.exchanges).filter(|one| !one.steps.is_empty())
-        {
+        let recorded = outer.into_values().chain([inner]).flat_map(|script| script.exchanges);
+        for exchange in recorded.filter(|one| !one.steps.is_empty()) {
             exchanges.entry(exchange.method.clone()).or_default().push(exchange);
         }
         Ok(Self { exchanges, masker, playing: Vec::new() })

@@ -44,10 +44,13 @@ impl<'a> Cursor<'a> {
         &self.text[self.at.saturating_sub(length)..self.at]
     }
 
-    /// Whether a word can start here. The letter of an escape such as `\n` is not part of a word.
+    /// Whether a word can start here. An escape such as `\n`, `%3D` or a colour code is not part of a word.
     pub(super) fn at_word_start(&self) -> bool {
-        match self.behind(2) {
-            [b'\\', b'n' | b't' | b'r'] | [] => true,
+        match self.behind(12) {
+            [] | [.., b'\\', b'n' | b't' | b'r'] | [.., b'\\', b'u', _, _, _, _] | [.., b'%', _, _] => true,
+            [code @ .., b'm'] => {
+                code.iter().rfind(|byte| !byte.is_ascii_digit() && **byte != b';') == Some(&b'[')
+            }
             [.., last] => !last.is_ascii_alphanumeric() && !matches!(last, b'_' | b'\\'),
         }
     }
@@ -70,6 +73,18 @@ impl<'a> Cursor<'a> {
 
     pub(super) fn eat_quote(&mut self) -> Option<&'static str> {
         self.eat_any(&QUOTES)
+    }
+
+    /// Passes one byte, or one escape however often it was escaped again.
+    pub(super) fn step(&mut self) {
+        let backslashes = self.rest().iter().take_while(|&&byte| byte == b'\\').count();
+        self.at += backslashes;
+        self.at = self.text.len().min(self.at + if backslashes > 0 && self.sees("u") { 5 } else { 1 });
+    }
+
+    /// Passes spaces and tabs.
+    pub(super) fn skip_spaces(&mut self) {
+        while self.eat_any(&[" ", "\t", "\\t"]).is_some() {}
     }
 
     /// Passes white space, line ends included.

@@ -2,6 +2,7 @@
 
 mod cursor;
 mod named;
+mod pem;
 mod scan;
 #[cfg(test)]
 mod tests;
@@ -137,14 +138,7 @@ impl Masker {
             .filter(|secret| !secret.is_empty() && !is_placeholder(secret.as_bytes()))
             .map(|secret| secret.range())
             .collect();
-        spans.sort_by_key(|span| span.start);
-        spans.dedup_by(|next, kept| {
-            let overlaps = next.start < kept.end;
-            if overlaps {
-                kept.end = kept.end.max(next.end);
-            }
-            overlaps
-        });
+        scan::merge(&mut spans);
         (!spans.is_empty()).then(|| self.mask_spans(text, spans).into_owned())
     }
 

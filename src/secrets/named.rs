@@ -18,6 +18,7 @@ const SECRET_ENDINGS: &[&str] = &[
     "accesskey",
     "accountkey",
     "secretkey",
+    "secretstring",
     "privatekey",
     "signingkey",
     "encryptionkey",
@@ -42,10 +43,20 @@ pub(super) fn is_value_byte(byte: u8) -> bool {
 /// Whether what follows stands for a value, as `$TOKEN`, `<token>` and a rule's `*` do.
 pub(super) fn sees_reference(cursor: Cursor) -> bool {
     match cursor.rest() {
-        [b'$', next, ..] => next.is_ascii_alphabetic() || b"{(_".contains(next),
-        [b'<' | b'*' | b'`', ..] | [b'{', b'{', ..] => true,
+        [b'$', b'{' | b'(' | b'_', ..] | [b'<' | b'`', ..] | [b'{', b'{', ..] => true,
+        [b'$', name @ ..] => name.first().is_some_and(u8::is_ascii_alphabetic) && !starts_jumbled(name),
+        [b'*', rest @ ..] => !starts_jumbled(rest),
         _ => false,
     }
+}
+
+/// Whether the first word of `text` mixes both letter cases with digits, as names seldom do.
+fn starts_jumbled(text: &[u8]) -> bool {
+    let word = || text.iter().take(LONGEST_NAME).take_while(|byte| byte.is_ascii_alphanumeric());
+    word().count() >= 8
+        && [u8::is_ascii_digit, u8::is_ascii_lowercase, u8::is_ascii_uppercase]
+            .iter()
+            .all(|kind| word().any(kind))
 }
 
 fn is_name_byte(byte: u8) -> bool {
@@ -66,13 +77,15 @@ fn names_secret(name: &[u8]) -> bool {
 /// Notes what is given to the name that `cursor` stands in, if that is the name of a secret or of several.
 pub(super) fn values(mut cursor: Cursor, spans: &mut Vec<Range<usize>>) {
     cursor.at += cursor.rest().iter().take(9).take_while(|byte| byte.is_ascii_alphabetic()).count();
-    if !cursor.rest().first().is_some_and(|next| b"\"'\\=: ".contains(next)) {
+    if !cursor.rest().first().is_some_and(|next| b"\"'\\=: \t\r\n>_".contains(next)) {
         return;
     }
     let length = cursor.behind(LONGEST_NAME).iter().rev().take_while(|&&byte| is_name_byte(byte)).count();
     let name = cursor.behind(length);
     let is_query_key = matches!(cursor.behind(4), b"?key" | b"&key") && cursor.sees("=");
-    if is_query_key || names_secret(name) {
+    if cursor.sees("_") {
+        spans.extend(names_secret(name).then(|| qualified_variable(cursor)).flatten());
+    } else if is_query_key || names_secret(name) {
         match value(cursor, name) {
             Some(value) => spans.push(value),
             None => collection(cursor, spans),
@@ -82,15 +95,31 @@ pub(super) fn values(mut cursor: Cursor, spans: &mut Vec<Range<usize>>) {
     }
 }
 
+/// `TOKEN_PROD=…` could as well be `TOKEN_URL=…`, so its value must look the part.
+fn qualified_variable(mut cursor: Cursor) -> Option<Range<usize>> {
+    let is_capital = |byte: &&u8| byte.is_ascii_uppercase() || byte.is_ascii_digit() || **byte == b'_';
+    cursor.at += cursor.rest().iter().take(LONGEST_NAME).take_while(is_capital).count();
+    cursor.eat("=").then_some(())?;
+    let mut value = cursor;
+    value.eat_quote();
+    let is_long = value.rest().iter().take(20).filter(|byte| byte.is_ascii_alphanumeric()).count() == 20;
+    in_text(cursor, false).filter(|_| is_long)
+}
+
 /// The strings of the list or flat object whose name ends at `cursor`.
 fn collection(mut cursor: Cursor, spans: &mut Vec<Range<usize>>) {
     let Some(quote) = cursor.eat_quote().filter(|_| cursor.eat_spaced(":")) else { return };
-    if !cursor.eat_spaced("[") {
+    if cursor.eat_spaced("[") {
+        strings(&mut cursor, quote, |string| spans.push(string));
+    } else {
         members(&mut cursor, quote, is_not_a_schema_keyword, spans);
-        return;
     }
+}
+
+/// Passes the strings that start a list.
+fn strings(cursor: &mut Cursor, quote: &str, mut found: impl FnMut(Range<usize>)) {
     while cursor.eat(quote) {
-        spans.push(cursor.take_quoted(quote));
+        found(cursor.take_quoted(quote));
         if !cursor.eat(quote) || !cursor.eat_spaced(",") {
             return;
         }
@@ -99,7 +128,18 @@ fn collection(mut cursor: Cursor, spans: &mut Vec<Range<usize>>) {
 
 /// A tool's schema describes an argument with the same outline as an object that holds secrets.
 fn is_not_a_schema_keyword(name: &[u8]) -> bool {
-    !matches!(name, b"type" | b"description" | b"title" | b"format" | b"pattern" | b"$ref" | b"x-mcp-header")
+    !matches!(
+        name,
+        b"type"
+            | b"description"
+            | b"title"
+            | b"format"
+            | b"pattern"
+            | b"$ref"
+            | b"x-mcp-header"
+            | b"required"
+            | b"enum"
+    )
 }
 
 /// Whether the quoted name that ends at `cursor` opens a pair in a list of pairs.
@@ -122,25 +162,51 @@ fn value(mut cursor: Cursor, name: &[u8]) -> Option<Range<usize>> {
     }
     let is_header = ends_like(name, "authorization") || ends_like(name, "cookie");
     let name_end = cursor.at;
-    cursor.take(|byte| byte == b' ');
+    if cursor.behind(name.len() + 1).starts_with(b"<") && cursor.eat(">") {
+        let content = cursor.take(is_value_byte);
+        return cursor.eat_any(&["</", "<\\/"]).map(|_| content);
+    }
+    cursor.skip_spaces();
     let sign = cursor.eat_any(&["==", "=>", "::", ":=", "=", ":"]);
-    cursor.take(|byte| byte == b' ');
+    cursor.skip_spaces();
     match sign {
         Some("=") if cursor.at == name_end + 1 => in_text(cursor, true),
         Some(":") if is_header => header(cursor),
-        Some("=" | ":" | ":=") => in_text(cursor, name.contains(&b'-')),
+        Some(":") => in_text(cursor, name.contains(&b'-')).or_else(|| after_type_or_block_mark(cursor)),
+        Some("=" | ":=") => in_text(cursor, name.contains(&b'-')),
         None if is_flag && !cursor.sees("-") => in_text(cursor, true),
+        // YAML's `name: API_KEY`, with `value:` on the next line.
+        None if cursor.eat_spaced("value:") => in_text(cursor, true),
         _ => None,
     }
 }
 
-/// `"name": "…"`, `"name", "value": "…"` and, for a name that `is_listed` with its value, `"name", "…"`.
+/// `key: str = "…"` in code, and in YAML `key: |` with the value on the next line.
+fn after_type_or_block_mark(mut cursor: Cursor) -> Option<Range<usize>> {
+    if cursor.eat_any(&["|-", "|", ">-", ">"]).is_some() {
+        cursor.eat_any(&["\n", "\r", "\\n", "\\r"])?;
+        cursor.skip_blanks();
+    } else {
+        cursor.at += cursor.rest().iter().take(16).take_while(|byte| byte.is_ascii_alphabetic()).count();
+        cursor.eat(" = ").then_some(())?;
+    }
+    in_text(cursor, false)
+}
+
+/// `"name": "…"`, `["name"] = "…"`, `"name", "value": "…"` and, if it `is_listed` with its value, `"name", "…"`.
 fn after_quoted_name(mut cursor: Cursor, quote: &str, is_listed: bool) -> Option<Range<usize>> {
+    if cursor.eat_any(&["] = ", " => "]).is_some() {
+        return in_text(cursor, false);
+    }
     if !cursor.eat_spaced(":") {
         cursor.eat(",").then_some(())?;
         cursor.skip_blanks();
         let mut member = cursor;
-        if member.eat(quote) && member.eat("value") && member.eat(quote) && member.eat_spaced(":") {
+        if member.eat(quote)
+            && member.eat_any(&["value", "Value"]).is_some()
+            && member.eat(quote)
+            && member.eat_spaced(":")
+        {
             cursor = member;
         } else if !is_listed || !sees_element(cursor, quote) {
             return None;
@@ -200,9 +266,13 @@ fn header(mut cursor: Cursor) -> Option<Range<usize>> {
     let is_pair = |cursor: Cursor| {
         cursor.rest().iter().take(LONGEST_NAME).find(|&&byte| !is_name_byte(byte)) == Some(&b'=')
     };
-    let mut span = in_text(cursor, has_scheme || is_pair(cursor))?;
+    let after_other_scheme = |mut cursor: Cursor| {
+        cursor.at += cursor.rest().iter().take(16).take_while(|&&byte| is_name_byte(byte)).count();
+        cursor.eat(" ").then(|| in_text(cursor, false)).flatten()
+    };
+    let mut span = in_text(cursor, has_scheme || is_pair(cursor)).or_else(|| after_other_scheme(cursor))?;
     cursor.at = span.end;
-    while cursor.eat("; ") && is_pair(cursor) {
+    while cursor.eat_any(&["; ", ";"]).is_some() && is_pair(cursor) {
         span.end = cursor.take(is_value_byte).end;
     }
     Some(span)
@@ -243,6 +313,10 @@ fn members(
             let value = cursor.take_quoted(quote);
             spans.extend(is_secret(&cursor.text[name]).then_some(value));
             cursor.eat(quote);
+        } else if cursor.eat_spaced("[") {
+            let is_masked = is_secret(&cursor.text[name]);
+            strings(cursor, quote, |string| spans.extend(is_masked.then_some(string)));
+            cursor.eat_spaced("]");
         } else if cursor.sees("{") {
             skip_object(cursor, quote);
         } else {

@@ -8,7 +8,10 @@ use std::sync::LazyLock;
 use aho_corasick::{AhoCorasick, Input, MatchKind};
 
 use super::cursor::Cursor;
+use super::pem::{self, is_base64_byte};
 use super::{Syntax, is_placeholder, named};
+
+const LONGEST_CURL_COMMAND: usize = 512;
 
 /// What a fragment hints at.
 #[derive(Debug, Clone, Copy)]
@@ -32,20 +35,19 @@ enum Clue {
 
 /// The vectorised search takes at most 64 fragments and cannot ignore case, hence the missing initials.
 const CLUES: &[(Clue, &[&str])] = &[
-    (
-        Clue::Token(16),
-        &["AKIA", "ASIA", "xoxb-", "xoxp-", "xoxa-", "xapp-", "sk_live_", "sk_test_", "rk_live_"],
-    ),
+    (Clue::Token(16), &["AKIA", "ASIA", "xapp-", "sk_live_", "sk_test_", "rk_live_", "rk_test_"]),
+    (Clue::Token(18), &["xox", "glrt-", "gldt-", "glptt-", "GOCSPX-"]),
     (Clue::Token(20), &["sk-", "glpat-", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "whsec_"]),
     (Clue::Token(30), &["AIza", "ya29.", "npm_", "pypi-", "hf_", "gsk_", "xai-"]),
     (Clue::WebToken, &["eyJ"]),
     (Clue::Bearer, &["earer "]),
     (Clue::PrivateKey, &["PRIVATE KEY"]),
     (Clue::UrlPassword, &["://"]),
-    (Clue::CurlUser, &[" -u ", " --user "]),
+    (Clue::CurlUser, &["curl"]),
     (Clue::PasswordFlag, &[" -p"]),
     (Clue::Name, &["oken", "OKEN", "ecret", "ECRET", "assw", "assphrase", "PASS", "_PWD", "_PAT"]),
-    (Clue::Name, &["key", "Key", "KEY", "redential", "REDENTIAL", "uthorization", "UTHORIZATION", "ookie"]),
+    (Clue::Name, &["key", "Key", "KEY", "redential", "REDENTIAL", "uthorization", "UTHORIZATION"]),
+    (Clue::Name, &["ookie", "OOKIE"]),
     (Clue::Servers, &["ervers\"", "ervers\\"]),
     (Clue::Environment, &["env\"", "env\\", "env="]),
     (Clue::Headers, &["eaders\"", "eaders\\", "eaders="]),
@@ -63,7 +65,8 @@ static FRAGMENTS: LazyLock<(AhoCorasick, Vec<Clue>)> = LazyLock::new(|| {
 /// Where the secrets of `text` are, in ascending order.
 pub(super) fn secrets(text: &[u8], syntax: Syntax) -> Vec<Range<usize>> {
     let (fragments, clues) = &*FRAGMENTS;
-    let mut spans = Vec::new();
+    // The search goes on after `spans`. Those `further` on may have other secrets before them.
+    let (mut spans, mut further) = (Vec::new(), Vec::new());
     let (mut position, mut defines_servers) = (0, false);
     while let Some(hit) = fragments.find(Input::new(text).range(position..)) {
         let start = Cursor { text, at: hit.start(), syntax };
@@ -74,9 +77,9 @@ pub(super) fn secrets(text: &[u8], syntax: Syntax) -> Vec<Range<usize>> {
             Clue::Token(length) => spans.extend(token(start, end, length)),
             Clue::WebToken => spans.extend(web_token(start)),
             Clue::Bearer => spans.extend(bearer(end)),
-            Clue::PrivateKey => spans.extend(private_key(end)),
+            Clue::PrivateKey => pem::private_key(end, &mut further),
             Clue::UrlPassword => spans.extend(url_password(end)),
-            Clue::CurlUser => spans.extend(curl_password(end)),
+            Clue::CurlUser => further.extend(curl_password(end)),
             Clue::PasswordFlag => spans.extend(flag_password(end)),
             Clue::Name => named::values(end, &mut spans),
             Clue::Servers => defines_servers = true,
@@ -86,16 +89,26 @@ pub(super) fn secrets(text: &[u8], syntax: Syntax) -> Vec<Range<usize>> {
         }
         position = spans.last().map_or(0, |span| span.end).max(hit.start() + 1);
     }
+    spans.append(&mut further);
     spans.retain(|span| !span.is_empty() && !is_placeholder(&text[span.clone()]));
+    merge(&mut spans);
     spans
+}
+
+/// Sorts `spans`, and joins those that overlap.
+pub(super) fn merge(spans: &mut Vec<Range<usize>>) {
+    spans.sort_by_key(|span| span.start);
+    spans.dedup_by(|next, kept| {
+        let overlaps = next.start < kept.end;
+        if overlaps {
+            kept.end = kept.end.max(next.end);
+        }
+        overlaps
+    });
 }
 
 fn is_token_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_')
-}
-
-fn is_base64_byte(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'/' | b'=')
 }
 
 /// Whether `length` bytes that `belongs` accepts come next, and look drawn at random rather than written.
@@ -126,39 +139,44 @@ fn bearer(mut cursor: Cursor) -> Option<Range<usize>> {
         .then(|| cursor.take(belongs))
 }
 
-/// The body of a PEM block. Short words end it, so that a header cannot hide the commands after it.
-fn private_key(mut cursor: Cursor) -> Option<Range<usize>> {
-    memchr::memmem::find(cursor.behind(40), b"-----BEGIN ")?;
-    cursor.eat_any(&["-----", " BLOCK-----"])?;
-    cursor.skip_blanks();
-    let mut body = cursor.at..cursor.at;
-    loop {
-        let line = cursor.take(is_base64_byte);
-        cursor.skip_blanks();
-        if line.is_empty() || (line.len() < 24 && !cursor.sees("-----END")) {
-            return Some(body);
-        }
-        body.end = line.end;
-    }
-}
-
 fn url_password(mut cursor: Cursor) -> Option<Range<usize>> {
-    let belongs = |byte| named::is_value_byte(byte) && !matches!(byte, b'/' | b'@' | b'?' | b'#');
+    // Both the name and the password may hold an `@` that should have been escaped.
+    let belongs = |byte| byte == b',' || named::is_value_byte(byte) && !matches!(byte, b'/' | b'?' | b'#');
     cursor.take(|byte| belongs(byte) && byte != b':');
     if !cursor.eat(":") || named::sees_reference(cursor) {
         return None;
     }
-    let password = cursor.take(belongs);
-    cursor.sees("@").then_some(password)
+    let rest = cursor.take(belongs);
+    memchr::memrchr(b'@', &cursor.text[rest.clone()]).map(|length| rest.start..rest.start + length)
 }
 
-fn curl_password(mut cursor: Cursor) -> Option<Range<usize>> {
-    memchr::memmem::find(cursor.behind(256), b"curl ")?;
-    if !(cursor.syntax == Syntax::Json && cursor.sees("\"")) {
-        cursor.eat_quote();
-    }
-    cursor.take(|byte| named::is_value_byte(byte) && byte != b':');
-    (cursor.eat(":") && !named::sees_reference(cursor)).then(|| cursor.take(named::is_value_byte))
+/// The password of the first `-u` in the command that `cursor` stands in, as words or as a list.
+fn curl_password(cursor: Cursor) -> Option<Range<usize>> {
+    let near = &cursor.rest()[..cursor.rest().len().min(LONGEST_CURL_COMMAND)];
+    let near = &near[..memchr::memmem::find(near, b"curl").unwrap_or(near.len())];
+    let mut dashes =
+        memchr::memchr_iter(b'-', near).map(|offset| Cursor { at: cursor.at + offset, ..cursor });
+    dashes.find_map(|mut flag| {
+        matches!(flag.behind(1), b" " | b"\"" | b"'").then_some(())?;
+        if flag.eat_any(&["--user", "--proxy-user"]).is_none() {
+            flag.eat("-");
+            flag.take(|letter| b"fsSLkvi".contains(&letter));
+            flag.eat("u").then_some(())?;
+        }
+        let mut listed = flag;
+        if listed.eat_quote().is_some_and(|quote| listed.eat_spaced(",") && listed.eat(quote)) {
+            flag = listed;
+        } else if flag.eat_any(&[" ", "="]).is_some() && !(flag.syntax == Syntax::Json && flag.sees("\"")) {
+            flag.eat_quote();
+        }
+        let is_named = !named::sees_reference(flag) && !flag.sees("-");
+        let name = flag.take(|byte| named::is_value_byte(byte) && byte != b':');
+        (flag.eat(":") && !named::sees_reference(flag)).then_some(())?;
+        // Without a password, the name is a key.
+        Some(flag.take(named::is_value_byte))
+            .filter(|password| !password.is_empty())
+            .or(is_named.then_some(name))
+    })
 }
 
 fn flag_password(mut cursor: Cursor) -> Option<Range<usize>> {

@@ -202,3 +202,39 @@ fn an_entry_whose_variables_would_hide_the_policy_is_not_wrapped() {
     assert_eq!((output.status.code(), read(&file).as_str()), (Some(1), text));
     assert!(String::from_utf8_lossy(&output.stderr).contains("sets XDG_CONFIG_HOME"), "{output:?}");
 }
+
+#[test]
+fn undo_gives_a_remote_entry_its_own_keys_back_after_reformatting() {
+    let scene = Scene::new();
+    let original =
+        json!({ "a": { "type": "sse", "serverUrl": "https://a.example/events", "headers": { "X": "y" } } });
+    let file = scene.write("mcp.json", &json!({ "mcpServers": original }).to_string());
+    wrap(&scene, &[&file]);
+    let mut reformatted = json!({ "mcpServers": servers(&file) });
+    reformatted.sort_all_objects();
+    fs::write(&file, format!("{reformatted:#}")).unwrap();
+    wrap(&scene, &["--undo", &file]);
+    assert_eq!(servers(&file), original);
+}
+
+#[test]
+fn the_servers_of_each_project_are_wrapped_too() {
+    let scene = Scene::new();
+    let project = |command: &str| json!({ "mcpServers": { "own": { "command": command } } });
+    let text = json!({ "projects": { "/a": project("a"), "/b": project("b") } }).to_string();
+    let file = scene.write("claude.json", &text);
+    wrap(&scene, &[&file]);
+    assert_eq!(read(&file).matches(PROGRAM).count(), 2);
+    wrap(&scene, &["--undo", &file]);
+    assert_eq!(read(&file), text);
+}
+
+#[test]
+fn wrapping_again_follows_a_program_that_has_moved() {
+    let scene = Scene::new();
+    let args = json!(["mcp", "--name", "a", "--", "server"]);
+    let entry = json!({ "command": scene.path("gone/countersign"), "args": args });
+    let file = scene.write("mcp.json", &json!({ "mcpServers": { "a": entry } }).to_string());
+    wrap(&scene, &[&file]);
+    assert_eq!(servers(&file)["a"], json!({ "command": PROGRAM, "args": args }));
+}

@@ -207,3 +207,24 @@ fn a_signal_answers_every_open_request() {
         assert!(response["error"].is_object() || response["result"]["isError"] == true, "{response}");
     }
 }
+
+#[test]
+fn a_recording_serves_the_calls_of_each_client_though_their_ids_were_the_same() {
+    let proxy = Listening::start(Scene::new(), &["--allow", "mcp__srv"]);
+    let calls = ["read", "write"].map(|tool| {
+        let (session, mut server) = proxy.session(SHARED);
+        let reply = session.call(1, tool);
+        (tool, reply, server.expect("tools/call"), server)
+    });
+    for (tool, mut reply, call, mut server) in calls {
+        server.respond(&call, json!({ "content": [], "from": tool }));
+        reply.message();
+    }
+    let scene = proxy.finish();
+    for tool in ["read", "write"] {
+        let input = scene.write("input", &request(7, "tools/call", json!({ "name": tool })).to_string());
+        let mut command = scene.command(&["replay", "--serve"]);
+        let output = command.stdin(std::fs::File::open(input).unwrap()).output().unwrap();
+        assert_eq!(serde_json::from_slice::<Value>(&output.stdout).unwrap()["result"]["from"], tool);
+    }
+}

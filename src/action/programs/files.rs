@@ -59,6 +59,13 @@ pub(super) fn diff(line: &Line, behaviour: &mut Behaviour) {
     behaviour.files.iter_mut().for_each(|(_, usage)| usage.clone_from(&compared));
 }
 
+/// Binutils take options from `@file`, and show what is wrong with them.
+pub(super) fn option_files(line: &Line, behaviour: &mut Behaviour) {
+    for word in line.operands.iter().filter(|word| word.known_prefix().starts_with('@')) {
+        behaviour.file(&word.after(1), Usage::READ);
+    }
+}
+
 /// `less +!command` runs one.
 pub(super) fn pager(line: &Line, behaviour: &mut Behaviour) {
     if line.operands.iter().any(|word| word.text.starts_with('+')) {
@@ -84,7 +91,8 @@ pub(super) fn search(line: &Line, roots: &[&Word], usage: Usage, behaviour: &mut
 }
 
 pub(super) fn grep(line: &Line, behaviour: &mut Behaviour) {
-    let recurses = line.values("-d --directories").any(|action| action.may_be("recurse"));
+    let is_recurse = |action: &Word| action.may_be("recurse") || action.text.starts_with("rec");
+    let recurses = line.values("-d --directories").any(is_recurse);
     let mut usage = Usage::READ;
     if recurses || line.has("-r -R --recursive --dereference-recursive") {
         let filter = |option: &super::line::Opt| {
@@ -236,6 +244,10 @@ pub(super) fn removes_recursively(line: &Line, behaviour: &mut Behaviour) {
 
 /// Notes where a copy, a move or a link puts its sources, and returns those.
 fn transfer<'l>(line: &'l Line, recursive: bool, behaviour: &mut Behaviour) -> &'l [&'l Word] {
+    // The backup's name is the target's and this, so it could be any file's.
+    if line.has("-S --suffix") {
+        behaviour.acts();
+    }
     let folder = line.values("-t --target-directory").last();
     let (target, sources) = match (folder, line.operands.split_last()) {
         (Some(folder), _) => (folder, line.operands.as_slice()),
@@ -308,6 +320,12 @@ pub(super) fn editor(line: &Line, behaviour: &mut Behaviour) {
 pub(super) fn compress(line: &Line, behaviour: &mut Behaviour) {
     if !line.has("-c -k -l -t --stdout --keep --list --test") {
         behaviour.each_file(&line.operands, &Usage::WRITE.deep(line.has("-r --recursive")));
+    }
+    if !line.has("-c -l -t --stdout --list --test") {
+        let packed = line.operands.iter().filter_map(|file| file.literal()?.rsplit_once('.'));
+        for (unpacked, _) in packed.filter(|(_, ending)| listed("gz bz2 xz zst", ending)) {
+            behaviour.file(&Word::new(unpacked), Usage::WRITE);
+        }
     }
 }
 

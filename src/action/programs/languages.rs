@@ -23,6 +23,11 @@ pub(super) fn sed(line: &Line, behaviour: &mut Behaviour) {
     behaviour.each_file(files, &Usage::READ);
     if in_place {
         behaviour.each_file(files, &Usage::WRITE);
+        if let Some(suffix) = line.values("-i -I --in-place").last().and_then(Word::literal) {
+            for file in files.iter().filter_map(|file| file.literal()) {
+                behaviour.file(&Word::new(format!("{file}{suffix}")), Usage::WRITE);
+            }
+        }
         if behaviour.role == Role::ReadOnly {
             behaviour.role = Role::FileCommand;
         }

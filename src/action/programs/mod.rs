@@ -1,7 +1,7 @@
 //! What programs do with their arguments.
 //!
 //! The knowledge is a table, in the `table` module, written in the vocabulary of `spec`. To teach the analysis a
-//! program, add a row there and a case to `tests/programs.rs`. The few programs whose arguments are a language
+//! program, add a row there and a case to `action/tests/programs.rs`. The few programs whose arguments are a language
 //! of their own have a function beside the table. Nothing here looks at the disk.
 
 mod files;
@@ -12,6 +12,7 @@ mod line;
 mod network;
 mod runners;
 mod spec;
+mod synonyms;
 mod table;
 
 use std::sync::LazyLock;
@@ -21,6 +22,7 @@ use line::Line;
 pub(super) use runners::sourced;
 use rustc_hash::FxHashMap;
 use spec::{Operands, Program, Takes};
+pub(super) use synonyms::under_other_names;
 
 use super::files::Usage;
 use super::syntax::assigned_name;

@@ -43,22 +43,50 @@ pub(super) fn attached_files(line: &Line, behaviour: &mut Behaviour) {
 pub(super) fn curl(line: &Line, behaviour: &mut Behaviour) {
     each_operand(line, behaviour);
     attached_files(line, behaviour);
+    for value in line.values("--data-urlencode --url-query --variable") {
+        if let Some(at) = value.known_prefix().split('=').next().and_then(|name| name.find('@')) {
+            behaviour.file(&value.after(at + 1), Usage::READ);
+        }
+    }
+    // Curl expands braces itself.
+    if !line.has("-g --globoff") {
+        let has_braces = |url: &Word| url.text.split('/').take(3).any(|part| part.contains('{'));
+        for (url, _) in behaviour.hosts.iter_mut().filter(|(url, _)| !url.is_unknown() && has_braces(url)) {
+            *url = Word::unknown(url.text());
+        }
+        for files in line.values("-T --upload-file").filter(|files| files.text.contains(['{', '['])) {
+            behaviour.file(&Word::unknown(files.text()), Usage::READ);
+        }
+    }
     // These choose the real destination in ways that the URL does not show.
     let hidden =
         line.values("-K --config --resolve --connect-to").map(|value| (Word::unknown(value.text()), "http"));
     behaviour.hosts.extend(hidden);
+    let folder = line.values("--output-dir").last();
     if line.has("-O --remote-name --remote-name-all") {
-        let folder = line.values("--output-dir").last().map_or(".", Word::text);
-        for url in line.operands.iter().filter(|url| !url.is_unknown()) {
-            let name = url
-                .text
-                .split(['?', '#'])
-                .next()
-                .and_then(|path| path.rsplit('/').next())
-                .unwrap_or_default();
-            behaviour.file(&Word::new(format!("{folder}/{name}")), Usage::WRITE);
-        }
+        saves_under_own_names(line, folder, behaviour);
     }
+    for name in line.values("-o --output").filter(|_| folder.is_some()) {
+        saves(folder, name.text(), behaviour);
+    }
+}
+
+pub(super) fn wget(line: &Line, behaviour: &mut Behaviour) {
+    each_operand(line, behaviour);
+    if !line.has("-O --output-document --spider") {
+        saves_under_own_names(line, line.values("-P --directory-prefix").last(), behaviour);
+    }
+}
+
+fn saves_under_own_names(line: &Line, folder: Option<&Word>, behaviour: &mut Behaviour) {
+    for url in line.operands.iter().filter(|url| !url.is_unknown()) {
+        let path = url.text.split(['?', '#']).next().unwrap_or_default();
+        saves(folder, path.rsplit('/').next().unwrap_or_default(), behaviour);
+    }
+}
+
+fn saves(folder: Option<&Word>, name: &str, behaviour: &mut Behaviour) {
+    behaviour.file(&Word::new(format!("{}/{name}", folder.map_or(".", Word::text))), Usage::WRITE);
 }
 
 pub(super) fn httpie(line: &Line, behaviour: &mut Behaviour) {

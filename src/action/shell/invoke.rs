@@ -312,6 +312,9 @@ fn respellings(
     if let Some((arguments, harmless)) = plain_arguments {
         spellings.push((renamed(&arguments), harmless && is_standard && !altered));
     }
+    let plainest = spellings.last().map_or(words, |(words, _)| words);
+    let others = programs::under_other_names(plainest);
+    spellings.extend(others.into_iter().map(|words| (words, false)));
     if !variables.is_empty() {
         spellings.insert(0, ([variables, words].concat(), true));
         let potent: Vec<_> =

@@ -52,7 +52,7 @@ impl ServersFile {
         let root = self.root()?;
         let variables = Variables::new(&self.0.path, &root, sources);
         let (mut servers, mut names) = (Servers::default(), BTreeSet::new());
-        for property in self.entries(&root)? {
+        for property in self.at_least_one(entries(&root))? {
             let name = property.name.as_str();
             let read = Entry::of(property).and_then(|entry| match entry.is_disabled()? {
                 true => Ok(None),
@@ -89,8 +89,11 @@ impl ServersFile {
         }
     }
 
-    fn entries<'a>(&self, root: &'a Object<'a>) -> Result<Vec<&'a ObjectProp<'a>>, ConfigError> {
-        Some(entries(root)).filter(|entries| !entries.is_empty()).ok_or_else(|| self.no_servers())
+    fn at_least_one<'a>(
+        &self,
+        entries: Vec<&'a ObjectProp<'a>>,
+    ) -> Result<Vec<&'a ObjectProp<'a>>, ConfigError> {
+        Some(entries).filter(|entries| !entries.is_empty()).ok_or_else(|| self.no_servers())
     }
 
     fn no_servers(&self) -> ConfigError {
@@ -135,6 +138,14 @@ fn entries<'a>(root: &'a Object<'a>) -> Vec<&'a ObjectProp<'a>> {
     }
     let lists = lists.into_iter().flatten().filter_map(|list| list.value.as_object());
     lists.flat_map(|list| &list.properties).collect()
+}
+
+/// Also those that Claude Code's own file has for each project, which are not for one gateway to serve together.
+fn entries_of_all_projects<'a>(root: &'a Object<'a>) -> Vec<&'a ObjectProp<'a>> {
+    let object = |parent, key| member(parent, key).and_then(|member| member.value.as_object());
+    let projects = object(root, "projects").into_iter().flat_map(|projects| &projects.properties);
+    let lists = projects.filter_map(|project| object(project.value.as_object()?, "mcpServers"));
+    entries(root).into_iter().chain(lists.flat_map(|list| &list.properties)).collect()
 }
 
 /// The project that a file in `.vscode` or `.cursor` belongs to.

@@ -41,10 +41,11 @@ impl ServerStarter {
                 .iter()
                 .any(|mention| before.contains(mention))
         };
+        let mut seen = std::collections::BTreeSet::new();
         let new: Vec<_> = servers
             .iter()
             .map(|name| server_name_in_rules(name))
-            .filter(|server| !is_known(server))
+            .filter(|server| !is_known(server) && seen.insert(server.clone()))
             .collect();
         if new.is_empty() {
             return Ok(None);

@@ -8,7 +8,7 @@ use jsonc_parser::ast::{ObjectProp, Value};
 use jsonc_parser::common::Ranged;
 
 use super::entry::{Address, Entry, Fault, string};
-use super::{ServersFile, entries, parse, span};
+use super::{ServersFile, entries_of_all_projects, parse, span};
 use crate::config::document::Span;
 use crate::config::{ConfigError, Finding, Home};
 
@@ -91,7 +91,7 @@ fn gap_before(content: &str, start: usize) -> &str {
 pub(crate) fn wrap_servers(file: &ServersFile, program: &str) -> Result<Rewritten, ConfigError> {
     let (root, content) = (file.root()?, &file.0.content);
     let (mut rewritten, mut edits) = (Rewritten::default(), Edits::new());
-    for property in file.entries(&root)? {
+    for property in file.at_least_one(entries_of_all_projects(&root))? {
         let name = property.name.as_str().to_owned();
         match Entry::of(property).and_then(|entry| Ok((entry, wrap_entry(content, entry, program)?))) {
             Ok((entry, own)) => {
@@ -125,7 +125,12 @@ fn wrap_entry(content: &str, entry: Entry, program: &str) -> Result<Edits, Fault
     };
     let words = entry.words()?;
     if runs_proxy(&words) {
-        return Ok(Edits::new());
+        let has_moved = words.first().map(Path::new).is_some_and(|old| old.is_absolute() && !old.exists());
+        let is_one_word = words.len() == entry.arguments()?.len() + 1;
+        return Ok((has_moved && is_one_word)
+            .then(|| (span(&command.value), quoted(program)))
+            .into_iter()
+            .collect());
     }
     if let Some(name) = entry
         .pairs("env")?
@@ -185,9 +190,10 @@ pub(crate) fn unwrap_servers(
     let (root, content) = (file.root()?, &file.0.content);
     let saved = backup.map_or("", |backup| &backup.0.content);
     let saved_root = parse(saved).ok().flatten();
-    let originals = saved_root.as_ref().and_then(Value::as_object).map(entries).unwrap_or_default();
+    let originals =
+        saved_root.as_ref().and_then(Value::as_object).map(entries_of_all_projects).unwrap_or_default();
     let (mut rewritten, mut edits) = (Rewritten::default(), Edits::new());
-    for property in file.entries(&root)? {
+    for property in file.at_least_one(entries_of_all_projects(&root))? {
         let Ok((entry, words)) = Entry::of(property).and_then(|entry| Ok((entry, entry.words()?))) else {
             continue;
         };
@@ -197,7 +203,13 @@ pub(crate) fn unwrap_servers(
             let own =
                 (original.name == entry.name).then(|| wrap_entry(saved, *original, program).ok()).flatten();
             own.filter(|own| !own.is_empty()).is_some_and(|own| {
-                content.get(span(entry.object)) == Some(&edited(saved, span(original.object), own))
+                let (now, then) = (
+                    content.get(span(entry.object)).unwrap_or_default(),
+                    edited(saved, span(original.object), own),
+                );
+                // Only the backup knows a remote entry's own keys, so there it counts after reformatting too.
+                now == then
+                    || matches!(original.address(), Ok(Address::Url(_))) && value_of(now) == value_of(&then)
             })
         });
         let restored = original.and_then(|original| saved.get(span(original.object)));
@@ -213,6 +225,10 @@ pub(crate) fn unwrap_servers(
         }
     }
     Ok(Rewritten { content: file.with_mark(&edited(content, 0..content.len(), edits)), ..rewritten })
+}
+
+fn value_of(json: &str) -> Option<serde_json::Value> {
+    jsonc_parser::parse_to_serde_value(json, &Default::default()).ok()
 }
 
 fn unwrap_entry(content: &str, entry: Entry, words: &[String]) -> Option<Edits> {

@@ -97,7 +97,13 @@ impl Judge<'_> {
     }
 
     /// Whether the deny or ask `pattern` of `rule` is about this kind of use.
-    fn concerns(&self, rule: usize, pattern: &FilePattern, access: Access, origin: Origin) -> bool {
+    pub(super) fn concerns(
+        &self,
+        rule: usize,
+        pattern: &FilePattern,
+        access: Access,
+        origin: Origin,
+    ) -> bool {
         if !self.is_for_this_tool(pattern) {
             return false;
         }
@@ -213,7 +219,7 @@ impl Judge<'_> {
         places
     }
 
-    fn note_reach(&mut self, part: Part, rule: Option<usize>, found: Option<&Path>) {
+    pub(super) fn note_reach(&mut self, part: Part, rule: Option<usize>, found: Option<&Path>) {
         let detail = found.map(|path| path.display().to_string());
         self.notes.push(Note { verdict: Verdict::Ask, reason: Reason::ReachesGuarded, part, rule, detail });
     }

@@ -3,6 +3,7 @@
 mod allow;
 mod confine;
 mod files;
+mod relative;
 mod restrict;
 mod wording;
 

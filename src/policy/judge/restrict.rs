@@ -23,6 +23,7 @@ impl Judge<'_> {
         }
         self.restrict_scripts();
         self.restrict_files();
+        self.restrict_relative_paths();
         self.restrict_hosts();
 
         // A subagent's own calls are judged in plan mode too, so starting one changes nothing.

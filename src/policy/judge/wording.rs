@@ -1,7 +1,7 @@
 //! Puts notes into words that a person or a model can act on.
 
 use super::{Judgement, Note, Part};
-use crate::action::{Access, Action, Call};
+use crate::action::{Access, Action, Call, Origin};
 use crate::policy::{Decision, Layer, Mode, Policy, Reason, Verdict};
 use crate::text::{printable, shortened};
 
@@ -133,6 +133,8 @@ impl Policy {
         }
         let rule = note.rule.map(|rule| self.cite(rule));
         let detail = note.detail.as_deref().map(quoted);
+        let is_guessed = matches!(note.part, Part::File(index) if action.files.get(index).is_some_and(|file| file.walk.is_none() && file.origin == Origin::Argument));
+        let reach = if is_guessed { "could, from the server's own folder, reach" } else { "would reach" };
         match (note.reason, rule, detail) {
             (Reason::ToolNotAllowed, _, Some(subagent)) => {
                 format!("{subject} is outside the allowed_tools of the subagent {subagent}.")
@@ -153,10 +155,10 @@ impl Policy {
                 )
             }
             (Reason::ReachesGuarded, Some(rule), Some(path)) => {
-                format!("{subject} would reach {path}, under the {rule}.")
+                format!("{subject} {reach} {path}, under the {rule}.")
             }
             (Reason::ReachesGuarded, None, Some(path)) => {
-                format!("{subject} would reach {path}, which is protected.")
+                format!("{subject} {reach} {path}, which is protected.")
             }
             (Reason::ReachesGuarded, ..) => {
                 format!("{subject} covers too many files to check for denied ones.")

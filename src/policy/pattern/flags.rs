@@ -143,6 +143,12 @@ impl Flags {
         self.dialect.subcommand == Some("push") && operand.starts_with('+')
     }
 
+    /// `git push origin HEAD:refs/heads/main` pushes to `main`.
+    pub(super) fn pushed_branch(self, operand: &str) -> Option<&str> {
+        let target = operand.rsplit(':').next().filter(|_| self.dialect.subcommand == Some("push"))?;
+        Some(target.trim_start_matches('+').trim_start_matches("refs/heads/"))
+    }
+
     /// Whether `name` is only ever written one way.
     pub(super) fn has_one_spelling(self, name: &str) -> bool {
         name.starts_with("--") && !self.dialect.synonyms.iter().any(|(known, _)| known.starts_with(name))

@@ -23,6 +23,8 @@ impl Fit {
 /// A word that is not a flag.
 struct Operand<'a> {
     word: &'a Word,
+    /// The branch that it names, if it is a refspec.
+    branch: Option<&'a str>,
     /// The flag just before it, as an index in `Arguments::flags`.
     after: Option<usize>,
     /// Whether it is that flag's value, and so no operand at all.
@@ -88,7 +90,12 @@ impl<'a> Arguments<'a> {
                 if dialect.is_forcing(text) {
                     dialect.split("--force", &mut sorted.flags);
                 }
-                sorted.operands.push(Operand { word, after: after.take(), is_value });
+                sorted.operands.push(Operand {
+                    word,
+                    branch: dialect.pushed_branch(text),
+                    after: after.take(),
+                    is_value,
+                });
             }
         }
         sorted
@@ -193,7 +200,9 @@ impl CommandPattern {
         let open = self.open || self.piped || self.words.last().is_some_and(Wildcard::ends_with_star);
         let is_unordered = arguments.dialect.unordered && !operands.is_empty();
         // A rule for exactly `git push` is not one for `git push --dry-run`.
-        if flags == Fit::No || !open && !names_flags && !is_unordered && !arguments.written.is_empty() {
+        let is_exact =
+            !open && !names_flags && !is_unordered && !operands.iter().any(|own| own.is_lone_star());
+        if flags == Fit::No || is_exact && !arguments.written.is_empty() {
             return Fit::No;
         }
         flags.min(if is_unordered {
@@ -243,7 +252,7 @@ fn fit_in_order(own: &[&Wildcard], open: bool, operands: &[Operand]) -> Fit {
     reached[0] = Fit::Yes;
     pass_stars(&mut reached);
     let mut next = reached.clone();
-    for Operand { word, is_value, .. } in operands {
+    for Operand { word, branch, is_value, .. } in operands {
         let may_vanish = word.may_split() || word.is_unknown() && word.known_prefix().is_empty();
         let skipped = (*is_value).max(Fit::Maybe.when(may_vanish));
         let mut earlier = Fit::No;
@@ -251,7 +260,10 @@ fn fit_in_order(own: &[&Wildcard], open: bool, operands: &[Operand]) -> Fit {
             let absorbs = own.get(position).map_or(open, |word| word.is_lone_star());
             let stays = reached[position].min(if absorbs { Fit::Yes } else { skipped });
             let advances = match position.checked_sub(1) {
-                Some(before) if *is_value != Fit::Yes => reached[before].min(fit_word(own[before], word)),
+                Some(before) if *is_value != Fit::Yes => {
+                    let as_branch = Fit::Yes.when(branch.is_some_and(|branch| own[before].matches(branch)));
+                    reached[before].min(fit_word(own[before], word).max(as_branch))
+                }
                 _ => Fit::No,
             };
             let spans = earlier.min(Fit::Maybe.when(word.may_split()));

@@ -1,5 +1,6 @@
 //! The gitignore patterns inside `Read(...)` and `Edit(...)`.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -116,8 +117,17 @@ impl PathPattern {
     }
 
     /// The names that come before any wildcard.
-    pub(crate) fn fixed_names(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn fixed_names(&self) -> impl Iterator<Item = &str> + Clone {
         self.glob.split('/').take_while(|name| !self.floats && !name.is_empty() && !name.contains(WILDCARDS))
+    }
+
+    /// The names from the root up to any wildcard, unless the pattern holds anywhere.
+    pub(crate) fn fixed_path<'a>(
+        &'a self,
+        workspace: Option<&'a Path>,
+    ) -> Option<impl Iterator<Item = &'a OsStr> + Clone> {
+        let folder = self.folder(Path::new("/"), workspace).filter(|_| self.base != Base::Anywhere)?;
+        Some(folder.iter().chain(self.fixed_names().map(OsStr::new)))
     }
 
     /// The pieces that a path must contain to match.
@@ -180,10 +190,7 @@ impl PathPattern {
 
     /// Whether anything below `root` could match.
     pub(crate) fn may_match_below(&self, root: &Path, workspace: Option<&Path>) -> bool {
-        let Some(folder) = self.folder(root, workspace).filter(|_| self.base != Base::Anywhere) else {
-            return true;
-        };
-        let fixed: PathBuf = folder.iter().map(Path::new).chain(self.fixed_names().map(Path::new)).collect();
+        let Some(fixed) = self.fixed_path(workspace).map(PathBuf::from_iter) else { return true };
         let (fixed, root) = (self.folded(&fixed), self.folded(root));
         below(&fixed, &root).is_some() || below(&root, &fixed).is_some()
     }

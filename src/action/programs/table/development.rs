@@ -1,7 +1,7 @@
 //! Interpreters, build tools and package managers. None is read-only: they run the project's own code.
 
-use crate::action::programs::spec::{Operands, Program, program, runner};
-use crate::action::programs::{languages, runners};
+use crate::action::programs::spec::{Operands, Program, printer, program, runner};
+use crate::action::programs::{files, languages, runners};
 
 #[rustfmt::skip]
 pub(super) const TOOLS: &[Program] = &[
@@ -17,6 +17,7 @@ pub(super) const TOOLS: &[Program] = &[
         .subcommands(&[program("install publish fetch update add search login yank owner").network()]),
     program("rustup").subcommands(&[runner("run").skipping(1), program("update install").network()]),
     program("go").folder("-C").subcommands(&[
+        printer("version").refine(files::without_operands),
         program("get install").network(),
         program("mod").subcommands(&[program("download tidy").network()]),
         program("test run build vet").values("-run -bench -tags -count -timeout -ldflags").runs("-exec -toolexec")
@@ -28,6 +29,8 @@ pub(super) const TOOLS: &[Program] = &[
         .subcommands(NODE_PACKAGES),
     program("yarn bun").folder("--cwd").values("--filter --registry").flags("-s --silent").subcommands(NODE_PACKAGES),
     node_runner("npx bunx pnpx"),
+    runner("corepack").refine(runners::package),
+    program("nvm").subcommands(&[runner("exec").skipping(1)]),
     program("pip pip3 pipx gem composer brew").values("--python --proxy --cache-dir --log").flags("-q -v --quiet --verbose")
         .subcommands(&[DOWNLOADS]),
     program("uv").folder("--directory").values("--project --cache-dir --config-file --color").flags("-q -v --quiet --offline")

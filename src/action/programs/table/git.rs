@@ -58,9 +58,10 @@ const SUBCOMMANDS: &[Program] = &[
         .reads("-F -t --file --template").flags("--all").destructive("--amend"),
     program("rm").operands(Operands::Text).flags("--cached").destructive("-r -f --force").refine(git::remove),
     program("mv").operands(Operands::Text).refine(files::rename),
-    program("checkout").operands(Operands::Text).values("-b -B --orphan").destructive("-f --force").refine(git::checkout),
+    program("checkout").operands(Operands::Text).values("-b -B --orphan").destructive("-f -B --force")
+        .refine(git::checkout),
     program("restore").operands(Operands::Text).values("-s --source").refine(git::restore),
-    program("switch").operands(Operands::Text).destructive("-f --force --discard-changes"),
+    program("switch").operands(Operands::Text).destructive("-f -C --force --force-create --discard-changes"),
     program("reset").operands(Operands::Text).destructive("--hard"),
     program("clean").operands(Operands::Text).values("-e --exclude").refine(git::clean),
     program("rebase").operands(Operands::Text).runs("-x --exec").refine(git::rebase),

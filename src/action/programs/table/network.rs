@@ -19,7 +19,7 @@ pub(super) const CLIENTS: &[Program] = &[
             --post-data --body-data --method --level --accept --reject --referer")
         .reads("-i --input-file --post-file --body-file --load-cookies --config").runs("--use-askpass")
         .writes("-O -o -a -P --output-document --output-file --append-output --directory-prefix --save-cookies")
-        .refine(network::each_operand),
+        .refine(network::wget),
     program("http https xh xhs").operands(Operands::Text).network().values("-a -A -p --auth --print --timeout")
         .writes("-o --output").refine(network::httpie),
     program("aria2c lynx w3m links").network().refine(network::each_operand),

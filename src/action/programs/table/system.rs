@@ -84,6 +84,11 @@ const DOCKER: &[Program] = &[
     program("pull push login search").network(),
     program("rm rmi").destructive("-f --force"),
     program("volume").destructive("rm remove prune"),
-    program("container").subcommands(&[in_container("run exec"), program("prune").destructive("*")]),
-    program("system image network builder").destructive("prune"),
+    program("container image").subcommands(&[
+        in_container("run exec"),
+        program("pull push").network(),
+        program("rm remove").destructive("-f --force"),
+        program("prune").destructive("*"),
+    ]),
+    program("system network builder").destructive("prune"),
 ];
