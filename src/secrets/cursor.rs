@@ -84,7 +84,7 @@ impl<'a> Cursor<'a> {
 
     /// Passes spaces and tabs.
     pub(super) fn skip_spaces(&mut self) {
-        while self.eat_any(&[" ", "\t", "\\t"]).is_some() {}
+        while self.eat_any(&[" ", "\t", "\\t", "\\\\t"]).is_some() {}
     }
 
     /// Passes white space, line ends included.

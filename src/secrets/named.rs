@@ -184,7 +184,7 @@ fn value(mut cursor: Cursor, name: &[u8]) -> Option<Range<usize>> {
 /// `key: str = "…"` in code, and in YAML `key: |` with the value on the next line.
 fn after_type_or_block_mark(mut cursor: Cursor) -> Option<Range<usize>> {
     if cursor.eat_any(&["|-", "|", ">-", ">"]).is_some() {
-        cursor.eat_any(&["\n", "\r", "\\n", "\\r"])?;
+        cursor.eat_any(&["\n", "\r", "\\n", "\\r", "\\\\n", "\\\\r"])?;
         cursor.skip_blanks();
     } else {
         cursor.at += cursor.rest().iter().take(16).take_while(|byte| byte.is_ascii_alphabetic()).count();

@@ -93,6 +93,15 @@ fn secrets_in_text_are_masked_plain_and_inside_json() {
 }
 
 #[test]
+fn white_space_is_known_in_json_that_is_quoted_again() {
+    let twice = |text: &str| json!([json!([text]).to_string()]);
+    assert_eq!(
+        masked_json(&twice("secret:\thunter22\npassword: |\n hunter22")),
+        twice("secret:\t#\npassword: |\n #")
+    );
+}
+
+#[test]
 fn ordinary_text_and_references_are_left_alone() {
     for text in [
         "Bash(export GITHUB_TOKEN=*)",

@@ -1,5 +1,6 @@
 //! First rules for servers that have just been wrapped, so that looking around needs no question.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use toml_edit::{Array, DocumentMut, Item};
@@ -41,7 +42,7 @@ impl ServerStarter {
                 .iter()
                 .any(|mention| before.contains(mention))
         };
-        let mut seen = std::collections::BTreeSet::new();
+        let mut seen = BTreeSet::new();
         let new: Vec<_> = servers
             .iter()
             .map(|name| server_name_in_rules(name))

@@ -133,7 +133,8 @@ impl Policy {
         }
         let rule = note.rule.map(|rule| self.cite(rule));
         let detail = note.detail.as_deref().map(quoted);
-        let is_guessed = matches!(note.part, Part::File(index) if action.files.get(index).is_some_and(|file| file.walk.is_none() && file.origin == Origin::Argument));
+        let file = if let Part::File(index) = note.part { action.files.get(index) } else { None };
+        let is_guessed = file.is_some_and(|file| file.walk.is_none() && file.origin == Origin::Argument);
         let reach = if is_guessed { "could, from the server's own folder, reach" } else { "would reach" };
         match (note.reason, rule, detail) {
             (Reason::ToolNotAllowed, _, Some(subagent)) => {
