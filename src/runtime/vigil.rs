@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 /// The longest that the proxy stays awake with nothing to do.
-const BRIEF: Duration = Duration::from_micros(200);
+const BRIEF: Duration = Duration::from_micros(500);
 /// Staying awake can hold up a peer on the same core, so one long wait ends it for this many.
 const BRIEF_WAITS_NEEDED: u8 = 8;
 
