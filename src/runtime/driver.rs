@@ -173,7 +173,7 @@ impl Driver {
         if self.peers.is_drained() {
             self.flush_journal();
         }
-        if !self.proxy.is_idle() && self.vigil.stays_awake(Instant::now()) {
+        if self.vigil.stays_awake(Instant::now()) {
             // This has the runtime look at the streams and come back, where it would have slept.
             let _ = pin!(tokio::task::yield_now()).poll(context);
         }

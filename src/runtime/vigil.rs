@@ -1,11 +1,11 @@
-//! When to stay awake for a response, which can come sooner than a sleeping process is woken.
+//! When to stay awake for the next message, which can come sooner than a sleeping process is woken.
 
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 /// The longest that the proxy stays awake with nothing to do.
-const BRIEF: Duration = Duration::from_micros(500);
+const BRIEF: Duration = Duration::from_millis(1);
 /// Staying awake can hold up a peer on the same core, so one long wait ends it for this many.
 const BRIEF_WAITS_NEEDED: u8 = 8;
 
@@ -17,7 +17,7 @@ pub(super) struct Vigil {
 }
 
 impl Vigil {
-    /// A response is due, and there is nothing else to do. Returns whether to look again without sleeping.
+    /// There is nothing to do. Returns whether to look again without sleeping.
     pub(super) fn stays_awake(&mut self, now: Instant) -> bool {
         let since = *self.waiting_since.get_or_insert(now);
         self.brief_waits >= BRIEF_WAITS_NEEDED && now - since < BRIEF
@@ -37,7 +37,7 @@ mod tests {
 
     const QUICK: Duration = Duration::from_micros(50);
 
-    /// Whether the proxy was awake when each of these responses came.
+    /// Whether the proxy was awake when each of these messages came.
     fn awake_for(waits: impl IntoIterator<Item = Duration>) -> Vec<bool> {
         let (mut vigil, mut now) = (Vigil::default(), Instant::now());
         let wait = |length| {
@@ -51,13 +51,13 @@ mod tests {
     }
 
     #[test]
-    fn only_a_run_of_quick_responses_keeps_the_proxy_awake() {
+    fn only_a_run_of_quick_messages_keeps_the_proxy_awake() {
         assert_eq!(awake_for([QUICK; 10]), [[false; 8].as_slice(), &[true; 2]].concat());
         assert_eq!(awake_for([BRIEF; 10]), [false; 10]);
     }
 
     #[test]
-    fn one_slow_response_sends_it_back_to_sleep() {
+    fn one_long_wait_sends_it_back_to_sleep() {
         let awake = awake_for([[QUICK; 9].as_slice(), &[BRIEF], &[QUICK; 9]].concat());
         assert_eq!(awake[8..], [[true].as_slice(), &[false; 9], &[true]].concat());
     }
