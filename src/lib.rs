@@ -21,8 +21,8 @@ mod transport;
 #[doc(hidden)]
 pub use cli::run_command_line;
 #[doc(inline)]
-pub use countersign_policy::policy::{Decision, Mode, UnknownMode, Verdict};
+pub use countersign_policy::policy::{Decision, Verdict};
 #[doc(inline)]
 pub use countersign_protocol::vocabulary::{Answer, CallId, Choice, NotACallId, Question};
-pub use library::{Error, Journal, Options, Policy, Proxy};
+pub use library::{Error, Journal, Mode, Options, Policy, Proxy, UnknownMode};
 pub use runtime::{Approver, Responder};

@@ -5,7 +5,8 @@ use clap::Command;
 /// Each is shown for the command that it starts with, and for the group that this belongs to.
 const EXAMPLES: &[&str] = &[
     "run --deny 'Read(.env)' -- claude",
-    "run --sandbox workspace-write -- codex exec 'Fix the tests'",
+    "outside 'git push -u origin HEAD'",
+    "run --mode contained -- codex exec 'Fix the tests'",
     "hooks install claude",
     "hooks uninstall codex --yes",
     "acp --deny 'Read(.env)' -- npx -y @agentclientprotocol/claude-agent-acp",

@@ -68,6 +68,9 @@ pub(super) fn run(args: Args) -> miette::Result<ExitCode> {
         }
     }
     record_trust(sources.home(), project, &trusted)?;
+    if crate::sandbox::check().is_ok() {
+        text += "The sandbox works here. For the fewest questions, start agents with --mode contained.\n";
+    }
     print(&format!("{text}Try it: countersign check Bash 'git push'\n"), ExitCode::SUCCESS)?;
     warn_briefly(&sources.load(Some(project))?.warnings);
     Ok(ExitCode::SUCCESS)

@@ -59,6 +59,8 @@ enum Command {
     Acp(acp::Args),
     /// Stand between an MCP client and a server
     Mcp(mcp::Args),
+    /// From inside the sandbox, ask the user to run one command outside it
+    Outside(confined::OutsideArgs),
     /// Sign in to a remote MCP server with OAuth
     Login(login::Args),
     /// Delete the tokens of a remote MCP server
@@ -94,6 +96,10 @@ enum Command {
     #[command(hide = true)]
     Confined(confined::Args),
     #[command(hide = true)]
+    ConfinedGit(confined::Program),
+    #[command(hide = true)]
+    Mount,
+    #[command(hide = true)]
     OwnServer,
 }
 
@@ -124,6 +130,9 @@ pub fn run_command_line() -> ExitCode {
         Command::Completions(args) => completions::run(&args, program()),
         Command::Relay(args) => relay::run(args),
         Command::Confined(args) => confined::run(args),
+        Command::ConfinedGit(git) => confined::run_git(&git),
+        Command::Mount => Ok(confined::mount()),
+        Command::Outside(args) => confined::run_outside(&args),
         Command::OwnServer => own_server::run(),
         Command::Check(args) => check::run(args),
         Command::Lint(args) => lint::run(args),

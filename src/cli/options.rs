@@ -26,7 +26,7 @@ pub(crate) struct PolicyOptions {
     /// Refuse calls that match
     #[arg(long, value_name = "RULE")]
     deny: Vec<String>,
-    /// What decides calls that no rule covers: default, acceptEdits, plan, auto, dontAsk or bypassPermissions
+    /// What decides calls that no rule covers: default, acceptEdits, plan, auto, contained, dontAsk or bypassPermissions
     #[arg(long)]
     mode: Option<Mode>,
     /// What the agent or server can reach. The first two need bubblewrap

@@ -1,10 +1,12 @@
 //! What the library offers to other programs.
 
 mod journal;
+mod mode;
 mod policy;
 mod proxy;
 
 pub use journal::Journal;
+pub use mode::{Mode, UnknownMode};
 pub use policy::{Options, Policy};
 pub use proxy::Proxy;
 

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use serde_json::{Map, Value};
 
-use super::Error;
+use super::{Error, Mode};
 use countersign_policy::action::Call;
-use countersign_policy::policy::{self, Context, Decision, Mode, RuleSpec, Verdict};
+use countersign_policy::policy::{self, Context, Decision, RuleSpec, Verdict};
 use countersign_store::config::Sources;
 use countersign_store::real_disk::RealDisk;
 
@@ -17,7 +17,7 @@ pub struct Options {
     workspace: Option<PathBuf>,
     files: Vec<PathBuf>,
     rules: Vec<RuleSpec>,
-    mode: Option<Mode>,
+    mode: Option<String>,
 }
 
 impl Options {
@@ -40,7 +40,12 @@ impl Options {
 
     /// What decides calls that no rule covers.
     pub fn mode(self, mode: Mode) -> Self {
-        Self { mode: Some(mode), ..self }
+        Self { mode: Some(mode.to_string()), ..self }
+    }
+
+    /// Chooses `contained` mode, in which what the sandbox holds needs no question.
+    pub fn contained(self) -> Self {
+        Self { mode: Some(policy::Mode::Contained.to_string()), ..self }
     }
 
     pub(super) fn sources(self) -> Result<Sources, Error> {
@@ -48,7 +53,7 @@ impl Options {
         sources.policies =
             self.files.into_iter().map(|file| std::path::absolute(&file).unwrap_or(file)).collect();
         sources.rules = self.rules;
-        sources.settings.extend(self.mode.map(|mode| ("mode".to_owned(), mode.name().into())));
+        sources.settings.extend(self.mode.map(|mode| ("mode".to_owned(), mode.into())));
         Ok(sources)
     }
 }

@@ -73,7 +73,7 @@ impl Proxy {
                 (Protocol::Acp(Box::new(profile)), Some(countersign))
             }
         };
-        runtime::run(Plan { approver, program, ..Plan::new(protocol, command, sources) })
+        runtime::run(Plan { approver, program, is_embedded: true, ..Plan::new(protocol, command, sources) })
             .map(ExitCode::from)
             .map_err(Error::new)
     }

@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 
 use super::policies::Policies;
 use super::{Notice, Notices};
-use crate::sandbox::{Fit, Sandbox, SandboxError, SandboxSpec, Terminal};
+use crate::sandbox::{Fit, Report, Sandbox, SandboxError, SandboxSpec, Terminal};
 use crate::transport::Stderr;
 use countersign_policy::policy::Policy;
 use countersign_protocol::proxy::Input;
@@ -34,8 +34,13 @@ impl Confinement {
         notices: Notices,
         stderr: &mut Stderr,
     ) -> Result<Self, SandboxError> {
-        let sandbox =
-            spec.policy.settings().confines().then(|| Sandbox::new(spec)).transpose()?.map(Arc::new);
+        let mut sandbox = spec.policy.settings().confines().then(|| Sandbox::new(spec)).transpose()?;
+        // Only an agent has a folder to share. A server has no shell in which a model could ask.
+        let has_way_out = spec.shared.is_some() && spec.policy.settings().permits_commands_outside();
+        if let Some(sandbox) = sandbox.as_mut().filter(|_| has_way_out) {
+            sandbox.offer_outside(report_to(notices.clone()))?;
+        }
+        let sandbox = sandbox.map(Arc::new);
         for warning in sandbox.iter().flat_map(|sandbox| sandbox.warnings()) {
             stderr.notice(&format!("warning: {warning}"));
         }
@@ -46,6 +51,14 @@ impl Confinement {
 
     pub(super) fn fit(&self, policy: &Policy, workspace: Option<&Path>) -> Fit {
         crate::sandbox::fit(self.sandbox.as_deref(), policy, workspace)
+    }
+
+    pub(super) fn is_active(&self) -> bool {
+        self.sandbox.is_some()
+    }
+
+    pub(super) fn hides(&self, path: &Path) -> bool {
+        self.sandbox.as_ref().is_some_and(|sandbox| sandbox.hides(path))
     }
 
     pub(super) fn wrap(&self, command: Command) -> Result<Command, SandboxError> {
@@ -59,20 +72,26 @@ impl Confinement {
 
     fn wrap_with(&self, command: Command, terminal: Terminal) -> Result<Command, SandboxError> {
         let Some(sandbox) = &self.sandbox else { return Ok(command) };
-        let (wrapped, egress) = sandbox.wrap(&command, terminal)?;
-        if let Some(egress) = egress {
-            let notices = self.notices.clone();
-            tokio::spawn(
-                egress.serve(move |news, answer| drop(notices.send(Notice::Connection(news, answer)))),
-            );
+        let (wrapped, startup) = sandbox.wrap(&command, terminal)?;
+        if let Some(startup) = startup {
+            tokio::spawn(startup.serve(report_to(self.notices.clone())));
         }
         Ok(wrapped)
     }
 }
 
+fn report_to(notices: Notices) -> impl Report {
+    move |news, answer| drop(notices.send(Notice::Connection(news, answer)))
+}
+
 /// The connections that wait for the gate.
 #[derive(Default)]
-pub(super) struct Connections(BTreeMap<u64, oneshot::Sender<ConnectionVerdict>>);
+pub(super) struct Connections {
+    /// Each with its destination, unless it is for a command.
+    waiting: BTreeMap<u64, (Option<String>, oneshot::Sender<ConnectionVerdict>)>,
+    /// The latest destinations that were refused, until a command ends.
+    pub(super) refused: Vec<String>,
+}
 
 impl Connections {
     pub(super) fn hear(
@@ -81,16 +100,26 @@ impl Connections {
         answer: Option<oneshot::Sender<ConnectionVerdict>>,
     ) -> Input {
         match (&news, answer) {
-            (Connection::Opened { connection, .. }, Some(answer)) => drop(self.0.insert(*connection, answer)),
-            (Connection::Abandoned { connection }, _) => drop(self.0.remove(connection)),
+            (Connection::Opened { connection, host, port }, Some(answer)) => {
+                self.waiting.insert(*connection, (Some(format!("{host}:{port}")), answer));
+            }
+            (Connection::Command { connection, .. }, Some(answer)) => {
+                drop(self.waiting.insert(*connection, (None, answer)))
+            }
+            (Connection::Abandoned { connection }, _) => drop(self.waiting.remove(connection)),
             _ => {}
         }
         Input::Connection(news)
     }
 
     pub(super) fn answer(&mut self, connections: &[u64], verdict: &ConnectionVerdict) {
-        for answer in connections.iter().filter_map(|connection| self.0.remove(connection)) {
+        const MOST_REFUSED: usize = 16;
+        for (destination, answer) in
+            connections.iter().filter_map(|connection| self.waiting.remove(connection))
+        {
+            self.refused.extend(destination.filter(|_| verdict.is_err()));
             let _ = answer.send(verdict.clone());
         }
+        self.refused.drain(..self.refused.len().saturating_sub(MOST_REFUSED));
     }
 }

@@ -82,6 +82,8 @@ pub(crate) struct Plan {
     pub(crate) approver: Option<Box<dyn Approver>>,
     /// The `countersign` program, if this process is another.
     pub(crate) program: Option<PathBuf>,
+    /// This process is another program, which uses the library.
+    pub(crate) is_embedded: bool,
 }
 
 impl Plan {
@@ -96,6 +98,7 @@ impl Plan {
             hub: None,
             approver: None,
             program: None,
+            is_embedded: false,
         }
     }
 }
@@ -150,8 +153,8 @@ enum Notice {
         pipes: Pipes,
     },
     Hook(Pipes),
-    /// A piece of a command's output, from the wrapper round the agent's shell.
-    Output(Vec<u8>, tokio::sync::oneshot::Sender<crate::transport::shell::Output>),
+    /// From the wrapper round the agent's shell.
+    Output(crate::transport::shell::Piece, tokio::sync::oneshot::Sender<crate::transport::shell::Output>),
     PolicyFilesChanged,
     Connection(
         countersign_protocol::vocabulary::Connection,
@@ -180,6 +183,7 @@ async fn start(plan: Plan) -> Result<u8, RunError> {
         hub,
         approver,
         program: countersign,
+        is_embedded,
     } = plan;
     let (program, arguments) = words.split_first().ok_or(RunError::NoCommand)?;
     let mut command = launch::CommandLine::new(program, arguments);
@@ -248,13 +252,14 @@ async fn start(plan: Plan) -> Result<u8, RunError> {
         Setup::Acp { profile, .. } | Setup::Hooks { profile, .. } => &profile.sandbox,
         Setup::Mcp { .. } | Setup::Gateway { .. } => &no_needs,
     };
+    let helper = if is_embedded { countersign.clone() } else { own_program().ok() };
     let spec = SandboxSpec {
         policy: &policy,
         workspace: workspace.as_deref(),
         home: &home,
         needs,
         shared: scratch.as_ref().map(tempfile::TempDir::path),
-        countersign: countersign.as_deref(),
+        countersign: helper.as_deref(),
         program: servers.is_empty().then_some(program),
     };
     let has_children =
@@ -311,8 +316,8 @@ async fn start(plan: Plan) -> Result<u8, RunError> {
             .await
             .map_err(|cause| RunError::System("prepare to report to the hub", cause))?;
     let results = results::Results::new(Routes::new(&setup), workspace.clone());
-    let surroundings =
-        Surroundings::new(&home, &setup).map_err(|cause| RunError::System("get random numbers", cause))?;
+    let surroundings = Surroundings::new(&home, &setup, confinement)
+        .map_err(|cause| RunError::System("get random numbers", cause))?;
     let proxy = Proxy::new(
         RunSetup { seed, setup, command, workspace: workspace.clone(), policy: policy.clone() },
         now,

@@ -40,6 +40,10 @@ impl Results {
         }
     }
 
+    pub(super) fn routes(&self) -> Arc<Routes> {
+        self.routes.clone()
+    }
+
     pub(super) fn see(&mut self, entry: &JournalEntry) {
         if let Some(running) = &mut self.running {
             running.see(entry);

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
+use super::confinement::Confinement;
 use super::handoffs::Handoffs;
 use countersign_policy::action::{Call, Disk, FileKind, Walk, WalkResult};
 use countersign_policy::secrets::Carried;
@@ -15,12 +16,13 @@ use countersign_store::secrets::Secrets;
 pub(super) struct Surroundings {
     pub(super) handoffs: Handoffs,
     pub(super) secrets: RefCell<Secrets>,
+    pub(super) confinement: Confinement,
     /// The agent's shell is masked, and its own tools for files are not.
     masks_only_shell: bool,
 }
 
 impl Surroundings {
-    pub(super) fn new(home: &Home, setup: &Setup) -> std::io::Result<Self> {
+    pub(super) fn new(home: &Home, setup: &Setup, confinement: Confinement) -> std::io::Result<Self> {
         let folders = match setup {
             Setup::Mcp { folders, .. } => folders.clone().unwrap_or_default(),
             Setup::Gateway { servers, .. } => {
@@ -34,6 +36,7 @@ impl Surroundings {
             if profile.launch.shell.is_some() && profile.hooks.as_ref().is_none_or(|hooks| hooks.acp.is_none()));
         Ok(Self {
             masks_only_shell,
+            confinement,
             handoffs: Handoffs::new(home),
             secrets: Secrets::new(folders, salt).into(),
         })
@@ -61,6 +64,10 @@ impl Disk for Surroundings {
         wanted: &dyn Fn(&Path, bool) -> bool,
     ) -> WalkResult {
         RealDisk.reach(root, walk, question, wanted)
+    }
+
+    fn is_exposed(&self, path: &Path) -> bool {
+        !self.confinement.hides(path)
     }
 
     fn take_handoff(&self, key: &str) -> Option<String> {

@@ -64,6 +64,7 @@ pub(super) fn arguments(
             Source::Itself => (path, ""),
             Source::ItselfIfThere => (path, "-try"),
             Source::Other(source) => (source.as_path(), ""),
+            Source::Link => continue,
         };
         match mount.grade {
             Grade::Write => add(&format!("--bind{suffix}"), &[source, path]),
@@ -100,6 +101,32 @@ pub(super) fn try_out(mut trial: Command, program: Option<&OsStr>) -> Result<(),
         Some(0) => Ok(()),
         Some(NOT_FOUND) if complaint.is_empty() => Err(SandboxError::NoProgram(shown(program.as_ref()))),
         _ if complaint.is_empty() => Err(SandboxError::SetUp(output.status.to_string())),
+        _ if complaint.contains("Unknown option") => Err(SandboxError::OldBubblewrap),
+        _ if is_restricted_by_apparmor() => {
+            Err(SandboxError::AppArmor(trial.get_program().to_string_lossy().into_owned()))
+        }
         _ => Err(SandboxError::SetUp(printable(&shortened(complaint.trim(), 600)).into_owned())),
     }
+}
+
+fn is_restricted_by_apparmor() -> bool {
+    std::fs::read("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+        .is_ok_and(|value| value.starts_with(b"1"))
+        && !rustix::process::getuid().is_root()
+}
+
+/// Whether a sandbox can start on this machine.
+pub(crate) fn check() -> Result<(), SandboxError> {
+    if !cfg!(target_os = "linux") {
+        return Err(SandboxError::OtherSystem);
+    }
+    let hidden = Mount::new(std::env::temp_dir(), Grade::Deny, true);
+    let mut trial = Command::new(locate(|_| false)?);
+    trial.args(arguments(
+        &Mounts { root: Grade::Read, list: vec![hidden] },
+        Path::new(""),
+        true,
+        Terminal::Detached,
+    ));
+    try_out(trial, None)
 }

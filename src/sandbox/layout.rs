@@ -8,8 +8,8 @@ use countersign_policy::action::Disk;
 use countersign_policy::policy::{FileSystem, Grade, Network, Policy};
 use countersign_store::real_disk::RealDisk;
 
-/// Bubblewrap takes 9,000 arguments, and its time grows with the square of its mounts.
-pub(super) const MOST_MOUNTS: usize = 2000;
+/// The kernel takes 100,000.
+const MOST_MOUNTS: usize = 50_000;
 /// The sandbox has its own of these.
 const REPLACED: [&str; 2] = ["/dev", "/proc"];
 /// The sandbox gets an empty one. Paths below it are still mounted, since a workspace may lie there.
@@ -23,7 +23,11 @@ pub(super) struct Layout {
     capped: BTreeMap<PathBuf, Grade>,
     /// The repositories and git settings that the search at launch found.
     found: Vec<PathBuf>,
+    /// The denied paths whose folders may be renamed.
+    movable: BTreeSet<PathBuf>,
     git_controls: Vec<PathBuf>,
+    /// The links among git's settings, which must not be replaced.
+    links: Vec<PathBuf>,
     sockets: Vec<PathBuf>,
     /// The proxy's own files that the child needs, whatever the policy says.
     given: BTreeMap<PathBuf, Grade>,
@@ -45,6 +49,8 @@ pub(super) enum Source {
     Itself,
     /// It may be another process's temporary file, and gone by the time of the mount.
     ItselfIfThere,
+    /// A symbolic link, and not its target.
+    Link,
     Other(PathBuf),
 }
 
@@ -72,7 +78,7 @@ impl Layout {
         workspace: Option<&Path>,
         system: FileSystem,
     ) -> Result<Self, SandboxError> {
-        let search::Found { denied, repositories, git_controls, sockets } =
+        let search::Found { denied, movable, repositories, git_controls, links, sockets } =
             search::search(policy, workspace, &system)?;
         let mut capped = BTreeMap::new();
         for (path, grade) in denied {
@@ -83,7 +89,9 @@ impl Layout {
             system,
             capped,
             found,
+            movable: movable.into_iter().filter(|path| !path.is_symlink()).collect(),
             git_controls,
+            links,
             sockets,
             given: BTreeMap::new(),
             overlaid: BTreeMap::new(),
@@ -103,6 +111,19 @@ impl Layout {
     pub(super) fn overlay(&mut self, mounts: Vec<Mount>, left_out: Vec<PathBuf>) {
         self.overlaid.extend(left_out.into_iter().map(|path| (path, None)));
         self.overlaid.extend(mounts.into_iter().map(|mount| (mount.path.clone(), Some(mount))));
+    }
+
+    pub(super) fn is_overlaid(&self, path: &Path) -> bool {
+        self.overlaid.contains_key(path)
+    }
+
+    /// Like [`Self::overlay`], for folders of which nothing real shows, so that they need no mounts inside.
+    pub(super) fn replace(&mut self, mounts: Vec<Mount>, left_out: Vec<PathBuf>) {
+        let is_inside =
+            |path: &PathBuf| mounts.iter().any(|mount| path.starts_with(&mount.path) && *path != mount.path);
+        self.found.retain(|path| !is_inside(path));
+        self.capped.retain(|path, _| !is_inside(path));
+        self.overlay(mounts, left_out);
     }
 
     /// Closes every Unix socket that exists now, except those that `network` lists.
@@ -143,15 +164,10 @@ impl Layout {
         self.system.boundaries().chain(others.cloned()).collect()
     }
 
-    /// Finds an existing path to which `running` gives more access than this layout does.
-    pub(super) fn first_closed_beyond(&self, running: &Self) -> Option<PathBuf> {
-        let mounted = running.boundaries();
-        let is_open = |path: &PathBuf| {
-            // `grade` calls any `.git` read-only, but the running sandbox enforces only what it has mounted.
-            let mount = path.ancestors().find(|place| mounted.contains(*place)).unwrap_or(path);
-            self.grade(path) < running.grade(mount) && path.exists()
-        };
-        self.boundaries().into_iter().find(is_open)
+    /// The files that deny rules hide below `folder`, relative to it.
+    pub(super) fn hidden_in<'a>(&'a self, folder: &'a Path) -> impl Iterator<Item = &'a Path> {
+        let hidden = self.capped.iter().filter(|(_, grade)| **grade == Grade::Deny);
+        hidden.filter_map(move |(path, _)| path.strip_prefix(folder).ok())
     }
 
     pub(super) fn mounts(&self) -> Result<Mounts, SandboxError> {
@@ -169,7 +185,7 @@ impl Layout {
             if is_replaced || around(&mounted, &path) == Some(grade) {
                 continue;
             }
-            if grade < Grade::Write {
+            if grade < Grade::Write && !self.movable.contains(&path) {
                 let is_loose = |folder: &&Path| {
                     !mounted.contains_key(*folder) && around(&mounted, folder) == Some(Grade::Write)
                 };
@@ -181,6 +197,9 @@ impl Layout {
         // A mount point cannot be renamed, so the folders above a closed path become mounts of their own.
         let pin = |path| Mount { path, grade: Grade::Write, is_folder: true, source: Source::ItselfIfThere };
         list.extend(pinned.into_iter().map(pin));
+        let link =
+            |path: &PathBuf| Mount { source: Source::Link, ..Mount::new(path.clone(), Grade::Read, false) };
+        list.extend(self.links.iter().map(link));
         list.retain(|mount| !self.overlaid.contains_key(&mount.path));
         list.extend(self.overlaid.values().flatten().cloned());
         list.sort_by(|one, other| one.path.cmp(&other.path));

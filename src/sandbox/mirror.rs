@@ -4,31 +4,28 @@
 //! copy wait for the end of the run: a refresh token works only once, so the other side would be logged out.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::thread::{self, JoinHandle};
-use std::time::Duration;
 
 use rustix::fs::{Mode, OFlags};
 
 use super::shown;
+use super::upkeep::Upkeep;
 use countersign_store::files::Draft;
 
-const INTERVAL: Duration = Duration::from_millis(200);
 const MOST_BYTES: u64 = 16 << 20;
 
 /// Identifies one version of a file. A later version compares as greater.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Stamp {
+pub(super) struct Stamp {
     changed: (i64, i64),
     inode: u64,
     length: u64,
 }
 
 impl Stamp {
-    fn of(path: &Path) -> Option<Self> {
+    pub(super) fn of(path: &Path) -> Option<Self> {
         let about = path.symlink_metadata().ok()?;
         Some(Self { changed: (about.ctime(), about.ctime_nsec()), inode: about.ino(), length: about.len() })
     }
@@ -40,12 +37,17 @@ pub(super) struct MirroredFile {
     copy: PathBuf,
     /// The real file and the copy when they were last alike.
     seen: [Option<Stamp>; 2],
-    has_warned: bool,
 }
 
 impl MirroredFile {
     pub(super) fn new(real: PathBuf, copy: PathBuf) -> Self {
-        Self { real, copy, seen: [None; 2], has_warned: false }
+        Self { real, copy, seen: [None; 2] }
+    }
+
+    pub(super) fn keep_alike(mut self, upkeep: &Upkeep) {
+        upkeep.add(format!("keep {} alike in the sandbox and outside", shown(&self.real)), move || {
+            self.update()
+        });
     }
 
     /// Passes on the change of either side, or the later one if both changed. A removal is a change: a logout.
@@ -71,23 +73,10 @@ impl MirroredFile {
         (self.seen[from], self.seen[to]) = (now[from], Stamp::of(paths[to]));
         Ok(())
     }
-
-    fn update_or_warn(&mut self) {
-        if let Err(cause) = self.update()
-            && cause.kind() != ErrorKind::NotFound
-            && !std::mem::replace(&mut self.has_warned, true)
-        {
-            let path = shown(&self.real);
-            let warning = format!(
-                "countersign: warning: cannot keep {path} alike in the sandbox and outside: {cause}\n"
-            );
-            let _ = io::Write::write_all(&mut io::stderr(), warning.as_bytes());
-        }
-    }
 }
 
 /// Refuses links and pipes: the child could link to a denied file, or make a pipe that never ends.
-fn read_plain_file(path: &Path) -> io::Result<Vec<u8>> {
+pub(super) fn read_plain_file(path: &Path) -> io::Result<Vec<u8>> {
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
     let file = File::from(rustix::fs::open(path, flags, Mode::empty())?);
     if !file.metadata()?.is_file() {
@@ -98,36 +87,4 @@ fn read_plain_file(path: &Path) -> io::Result<Vec<u8>> {
         return Err(io::Error::other(format!("it is larger than {} MiB", MOST_BYTES >> 20)));
     }
     Ok(content)
-}
-
-/// The thread that polls the files. Dropping this copies the last changes.
-#[derive(Debug)]
-pub(super) struct Mirror {
-    stop: mpsc::Sender<()>,
-    thread: Option<JoinHandle<()>>,
-}
-
-impl Mirror {
-    /// Makes the first copies before it returns.
-    pub(super) fn start(mut files: Vec<MirroredFile>) -> io::Result<Self> {
-        files.iter_mut().for_each(MirroredFile::update_or_warn);
-        let (stop, stopped) = mpsc::channel();
-        let thread = thread::Builder::new().name("mirror".into()).spawn(move || {
-            let mut goes_on = !files.is_empty();
-            while goes_on {
-                goes_on = stopped.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout);
-                files.iter_mut().for_each(MirroredFile::update_or_warn);
-            }
-        })?;
-        Ok(Self { stop, thread: Some(thread) })
-    }
-}
-
-impl Drop for Mirror {
-    fn drop(&mut self) {
-        let _ = self.stop.send(());
-        if let Some(thread) = self.thread.take() {
-            let _ = thread.join();
-        }
-    }
 }

@@ -2,38 +2,58 @@
 
 mod bubblewrap;
 mod egress;
+mod git;
+mod growth;
+mod handover;
 mod layout;
+mod live;
 mod mirror;
+pub(crate) mod mounter;
+pub(crate) mod outside;
 mod overlay;
 mod placeholders;
 mod search;
+mod shims;
 mod sockets;
+mod start;
 mod terminal;
+mod upkeep;
+mod workspace;
 
-use std::convert::Infallible;
 use std::ffi::OsStr;
 use std::io;
 use std::os::unix::fs::OpenOptionsExt;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::{Arc, Mutex};
 
-pub(crate) use egress::Egress;
+pub(crate) use bubblewrap::check;
+pub(crate) use egress::Report;
+pub(crate) use git::run_guarded as run_git;
+pub(crate) use growth::{Fit, fit};
+pub(crate) use start::enter;
 
-use self::layout::{Layout, Mounts};
+use self::layout::{Layout, Mount, Mounts, Source};
+use self::live::Live;
 use self::overlay::Overlays;
-use self::placeholders::Placeholders;
+use self::upkeep::Upkeep;
+use self::workspace::Workspaces;
 use countersign_policy::action::Disk;
-use countersign_policy::policy::{Grade, Needs, Network, Policy, SandboxMode};
+use countersign_policy::policy::{FileSystem, Grade, Needs, Network, Policy, SandboxMode};
 use countersign_policy::text::printable;
 use countersign_store::config::Home;
 use countersign_store::files;
 use countersign_store::real_disk::RealDisk;
 
-/// In the sandbox's private folder: the file that stands in for denied ones, and the child's temporary folder.
+/// In the sandbox's private folder: the file that stands in for denied ones, the child's temporary folder, and a
+/// folder that the child does not see.
 const BLANK: &str = "denied";
 const TEMPORARY: &str = "tmp";
+const CONTROL: &str = "control";
 const MOST_TRIALS: usize = 5;
+/// Bubblewrap makes up to this many mounts quickly, and takes no more than the second number.
+const FEW_MOUNTS: usize = 128;
+const MOST_EARLY_MOUNTS: usize = 2000;
 
 /// Why the child cannot be confined as the policy demands. There is no weaker way to start it.
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -50,9 +70,25 @@ pub(crate) enum SandboxError {
         "install it, as with `apt install bubblewrap`. If something else confines the child, say so with `--sandbox external`"
     ))]
     NoBubblewrap,
+    #[error("the sandbox needs bubblewrap 0.5.0 or later")]
+    #[diagnostic(help("upgrade it"))]
+    OldBubblewrap,
+    #[error(
+        "bubblewrap cannot set up the sandbox, since AppArmor restricts user namespaces, as on Ubuntu 24.04"
+    )]
+    #[diagnostic(help(
+        "as root, write `abi <abi/4.0>, profile bwrap {0} flags=(unconfined) {{ userns, }}` to /etc/apparmor.d/bwrap, \
+         and run `systemctl reload apparmor`"
+    ))]
+    AppArmor(String),
+    #[error("cannot add mounts to the sandbox, which needs Linux 5.6 or later: {0}")]
+    Mount(io::Error),
+    #[error("this sandbox needs the `countersign` program, and the library was given none")]
+    #[diagnostic(help("run the server with `countersign mcp`"))]
+    NoHelper,
     #[error("bubblewrap cannot set up the sandbox: {0}")]
     #[diagnostic(help(
-        "it needs user namespaces: see the sysctls user.max_user_namespaces and kernel.apparmor_restrict_unprivileged_userns. \
+        "it needs user namespaces: see the sysctl user.max_user_namespaces. \
          In a container that forbids them, use `--sandbox external`"
     ))]
     SetUp(String),
@@ -61,10 +97,7 @@ pub(crate) enum SandboxError {
         "install it, or give its full path. If it lies in a denied folder, list it under filesystem.read"
     ))]
     NoProgram(String),
-    #[error(
-        "the sandbox would need {count} mounts, such as for {example}, and the most is {}",
-        layout::MOST_MOUNTS
-    )]
+    #[error("the sandbox would need {count} mounts, such as for {example}, which is too many")]
     #[diagnostic(help("deny whole folders in place of the files in them"))]
     TooManyMounts { count: usize, example: String },
     #[error("there are more than {} files to search for denied ones, below {}", search::MOST_ENTRIES, .0)]
@@ -94,7 +127,7 @@ pub(crate) struct SandboxSpec<'a> {
     pub(crate) needs: &'a Needs,
     /// A folder of the proxy's that the child must be able to read.
     pub(crate) shared: Option<&'a Path>,
-    /// The `countersign` program, if this process is another.
+    /// The `countersign` program. Only a program that embeds the library may have none.
     pub(crate) countersign: Option<&'a Path>,
     /// A program that must be found in the sandbox.
     pub(crate) program: Option<&'a OsStr>,
@@ -110,18 +143,26 @@ pub(crate) enum Terminal {
 /// Confines the processes that a run starts. Dropping it removes its temporary files and placeholders.
 #[derive(Debug)]
 pub(crate) struct Sandbox {
-    strictness: u8,
+    /// Comes first, so that it copies for the last time before the folders are removed.
+    upkeep: Upkeep,
+    mode: Option<SandboxMode>,
     network: Option<Network>,
     workspace: Option<PathBuf>,
+    /// As it was at the start.
     layout: Layout,
+    live: Arc<Live>,
+    workspaces: Mutex<Workspaces>,
+    /// The files that the agent expects in each workspace.
+    expects: Vec<PathBuf>,
+    /// The folder of the user's policy, unless it is the state folder.
+    policy_folder: Option<PathBuf>,
     bubblewrap: PathBuf,
-    countersign: PathBuf,
-    /// Variables that point the child to folders that it can write.
+    countersign: Option<PathBuf>,
+    /// Variables that point the child to folders that it can write, and to the proxy.
     variables: Vec<(String, PathBuf)>,
     /// The path of `_folder`, with links followed.
     folder: PathBuf,
     _folder: tempfile::TempDir,
-    _placeholders: Placeholders,
     _overlays: Option<Overlays>,
 }
 
@@ -155,15 +196,21 @@ impl Sandbox {
         {
             files::create_private_folder(folder).map_err(failed_at(folder))?;
         }
-        if let Some(folder) = home.policy_file().parent().filter(|folder| *folder != home.state_dir()) {
-            system.protect(RealDisk.resolve(folder));
-        }
+        let policy_file = home.policy_file();
+        let policy_folder = policy_file
+            .parent()
+            .filter(|folder| *folder != home.state_dir())
+            .map(|folder| RealDisk.resolve(folder));
+        policy_folder.iter().for_each(|folder| system.protect(folder.clone()));
         sockets::close_launchers(&mut system, settings.network.as_ref());
 
         let private = files::scratch_folder().map_err(failed_at(&std::env::temp_dir()))?;
-        let countersign = countersign
-            .map_or_else(std::env::current_exe, Path::canonicalize)
-            .map_err(failed_at("countersign".as_ref()))?;
+        let countersign =
+            countersign.map(Path::canonicalize).transpose().map_err(failed_at("countersign".as_ref()))?;
+        let opens_git = policy.spec().sandbox.as_ref().is_some_and(|places| places.repository.is_some());
+        if countersign.is_none() && (settings.network.is_some() || opens_git) {
+            return Err(SandboxError::NoHelper);
+        }
         let folder = RealDisk.resolve(private.path());
         let (blank, temporary) = (folder.join(BLANK), folder.join(TEMPORARY));
         std::fs::File::options()
@@ -172,7 +219,12 @@ impl Sandbox {
             .mode(0o000)
             .open(&blank)
             .map_err(failed_at(&blank))?;
-        let mut given = vec![(countersign.clone(), Grade::Read), (folder.clone(), Grade::Read)];
+        files::create_private_folder(&folder.join(CONTROL)).map_err(failed_at(&folder))?;
+        let mut given = vec![(folder.clone(), Grade::Read), (folder.join(CONTROL), Grade::Deny)];
+        if let Some(countersign) = &countersign {
+            shims::write(&folder, countersign).map_err(failed_at(&folder))?;
+            given.push((countersign.clone(), Grade::Read));
+        }
         given.extend(shared.map(|folder| (RealDisk.resolve(folder), Grade::Read)));
         let mut variables = Vec::new();
         if system.grade(&RealDisk.resolve(&std::env::temp_dir())) != Grade::Write {
@@ -181,39 +233,91 @@ impl Sandbox {
             variables.extend(names.map(|name| (name, temporary.clone())));
             given.push((temporary, Grade::Write));
         }
+        let upkeep = Upkeep::start().map_err(failed_at(&folder))?;
+        let mut workspaces = Workspaces::new(&folder, home.state_dir(), workspace);
+        let config = workspaces.link_config(policy)?;
         let mut layout = Layout::new(policy, workspace, system)?;
         if let Some(network) = &settings.network {
             layout.close_sockets(network);
         }
         let expected: Vec<_> = needs.expects.iter().filter_map(|name| Some(workspace?.join(name))).collect();
-        // This filter runs lazily, after the placeholders for the folders have been made.
-        let has_folder = |file: &&Path| {
-            file.parent().is_some_and(|folder| folder.symlink_metadata().is_ok_and(|kind| kind.is_dir()))
-        };
-        let placeholders = Placeholders::make(
-            layout.reserved().chain(expected.iter().map(PathBuf::as_path).filter(has_folder)),
-        )?;
+        workspaces.prepare(policy, &mut layout, &expected)?;
+        if let Some((config, workspace)) = config.zip(workspace) {
+            workspace::keep_config(config, workspace, &layout, &upkeep)?;
+        }
         layout.give(given);
-        let overlays = Overlays::lay(needs, &mut layout, home.state_dir())?;
+        layout.overlay(vec![workspaces.caches_mount()?], Vec::new());
+        let overlays = Overlays::lay(needs, &mut layout, home.state_dir(), &upkeep)?;
         if overlays.is_some() {
             let unset = needs.folder_variables.iter().filter(|(name, _)| std::env::var_os(name).is_none());
             variables.extend(unset.map(|(name, folder)| (name.clone(), folder.clone())));
         }
+        let live = Arc::new(Live::new(countersign.clone().unwrap_or_default(), folder.clone()));
+        let watched = live.clone();
+        upkeep.add("close a file again that was replaced from outside the sandbox".to_owned(), move || {
+            watched.repair()
+        });
         let sandbox = Self {
-            strictness: SandboxMode::strictness(settings.sandbox_mode),
+            upkeep,
+            mode: settings.sandbox_mode,
             network: settings.network.clone(),
             workspace: workspace.map(Path::to_owned),
             layout,
+            live,
+            workspaces: workspaces.into(),
+            expects: needs.expects.clone(),
+            policy_folder,
             bubblewrap,
             countersign,
             variables,
             folder,
             _folder: private,
-            _placeholders: placeholders,
             _overlays: overlays,
         };
         sandbox.try_out(program)?;
         Ok(sandbox)
+    }
+
+    /// Lets the child ask for commands to be run outside.
+    pub(crate) fn offer_outside(&mut self, report: impl Report) -> Result<(), SandboxError> {
+        let socket = self.folder.join("outside");
+        outside::listen(&socket, report).map_err(failed_at(&socket))?;
+        self.variables.push((outside::SOCKET_VARIABLE.to_owned(), socket));
+        Ok(())
+    }
+
+    pub(crate) fn hides(&self, path: &Path) -> bool {
+        self.live.grade(&RealDisk.resolve(path)) == Some(Grade::Deny)
+    }
+
+    fn with_own_folders(&self, mut system: FileSystem) -> FileSystem {
+        self.policy_folder.iter().for_each(|folder| system.protect(folder.clone()));
+        system
+    }
+
+    /// The mounts that bubblewrap makes. If there are many, those that close something are left for later, with the
+    /// folders above them.
+    fn early(&self, mounts: &Mounts) -> Result<Mounts, SandboxError> {
+        let is_many = mounts.list.len() > FEW_MOUNTS && self.countersign.is_some();
+        let is_late = |index: usize, mount: &Mount| match (mount.grade, &mount.source) {
+            (Grade::Write, source) => *source == Source::ItselfIfThere && !self.layout.is_overlaid(&mount.path),
+            (_, Source::Itself) => {
+                let holds_others =
+                    mounts.list.get(index + 1).is_some_and(|next| next.path.starts_with(&mount.path));
+                !holds_others
+                    && mount.path.parent().is_some_and(|folder| self.layout.grade(folder) >= mount.grade)
+            }
+            _ => false,
+        };
+        let early =
+            mounts.list.iter().enumerate().filter(|(index, mount)| !(is_many && is_late(*index, mount)));
+        let list: Vec<_> = early.map(|(_, mount)| mount.clone()).collect();
+        match list.get(MOST_EARLY_MOUNTS) {
+            Some(example) => {
+                Err(SandboxError::TooManyMounts { count: list.len(), example: shown(&example.path) })
+            }
+            None => Ok(Mounts { root: mounts.root, list }),
+        }
     }
 
     /// Another process's socket may vanish just before it is covered, so a trial whose mounts are outdated is repeated.
@@ -221,52 +325,19 @@ impl Sandbox {
         let mut trials = 1;
         loop {
             let mounts = self.layout.mounts()?;
-            match bubblewrap::try_out(self.command(&mounts, Terminal::Detached)?, program) {
+            let mut trial = Command::new(&self.bubblewrap);
+            let blank = self.folder.join(BLANK);
+            trial.args(bubblewrap::arguments(
+                &self.early(&mounts)?,
+                &blank,
+                self.network.is_some(),
+                Terminal::Detached,
+            ));
+            match bubblewrap::try_out(trial, program) {
                 Err(_) if trials < MOST_TRIALS && self.layout.mounts()?.list != mounts.list => trials += 1,
                 outcome => return outcome,
             }
         }
-    }
-
-    /// The `bwrap` command, to which a program and its arguments can be added.
-    fn command(&self, mounts: &Mounts, terminal: Terminal) -> Result<Command, SandboxError> {
-        let mut command = match terminal {
-            Terminal::Detached => Command::new(&self.bubblewrap),
-            Terminal::Shared => {
-                terminal::sharing_command(&self.bubblewrap, &self.folder).map_err(failed_at(&self.folder))?
-            }
-        };
-        command.args(bubblewrap::arguments(
-            mounts,
-            &self.folder.join(BLANK),
-            self.network.is_some(),
-            terminal,
-        ));
-        Ok(command)
-    }
-
-    /// The command that runs `child` in the sandbox. With a `[network]` table, the caller must serve the `Egress`.
-    pub(crate) fn wrap(
-        &self,
-        child: &Command,
-        wanted: Terminal,
-    ) -> Result<(Command, Option<Egress>), SandboxError> {
-        let terminal = if terminal::can_be_shared() { wanted } else { Terminal::Detached };
-        let mut command = self.command(&self.layout.mounts()?, terminal)?;
-        command.envs(child.get_envs().filter_map(|(name, value)| Some((name, value?))));
-        command.envs(self.variables.iter().cloned());
-        if let Some(folder) = child.get_current_dir() {
-            command.current_dir(folder);
-        }
-        let egress =
-            self.network.as_ref().map(|network| Egress::prepare(&self.folder, network, &mut command));
-        let egress = egress.transpose().map_err(failed_at(&self.folder))?;
-        if egress.is_some() || terminal == Terminal::Shared {
-            command.arg(&self.countersign).arg("confined");
-            command.args(egress.iter().flat_map(|egress| ["--egress".as_ref(), egress.socket()])).arg("--");
-        }
-        command.arg(child.get_program()).args(child.get_args());
-        Ok((command, egress))
     }
 
     /// What the user should know of the sandbox's limits in this workspace.
@@ -281,68 +352,4 @@ impl Sandbox {
             }),
         )
     }
-}
-
-/// Runs inside the sandbox and becomes `child`. It returns only if it fails.
-pub(crate) fn enter(egress_socket: Option<&Path>, mut child: Command) -> io::Result<Infallible> {
-    if let Some(socket) = egress_socket {
-        egress::open_port(socket, &mut child)?;
-    }
-    terminal::restore_signal_keys()?;
-    Err(child.exec())
-}
-
-/// How a policy that is loaded after the start compares with what confines the child.
-#[derive(Debug, PartialEq)]
-pub(crate) enum Fit {
-    Enforced,
-    /// The child can reach a path that the policy now closes.
-    WireOnly(String),
-    /// The policy counts on a sandbox that the child is not in.
-    Unenforced(String),
-}
-
-/// Compares `policy` with the `sandbox` that the child runs in, if it runs in any.
-pub(crate) fn fit(sandbox: Option<&Sandbox>, policy: &Policy, workspace: Option<&Path>) -> Fit {
-    let settings = policy.settings();
-    let lacking = match sandbox {
-        _ if !settings.confines() => return Fit::Enforced,
-        None => "a sandbox".to_owned(),
-        Some(sandbox) if SandboxMode::strictness(settings.sandbox_mode) > sandbox.strictness => {
-            "a stricter `sandbox_mode`".to_owned()
-        }
-        Some(sandbox) if settings.network.is_some() && sandbox.network.is_none() => {
-            "a [network] table".to_owned()
-        }
-        Some(sandbox) => {
-            let wanted =
-                Layout::new(policy, workspace, policy.file_system(workspace, &Needs::default(), &RealDisk));
-            let is_elsewhere = workspace != sandbox.workspace.as_deref();
-            let real = workspace.map(|folder| RealDisk.resolve(folder));
-            match wanted {
-                Err(error) => return Fit::WireOnly(error.to_string()),
-                Ok(wanted)
-                    if is_elsewhere
-                        && real
-                            .is_some_and(|folder| wanted.grade(&folder) > sandbox.layout.grade(&folder)) =>
-                {
-                    "access to this workspace".to_owned()
-                }
-                Ok(wanted) => match wanted.first_closed_beyond(&sandbox.layout) {
-                    None => return Fit::Enforced,
-                    Some(path) if is_elsewhere => format!("{} to be closed", shown(&path)),
-                    Some(path) => {
-                        return Fit::WireOnly(format!(
-                            "until a restart, {} is closed to calls but not by the sandbox",
-                            shown(&path)
-                        ));
-                    }
-                },
-            }
-        }
-    };
-    let place = workspace.map(|folder| format!(" with --workspace {}", shown(folder))).unwrap_or_default();
-    Fit::Unenforced(format!(
-        "it needs {lacking}, and a running child's sandbox cannot be changed. Start Countersign again{place}"
-    ))
 }

@@ -12,7 +12,8 @@ use std::time::Duration;
 use tempfile::TempDir;
 
 use super::layout::{Layout, Mount, Source};
-use super::mirror::{Mirror, MirroredFile};
+use super::mirror::MirroredFile;
+use super::upkeep::Upkeep;
 use super::{SandboxError, failed_at};
 use countersign_policy::action::Disk;
 use countersign_policy::policy::{Grade, Needs};
@@ -27,8 +28,6 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(60);
 
 #[derive(Debug)]
 pub(super) struct Overlays {
-    /// Comes first, so that it copies for the last time before the folder is removed.
-    _mirror: Mirror,
     _folder: TempDir,
     _lock: File,
 }
@@ -39,6 +38,7 @@ impl Overlays {
         needs: &Needs,
         layout: &mut Layout,
         state: &Path,
+        upkeep: &Upkeep,
     ) -> Result<Option<Self>, SandboxError> {
         let real = needs.overlay.iter().map(|folder| RealDisk.resolve(folder));
         let covered: Vec<_> =
@@ -53,8 +53,8 @@ impl Overlays {
             let upper = RealDisk.resolve(folder.path()).join(number.to_string());
             mirrored.extend(lay_one(needs, layout, real, &upper).map_err(failed_at(real))?);
         }
-        let mirror = Mirror::start(mirrored).map_err(failed_at(&store))?;
-        Ok(Some(Self { _mirror: mirror, _folder: folder, _lock: lock }))
+        mirrored.into_iter().for_each(|file| file.keep_alike(upkeep));
+        Ok(Some(Self { _folder: folder, _lock: lock }))
     }
 }
 

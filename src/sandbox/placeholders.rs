@@ -12,7 +12,7 @@ use countersign_store::config::{create_placeholder, is_placeholder};
 /// Another run may remove a placeholder between our finding and locking it.
 const MOST_TRIES: usize = 3;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Placeholders(Vec<(PathBuf, File)>);
 
 /// The lock on the placeholder at `path`, unless something real is there.
@@ -48,14 +48,13 @@ fn hold(path: &Path) -> io::Result<Option<File>> {
 }
 
 impl Placeholders {
-    pub(super) fn make<'a>(paths: impl Iterator<Item = &'a Path>) -> Result<Self, SandboxError> {
-        let mut held = Self(Vec::new());
+    pub(super) fn add<'a>(&mut self, paths: impl Iterator<Item = &'a Path>) -> Result<(), SandboxError> {
         for path in paths {
-            if !held.0.iter().any(|(own, _)| own == path) {
-                held.0.extend(hold(path).map_err(failed_at(path))?.map(|lock| (path.to_owned(), lock)));
+            if !self.0.iter().any(|(own, _)| own == path) {
+                self.0.extend(hold(path).map_err(failed_at(path))?.map(|lock| (path.to_owned(), lock)));
             }
         }
-        Ok(held)
+        Ok(())
     }
 }
 

@@ -22,10 +22,14 @@ const MOST_THREADS: usize = 8;
 pub(super) struct Found {
     /// The paths that deny rules cover, each with the highest grade that it may have.
     pub(super) denied: Vec<(PathBuf, Grade)>,
+    /// Those of them that are denied wherever their folder is moved.
+    pub(super) movable: Vec<PathBuf>,
     /// Repositories' metadata, and what stays closed in those that are writable.
     pub(super) repositories: Vec<PathBuf>,
     /// What would configure a writable repository, its submodules or its worktrees, whether or not it exists.
     pub(super) git_controls: Vec<PathBuf>,
+    /// Those of them that are symbolic links.
+    pub(super) links: Vec<PathBuf>,
     pub(super) sockets: Vec<PathBuf>,
 }
 
@@ -37,7 +41,11 @@ pub(super) fn search(
     let found = Mutex::new(Found::default());
     let add = |change: &dyn Fn(&mut Found)| change(&mut found.lock().unwrap_or_else(PoisonError::into_inner));
     let judge = |rules: &[DeniedFiles], path: &Path| {
-        let grade = rules.iter().filter(|rule| rule.matches(path)).map(|rule| rule.grade).min();
+        let matching: Vec<_> = rules.iter().filter(|rule| rule.matches(path)).collect();
+        if matching.iter().any(|rule| rule.follows_name()) {
+            add(&|found| found.movable.push(path.to_owned()));
+        }
+        let grade = matching.iter().map(|rule| rule.grade).min();
         grade.inspect(|grade| add(&|found| found.denied.push((path.to_owned(), *grade))))
     };
     // A folder that cannot be listed is hidden whole, since the child could `chmod` it and read what is inside.
@@ -63,7 +71,7 @@ pub(super) fn search(
             } else if kind == FileType::Socket {
                 add(&|found| found.sockets.push(folder.join(name)));
             }
-            let is_object_store = name == "objects" && folder.ends_with(GIT);
+            let is_object_store = name == "objects" && folder.strip_prefix(project) == Ok(Path::new(GIT));
             !judge_named(folder, name) && kind == FileType::Directory && !is_object_store
         })?;
     }
@@ -86,6 +94,9 @@ pub(super) fn search(
     for repository in system.open_repositories() {
         walk(repository, &|folder, name, kind| {
             let is_closed = system.grade(&folder.join(name)) < Grade::Write;
+            if is_closed && kind == FileType::Symlink {
+                add(&|found| found.links.push(folder.join(name)));
+            }
             if is_closed {
                 add(&|found| found.repositories.push(folder.join(name)));
             }

@@ -4,16 +4,12 @@
 //! user's shell would run outside, so a seccomp filter takes that ability away.
 
 use std::io;
-use std::path::Path;
-use std::process::Command;
+use std::path::{Path, PathBuf};
 
 use tokio::signal::unix::{SignalKind, signal};
 
 /// In the sandbox's private folder.
 const FILTER: &str = "seccomp";
-/// Ctrl-C reaches the whole job, and would end bubblewrap in the agent's place. Safe Rust can neither make a child
-/// ignore a signal nor give it a file descriptor, so a shell does both.
-const START: &str = r#"trap '' INT QUIT; filter=$1; shift; exec "$0" --seccomp 9 "$@" 9<"$filter""#;
 
 /// Each calling convention that the kernel may accept here, as its `AUDIT_ARCH` value and its number for `ioctl`.
 const IOCTLS: &[(u32, u32)] = if cfg!(target_arch = "x86_64") {
@@ -31,13 +27,10 @@ pub(super) fn can_be_shared() -> bool {
     !IOCTLS.is_empty() && std::fs::File::open("/dev/tty").is_ok()
 }
 
-/// Starts `bubblewrap` with the filter, and deaf to the signal keys. Its other arguments can be added.
-pub(super) fn sharing_command(bubblewrap: &Path, folder: &Path) -> io::Result<Command> {
+/// Returns the file that holds the filter.
+pub(super) fn write_filter(folder: &Path) -> io::Result<PathBuf> {
     let path = folder.join(FILTER);
-    std::fs::write(&path, filter())?;
-    let mut command = Command::new("/bin/sh");
-    command.args(["-c", START]).arg(bubblewrap).arg(path);
-    Ok(command)
+    std::fs::write(&path, filter()).map(|()| path)
 }
 
 /// An ignored signal stays ignored in the next program, but one that has a handler gets its default back.

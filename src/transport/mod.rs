@@ -27,7 +27,7 @@ fn copy(from: &mut dyn Read, to: &mut dyn Write) -> io::Result<()> {
 }
 
 /// Listens at `socket` until the run ends.
-fn accept_all(
+pub(crate) fn accept_all(
     socket: &std::path::Path,
     connected: impl Fn(tokio::net::UnixStream) + Send + 'static,
 ) -> io::Result<()> {

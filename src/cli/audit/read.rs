@@ -125,6 +125,9 @@ pub(super) fn show(args: ShowArgs, out: &mut dyn Write) -> Printed {
         io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     let names_call = args.selection.run.as_ref().is_some_and(|run| run.starts_with("perm_"));
     let mut timeline = Timeline::new(colours, names_call || args.selection.id.is_some());
+    if args.selection.tool.is_none() && !args.frames {
+        timeline.fold_connections();
+    }
     let status = args.selection.read(args.frames, |step| match step {
         Step::Run(run) => {
             timeline.start(run);

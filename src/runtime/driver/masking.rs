@@ -1,4 +1,4 @@
-//! The loop's part in keeping secrets from a model.
+//! The loop's part in what a model gets back: secrets are taken out, and the sandbox's advice is added.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -8,8 +8,8 @@ use jiff::Timestamp;
 
 use super::Driver;
 use crate::runtime::results::Admitted;
-use crate::transport::shell::Output;
-use countersign_policy::policy::Policy;
+use crate::transport::shell::{Output, Piece};
+use countersign_policy::policy::{CommandEnd, Policy};
 use countersign_policy::secrets::Findings;
 use countersign_protocol::proxy::Input;
 use countersign_protocol::results::{Changed, Review};
@@ -42,6 +42,10 @@ impl Driver {
             return members.into_iter().for_each(|member| self.take_in(from, member, now));
         }
         let Admitted { line, masked } = self.results.mask(from, line, self.surroundings.secrets.get_mut());
+        let may_need_advice = matches!(from, Peer::Hook(_)) && self.surroundings.confinement.is_active();
+        let advised = may_need_advice
+            .then(|| self.results.routes().with_advice(&line, |output| self.advice(output, false)));
+        let line = advised.flatten().unwrap_or(line);
         let id = self
             .results
             .hold(from, &line, &mut self.screener)
@@ -75,11 +79,33 @@ impl Driver {
     }
 
     /// Answers the wrapper round the agent's shell.
-    pub(super) fn mask_output(&mut self, output: &[u8]) -> Output {
+    pub(super) fn answer_shell(&mut self, piece: &Piece) -> Output {
+        match piece {
+            Piece::Output(output) => self.mask_output(output),
+            Piece::End { tail, has_failed } => {
+                let advice = self.advice(&String::from_utf8_lossy(tail), *has_failed);
+                advice.map_or(Output::Unchanged, |advice| Output::Masked(advice.into()))
+            }
+        }
+    }
+
+    /// Which of the sandbox's limits a command has met, by what it printed.
+    fn advice(&mut self, output: &str, has_failed: bool) -> Option<String> {
+        let refused = std::mem::take(&mut self.connections.refused);
+        let (policy, workspace) = self.proxy.gate().policy_at_work();
+        let end = CommandEnd { output, has_failed, refused: &refused };
+        policy.settings().confines().then(|| policy.sandbox_advice(end, workspace, &self.surroundings))?
+    }
+
+    fn mask_output(&mut self, output: &[u8]) -> Output {
         let (secrets, mut findings) = (self.surroundings.secrets.get_mut(), Findings::default());
         secrets.expect_changes();
         if !secrets.refreshed().is_active() {
-            return Output::NeverMasked;
+            return if self.surroundings.confinement.is_active() {
+                Output::Unchanged
+            } else {
+                Output::NeverMasked
+            };
         }
         let Some(masked) = secrets.masker().mask_output(output, &mut findings) else {
             return Output::Unchanged;

@@ -253,7 +253,7 @@ impl Driver {
                 self.follow_up(&cause, now);
                 self.work_off(&cause);
             }
-            Notice::Output(output, wrapper) => drop(wrapper.send(self.mask_output(&output))),
+            Notice::Output(piece, wrapper) => drop(wrapper.send(self.answer_shell(&piece))),
             Notice::Screening(Report::Warning(text)) => self.stderr.notice(&text),
             Notice::Connection(news, answer) => {
                 let input = self.connections.hear(news, answer);

@@ -1,22 +1,20 @@
-//! The HTTP and CONNECT proxy that is a confined child's only way out.
+//! A confined child's only ways to the network: an HTTP and CONNECT proxy, and the loopback ports that are listed.
 
-mod handover;
+mod ports;
 mod request;
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
-use std::path::Path;
-use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::timeout;
 
-pub(super) use handover::open_port;
+pub(super) use ports::{open_ports, prepare};
 
 use self::request::{LONGEST_HEAD, Reply, Request};
 use countersign_policy::policy::{Network, address_in};
@@ -27,8 +25,11 @@ const MOST_CONNECTIONS: usize = 256;
 const HEAD_TIME: Duration = Duration::from_secs(30);
 const CONNECTING_TIME: Duration = Duration::from_secs(10);
 
-/// Numbers the connections and the handover sockets of all of a run's children.
-static NUMBERS: AtomicU64 = AtomicU64::new(1);
+/// Numbers the connections of all of a run's children.
+pub(super) fn next_number() -> u64 {
+    static NUMBERS: AtomicU64 = AtomicU64::new(1);
+    NUMBERS.fetch_add(1, Ordering::Relaxed)
+}
 
 /// Tells the gate of a connection. One that has just opened comes with where to send the answer.
 pub(crate) trait Report:
@@ -40,40 +41,52 @@ impl<T: Fn(Connection, Option<oneshot::Sender<ConnectionVerdict>>) + Clone + Sen
 {
 }
 
-#[derive(Debug)]
-pub(crate) struct Egress(handover::Receiver);
-
-impl Egress {
-    /// Waits for the port that the sandbox's first program opens, and tells `command` when to use it.
-    pub(super) fn prepare(folder: &Path, network: &Network, command: &mut Command) -> io::Result<Self> {
-        let receiver = handover::Receiver::bind(
-            folder.join(format!("egress{}", NUMBERS.fetch_add(1, Ordering::Relaxed))),
-        )?;
-        let direct = if network.allows_loopback() { "" } else { "localhost,127.0.0.1,::1" };
-        command.envs([("NO_PROXY", direct), ("no_proxy", direct), ("NODE_USE_ENV_PROXY", "1")]);
-        Ok(Self(receiver))
+/// The first of `listeners` is the proxy's. Each other stands for the one of `forwarded` that has its port.
+pub(super) fn serve(
+    listeners: Vec<TcpListener>,
+    forwarded: &[(String, u16)],
+    report: impl Report,
+) -> io::Result<()> {
+    let room = Arc::new(Semaphore::new(MOST_CONNECTIONS));
+    for (index, listener) in listeners.into_iter().enumerate() {
+        let port = listener.local_addr()?.port();
+        let destination = forwarded.iter().find(|(_, own)| index > 0 && *own == port).cloned();
+        tokio::spawn(accept(listener, destination, room.clone(), report.clone()));
     }
+    Ok(())
+}
 
-    /// Where the port is to be handed over.
-    pub(super) fn socket(&self) -> &Path {
-        self.0.path()
+async fn accept(
+    listener: TcpListener,
+    destination: Option<(String, u16)>,
+    room: Arc<Semaphore>,
+    report: impl Report,
+) {
+    loop {
+        let Ok((client, _)) = listener.accept().await else {
+            // File descriptors may come free again.
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            continue;
+        };
+        let (place, destination, report) =
+            (room.clone().acquire_owned().await, destination.clone(), report.clone());
+        tokio::spawn(async move {
+            let outcome = match destination {
+                Some((host, port)) => forward(client, host, port, report).await,
+                None => carry(next_number(), client, report).await,
+            };
+            drop((outcome, place));
+        });
     }
+}
 
-    pub(crate) async fn serve(self, report: impl Report) -> io::Result<()> {
-        let listener = self.0.receive().await?;
-        let room = Arc::new(Semaphore::new(MOST_CONNECTIONS));
-        loop {
-            let place = room.clone().acquire_owned().await;
-            match listener.accept().await {
-                Ok((client, _)) => {
-                    let (report, number) = (report.clone(), NUMBERS.fetch_add(1, Ordering::Relaxed));
-                    tokio::spawn(async move { drop((carry(number, client, report).await, place)) });
-                }
-                // File descriptors may come free again.
-                Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
-            }
-        }
-    }
+/// The client may speak any protocol, so a refusal only closes the connection.
+async fn forward(mut client: TcpStream, host: String, port: u16, report: impl Report) -> io::Result<()> {
+    let request = Request { host, port, is_tunnel: true, onward: Vec::new() };
+    let Ok(mut server) = open(next_number(), &client, &request, report).await else { return Ok(()) };
+    client.set_nodelay(true)?;
+    server.set_nodelay(true)?;
+    tokio::io::copy_bidirectional(&mut client, &mut server).await.map(drop)
 }
 
 async fn carry(number: u64, mut client: TcpStream, report: impl Report) -> io::Result<()> {

@@ -18,12 +18,20 @@ pub(super) struct Filter {
     input: Option<File>,
     output: File,
     held: Vec<u8>,
+    /// The last of what has been passed on.
+    pub(super) tail: Vec<u8>,
     has_told: bool,
 }
 
 impl Filter {
     pub(super) fn new(input: OwnedFd, output: OwnedFd) -> Self {
-        Self { input: Some(input.into()), output: output.into(), held: Vec::new(), has_told: false }
+        Self {
+            input: Some(input.into()),
+            output: output.into(),
+            held: Vec::new(),
+            tail: Vec::new(),
+            has_told: false,
+        }
     }
 
     pub(super) fn into_open_ends(self) -> Option<(File, File)> {
@@ -52,13 +60,20 @@ impl Filter {
     fn pass_on(&mut self, length: usize, link: &mut Link) -> io::Result<()> {
         let piece: Vec<_> = self.held.drain(..length).collect();
         let Some(Output::Masked(masked)) = (length > 0).then(|| link.mask(&piece)).transpose()? else {
-            return self.output.write_all(&piece);
+            return self.write(&piece);
         };
-        self.output.write_all(&masked)?;
+        self.write(&masked)?;
         if !std::mem::replace(&mut self.has_told, true) {
             writeln!(self.output, "{}{NOTE}", if masked.ends_with(b"\n") { "" } else { "\n" })?;
         }
         Ok(())
+    }
+
+    fn write(&mut self, piece: &[u8]) -> io::Result<()> {
+        const LONGEST_TAIL: usize = 8 * 1024;
+        self.tail.extend_from_slice(&piece[piece.len().saturating_sub(LONGEST_TAIL)..]);
+        self.tail.drain(..self.tail.len().saturating_sub(LONGEST_TAIL));
+        self.output.write_all(piece)
     }
 }
 

@@ -1,4 +1,4 @@
-//! `countersign shell`, which stands in for an agent's shell and has the proxy mask what a command prints.
+//! `countersign shell`, which stands in for an agent's shell and shows the proxy what a command prints.
 
 mod filter;
 mod link;
@@ -14,7 +14,7 @@ use rustix::fs::{FileType, fstat};
 
 use self::filter::Filter;
 use self::link::Link;
-pub(crate) use self::link::{Output, listen};
+pub(crate) use self::link::{Output, Piece, listen};
 use super::exit_code;
 
 pub(crate) const COMMAND: &str = "shell";
@@ -76,12 +76,17 @@ fn wrap(socket: &Path, mut command: Command, runs_tool: bool) -> io::Result<u8> 
     let (has_exited, running) = io::pipe()?;
     let status = std::thread::spawn(move || shell.wait().inspect(|_| drop(running)));
     filter::copy(&mut filters, &mut link, Some(has_exited.as_fd()))?;
+    let status = status.join().map_err(|_| io::Error::other("the shell was lost"))?.map(exit_code)?;
+    let tail = filters.iter().map(|filter| filter.tail.as_slice()).collect::<Vec<_>>().join(&b'\n');
+    if let Output::Masked(note) = link.end(&tail, status != 0)? {
+        io::stderr().write_all(&[&b"\n"[..], &note, b"\n"].concat())?;
+    }
     // What the command has left running in the background may go on printing.
     for (input, output) in filters.into_iter().filter_map(Filter::into_open_ends) {
         let mut successor = Command::new(std::env::current_exe()?);
         successor.arg(COMMAND).arg(socket).stdin(input).stdout(output).stderr(Stdio::null()).spawn()?;
     }
-    status.join().map_err(|_| io::Error::other("the shell was lost"))?.map(exit_code)
+    Ok(status)
 }
 
 fn filter_input(socket: &Path) -> io::Result<()> {

@@ -90,6 +90,16 @@ class Files(Scene):
         controls = ["config.worktree", "modules/logs/config", "modules/logs/commondir", "modules/logs/hooks/a"]
         self.fails(*(f"echo x > .git/{name}" for name in controls))
 
+    def test_a_cache_is_the_sandboxs_own_and_lasts_for_the_workspace(self):
+        real = self.put("home/.npm/entry", "trusted\n")
+        self.fails("touch ~/.npm/new")
+        self.policy("sandbox.toolchains = ['npm', 'cargo']")
+        self.works("echo planted > ~/.npm/entry && touch ~/.cargo/registry/new", "grep planted ~/.npm/entry")
+        self.fails("touch ~/.cargo/config.toml")
+        self.assertEqual((real.read_text(), list((self.home / ".cargo/registry").iterdir())), ("trusted\n", []))
+        self.workspace = self.put("other/.keep").parent
+        self.fails("test -e ~/.npm/entry")
+
     def test_the_kernels_settings_are_not_writable(self):
         self.fails("test -w /proc/sys/kernel/core_pattern")
 

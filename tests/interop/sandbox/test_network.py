@@ -4,7 +4,7 @@ import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from scene import Scene
+from scene import COUNTERSIGN, Scene
 
 CURL = "curl -sS --fail --max-time 10"
 
@@ -62,6 +62,14 @@ class Network(Scene):
         self.assertEqual(asked, [])
         self.policy(f"network.allow = ['localhost:{port}']")
         self.works(f"{CURL} http://localhost:{port}/")
+
+    def test_only_a_listed_loopback_port_leads_outside(self):
+        (listed, reached), (other, unreached) = self.host(), self.host()
+        self.policy(f"network.allow = ['localhost:{listed}']")
+        self.works(f"{CURL} localhost:{listed}/plain", f"{CURL} --noproxy '*' 127.0.0.1:{listed}/direct")
+        self.works(f"python3 -m http.server -b 127.0.0.1 {other} & {CURL} --retry 9 --retry-connrefused localhost:{other}/")
+        self.assertEqual((reached, unreached), (["/plain", "/direct"], []))
+        self.assertEqual(self.outside(COUNTERSIGN, "audit", "show", "all").count("--tool Network"), 2)
 
     def test_unix_sockets_have_their_own_list(self):
         listed, unlisted = self.unix_socket("listed"), self.unix_socket("unlisted")

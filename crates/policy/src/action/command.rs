@@ -62,7 +62,9 @@ pub enum CommandRole {
 pub enum Danger {
     #[default]
     None,
-    /// A recursive or forced delete, a history rewrite, a device or database wipe.
+    /// It replaces commits, which git's reflog keeps.
+    Rewrite,
+    /// A recursive or forced delete, a forced push, a device or database wipe.
     Destructive,
     /// A recursive delete of `/`, a folder directly in it, or the home directory.
     Catastrophic,

@@ -33,6 +33,11 @@ pub trait Disk {
         wanted: &dyn Fn(&Path, bool) -> bool,
     ) -> WalkResult;
 
+    /// Whether the running sandbox shows `path`, although a rule denies it. Such a file was made after the launch.
+    fn is_exposed(&self, _path: &Path) -> bool {
+        false
+    }
+
     /// Takes the note by which a proxy in front of the agent says that it has asked about the call with this key.
     /// Returns the id that the call has there.
     fn take_handoff(&self, _key: &str) -> Option<String> {

@@ -31,6 +31,8 @@ pub struct Facts {
     globs: BTreeMap<PathBuf, Option<Vec<PathBuf>>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     walks: Vec<RecordedWalk>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    exposed: BTreeSet<PathBuf>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     handoffs: BTreeMap<String, String>,
     /// By the id of the call.
@@ -56,6 +58,7 @@ impl Facts {
             && self.kinds.is_empty()
             && self.globs.is_empty()
             && self.walks.is_empty()
+            && self.exposed.is_empty()
             && self.handoffs.is_empty()
             && self.carried.is_empty()
     }
@@ -73,6 +76,7 @@ impl Facts {
         self.kinds = other.kinds.into_iter().chain(std::mem::take(&mut self.kinds)).collect();
         self.globs = other.globs.into_iter().chain(std::mem::take(&mut self.globs)).collect();
         self.walks.extend(other.walks);
+        self.exposed.extend(other.exposed);
         self.handoffs.extend(other.handoffs);
         self.carried.extend(other.carried);
     }
@@ -122,6 +126,10 @@ impl Disk for Facts {
             };
             self.miss(self.walks.iter().find(holds).map_or(WalkResult::Nothing, |known| known.answer.clone()))
         })
+    }
+
+    fn is_exposed(&self, path: &Path) -> bool {
+        self.exposed.contains(path)
     }
 
     fn take_handoff(&self, key: &str) -> Option<String> {
@@ -190,6 +198,12 @@ impl Disk for RecordingDisk<'_> {
         let (root, walk, question) = (root.to_owned(), walk.clone(), question.to_owned());
         self.facts.borrow_mut().walks.push(RecordedWalk { root, walk, question, answer: answer.clone() });
         answer
+    }
+
+    fn is_exposed(&self, path: &Path) -> bool {
+        let is_exposed = self.disk.is_exposed(path);
+        self.facts.borrow_mut().exposed.extend(is_exposed.then(|| path.to_owned()));
+        is_exposed
     }
 
     fn take_handoff(&self, key: &str) -> Option<String> {

@@ -44,6 +44,8 @@ pub enum RevisionScope {
     History(Option<usize>),
     /// The files that any commit changes.
     Everything,
+    /// No revision: the files whose content no commit has, except those that git ignores.
+    Uncommitted,
 }
 
 /// Ways in which one command makes the git commands after it show more files.

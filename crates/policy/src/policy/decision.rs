@@ -99,6 +99,8 @@ pub enum Reason {
     UnlistedHost,
     /// The sandbox's entries do not let the path be used that way.
     Filesystem,
+    /// The command asks to run outside the sandbox.
+    OutsideSandbox,
     /// The model asks for paths or hosts ahead of using them.
     PermissionRequest,
     /// The agent's profile names the host as one that it needs for itself.

@@ -10,6 +10,7 @@ use super::{Grade, Policy, Verdict};
 pub struct DeniedFiles<'a> {
     /// The most that can be done with them.
     pub grade: Grade,
+    pub(super) rule: usize,
     pattern: &'a PathPattern,
     workspace: Option<&'a Path>,
 }
@@ -18,8 +19,8 @@ impl Policy {
     /// A sandbox cannot tell tools or subagents apart, so rules that do are left out. Nor does it open a place
     /// inside a folder that a rule hides.
     pub fn denied_files<'a>(&'a self, workspace: Option<&'a Path>) -> impl Iterator<Item = DeniedFiles<'a>> {
-        self.rules.restricting.files.entries().iter().filter_map(move |(rule, file)| {
-            let rule = self.rule(*rule);
+        self.rules.restricting.files.entries().iter().filter_map(move |(index, file)| {
+            let rule = self.rule(*index);
             let holds_for_all = !rule.is_conditional()
                 && !file.is_blanket
                 && file.only_for.is_none()
@@ -27,6 +28,7 @@ impl Policy {
             let grade = if file.edits || rule.readable_by_programs { Grade::Read } else { Grade::Deny };
             (holds_for_all && rule.verdict() == Verdict::Deny).then_some(DeniedFiles {
                 grade,
+                rule: *index,
                 pattern: &file.path,
                 workspace,
             })
@@ -42,7 +44,12 @@ impl Policy {
             .entries()
             .iter()
             .filter(|(rule, file)| self.is_guarding(*rule, file));
-        guarding.map(move |(_, file)| DeniedFiles { grade: Grade::Deny, pattern: &file.path, workspace })
+        guarding.map(move |(rule, file)| DeniedFiles {
+            grade: Grade::Deny,
+            rule: *rule,
+            pattern: &file.path,
+            workspace,
+        })
     }
 
     /// Whether `path` is one of [`Self::guarded_files`].
@@ -73,6 +80,11 @@ impl<'a> DeniedFiles<'a> {
                 Some(self.workspace?.ancestors().nth(*levels).unwrap_or(Path::new("/")).to_owned())
             }
         }
+    }
+
+    /// Whether it hides a file for its name alone, so that moving the file's folder uncovers nothing.
+    pub fn follows_name(&self) -> bool {
+        self.grade == Grade::Deny && self.start().is_none() && self.pattern.is_one_name()
     }
 
     /// Whether its files may lie at any depth.

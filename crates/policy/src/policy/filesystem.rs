@@ -16,7 +16,9 @@ const RESERVED: [&str; 8] =
 /// Read-only there too, if they exist at launch.
 const OTHER_SETTINGS: [&str; 4] = [".cursor", ".mcp.json", "opencode.json", "opencode.jsonc"];
 /// What in a repository's metadata decides which programs git runs. `commondir` says where the others are.
-const GIT_CONTROLS: [&str; 4] = ["config", "config.worktree", "hooks", "commondir"];
+const GIT_CONTROLS: [&str; 5] = ["config", "config.worktree", "hooks", "commondir", GIT_CONFIG_FOLDER];
+/// In a repository's metadata, where its configuration lies while a sandbox runs.
+pub const GIT_CONFIG_FOLDER: &str = "countersign";
 
 /// Paths, added to what `sandbox_mode` gives. The longest that leads to a file decides.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -148,6 +150,8 @@ pub struct FileSystem {
     state: Vec<PathBuf>,
     policy_files: Vec<PathBuf>,
     reserved: Vec<PathBuf>,
+    /// The metadata that `sandbox.git` opens, whatever its name.
+    repository: Option<PathBuf>,
     /// Entries and guarded paths that are reached through a link which the child could change.
     unsteady: Vec<PathBuf>,
 }
@@ -171,6 +175,9 @@ impl Policy {
         listed.extend(overlays.map(|folder| (folder.as_path(), everything, Giver::Agent)));
         let written = needs.write.iter().chain(&needs.write_files);
         listed.extend(written.map(|path| (path.as_path(), Grade::Write, Giver::Agent)));
+        let places = spec.sandbox.clone().unwrap_or_default();
+        listed.extend(places.caches.iter().map(|path| (path.as_path(), Grade::Write, Giver::Preset)));
+        listed.extend(places.repository.as_deref().map(|path| (path, Grade::Write, Giver::Agent)));
         listed.extend(settings.filesystem.iter().map(|(path, grade)| (path.as_path(), grade, Giver::Policy)));
 
         let resolved = |paths: &[PathBuf]| paths.iter().map(|path| disk.resolve(path)).collect();
@@ -178,6 +185,8 @@ impl Policy {
             projects: projects.iter().map(|folder| disk.resolve(folder)).collect(),
             state: resolved(&spec.state),
             policy_files: resolved(&spec.files),
+            repository: places.repository.clone(),
+            guarded: resolved(&places.git_includes),
             ..FileSystem::default()
         };
         // A repository or an earlier run may have put a link in these folders. An entry must not open its target.
@@ -200,6 +209,12 @@ impl Policy {
         }
         if settings.is_restricted() {
             system.guard_settings(needs, disk);
+        }
+        if let Some(hooks) = places.git_hooks.as_deref().map(|folder| disk.resolve(folder)) {
+            // Husky's own scripts only start those in the folder above.
+            system.guarded.extend(hooks.parent().filter(|_| hooks.ends_with(".husky/_")).map(Path::to_owned));
+            system.guarded.push(hooks.clone());
+            system.reserved.push(hooks);
         }
         system
     }
@@ -267,6 +282,12 @@ impl FileSystem {
         }
     }
 
+    /// Whether `path` is Countersign's own, or decides what git runs. No entry makes it writable.
+    pub(super) fn is_never_writable(&self, path: &Path) -> bool {
+        self.state.iter().chain(&self.policy_files).any(|own| path.starts_with(own))
+            || path.ancestors().any(|place| place.ends_with(PROJECT_FOLDER) || self.controls_git(place))
+    }
+
     /// Whether `path` stays read-only although it lies in the writable `entry`.
     fn is_guarded(&self, path: &Path, entry: &GradedPath) -> bool {
         let is_opened = |guarded: &Path| entry.giver > Giver::Preset && entry.path.starts_with(guarded);
@@ -299,9 +320,9 @@ impl FileSystem {
 
     /// The `.git` folders that an entry makes writable.
     pub fn open_repositories(&self) -> impl Iterator<Item = &Path> {
-        let open =
-            self.entries.iter().filter(|entry| entry.grade == Grade::Write && entry.path.ends_with(GIT));
+        let open = self.entries.iter().filter(|entry| entry.grade == Grade::Write);
         open.map(|entry| entry.path.as_path())
+            .filter(|path| path.ends_with(GIT) || Some(*path) == self.repository.as_deref())
     }
 
     /// Every path whose grade may differ from its folder's, except those that only a search finds.

@@ -1,4 +1,4 @@
-//! Codex's two knobs: what the child can reach, and whether anyone may be asked.
+//! What the child can reach, and whether anyone may be asked.
 
 use std::borrow::Cow;
 use std::str::FromStr;
@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Serialize};
 
-use super::{Mode, Settings};
+use super::{Availability, Mode, Settings, Toolchain};
 
 const POLICY_NAMES: &[&str] = &["untrusted", "on-request", "on-failure", "granular", "never"];
 
@@ -33,6 +33,28 @@ impl SandboxMode {
             Some(Self::WorkspaceWrite) => 1,
             Some(Self::DangerFullAccess | Self::External) | None => 0,
         }
+    }
+}
+
+/// What a workspace sandbox opens for ordinary work. The table starts no sandbox by itself.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct SandboxSettings {
+    /// Whether the workspace's repository is writable, except for what decides which programs git runs.
+    /// By default it is in `contained` mode.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub git: Option<bool>,
+    /// The package managers that get caches of their own, and reach their registries.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub toolchains: Vec<Toolchain>,
+    /// Whether a person may approve running one command outside. By default they may in `contained` mode.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outside: Option<Availability>,
+}
+
+impl SandboxSettings {
+    pub(super) fn is_default(&self) -> bool {
+        *self == Self::default()
     }
 }
 
@@ -150,6 +172,10 @@ impl Settings {
     /// Whether the child must run in a sandbox.
     pub fn confines(&self) -> bool {
         self.is_restricted() || self.network.is_some() || !self.filesystem.is_empty()
+    }
+
+    pub fn permits_commands_outside(&self) -> bool {
+        self.confines() && self.sandbox.outside == Some(Availability::Allowed)
     }
 
     pub fn switches(&self) -> Switches {

@@ -1,5 +1,6 @@
 //! Rules and modes, and the decision they give for a call.
 
+mod advice;
 mod breadth;
 mod decision;
 mod demand;
@@ -23,22 +24,24 @@ mod settings;
 mod spec;
 #[cfg(test)]
 mod tests;
+mod toolchain;
 
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use rustc_hash::FxHashMap;
 
+pub use advice::CommandEnd;
 pub use breadth::Breadth;
 pub use decision::{Decision, Verdict};
 pub use decision::{Layer, Reason, Source};
 pub use demand::{Demand, Freshness, Identity, Who};
 pub use denied::DeniedFiles;
 pub use example::call_with_argument;
-pub use filesystem::{FileEntries, FileSystem, GIT, Grade, Needs};
+pub use filesystem::{FileEntries, FileSystem, GIT, GIT_CONFIG_FOLDER, Grade, Needs};
 pub use judge::Waiver;
 pub use judge::{Judgement, entry_key, file_entry_key};
-pub use knobs::{ApprovalPolicy, SandboxMode};
+pub use knobs::{ApprovalPolicy, SandboxMode, SandboxSettings};
 pub use lint::Severity;
 pub use mode::{Mode, UnknownMode};
 pub(crate) use network::Listing;
@@ -52,6 +55,7 @@ pub(crate) use rules::RulePlace;
 pub use screening::{Address, Api, Classifier, Hook, HookTime, Variable};
 pub use settings::*;
 pub use spec::*;
+pub use toolchain::Toolchain;
 
 use rules::Rules;
 
@@ -72,6 +76,8 @@ pub struct Context<'a> {
     pub subagents: &'a [String],
     /// It is a resource or a question, which `allowed_tools` does not bound.
     pub is_no_tool: bool,
+    /// It is a command that asks to run outside the sandbox.
+    pub leaves_sandbox: bool,
 }
 
 /// Why a [`PolicySpec`] is no policy.

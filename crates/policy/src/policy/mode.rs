@@ -1,4 +1,4 @@
-//! The six modes, which decide what no rule covers.
+//! The modes, which decide what no rule covers.
 
 use std::fmt;
 use std::str::FromStr;
@@ -24,14 +24,21 @@ pub enum Mode {
     DontAsk,
     /// Everything passes unless it is destructive. Deny and ask rules hold.
     BypassPermissions,
+    /// What the sandbox holds passes. It needs the workspace sandbox and the egress proxy, and starts them.
+    Contained,
 }
 
 impl Mode {
-    #[doc(hidden)]
-    pub const ALL: [Self; 6] =
-        [Self::Default, Self::AcceptEdits, Self::Plan, Self::Auto, Self::DontAsk, Self::BypassPermissions];
+    pub const ALL: [Self; 7] = [
+        Self::Default,
+        Self::AcceptEdits,
+        Self::Plan,
+        Self::Auto,
+        Self::Contained,
+        Self::DontAsk,
+        Self::BypassPermissions,
+    ];
 
-    #[doc(hidden)]
     pub fn name(self) -> &'static str {
         match self {
             Self::Default => "default",
@@ -40,10 +47,10 @@ impl Mode {
             Self::Auto => "auto",
             Self::DontAsk => "dontAsk",
             Self::BypassPermissions => "bypassPermissions",
+            Self::Contained => "contained",
         }
     }
 
-    #[doc(hidden)]
     pub fn description(self) -> &'static str {
         match self {
             Self::Default => "Ask about whatever no rule covers",
@@ -52,20 +59,30 @@ impl Mode {
             Self::Auto => "Edits inside the workspace pass; a classifier, if one is set up, judges the rest",
             Self::DontAsk => "Never ask: deny whatever no rule allows",
             Self::BypassPermissions => "Allow all but destructive calls; deny and ask rules hold",
+            Self::Contained => {
+                "What the sandbox holds passes; new hosts, changes elsewhere and losing work ask"
+            }
+        }
+    }
+
+    /// Why a policy may not permit it.
+    pub fn why_unavailable(self) -> String {
+        match self {
+            Self::Contained => "contained mode is prohibited, or the proxy was not started in it".to_owned(),
+            _ => format!("the policy prohibits {self} mode"),
         }
     }
 
     /// Whether no call fares better under this mode than under `other`.
-    #[doc(hidden)]
     pub fn is_as_strict_as(self, other: Self) -> bool {
         match self {
             _ if self == other => true,
             // Plan mode still asks about reads elsewhere, and `dontAsk` still runs what a rule allows.
             Self::Plan => other != Self::DontAsk,
             Self::DontAsk | Self::Default => {
-                matches!(other, Self::Default | Self::AcceptEdits | Self::BypassPermissions)
+                matches!(other, Self::Default | Self::AcceptEdits | Self::Contained | Self::BypassPermissions)
             }
-            Self::AcceptEdits | Self::Auto => other == Self::BypassPermissions,
+            Self::AcceptEdits | Self::Auto | Self::Contained => other == Self::BypassPermissions,
             Self::BypassPermissions => false,
         }
     }
@@ -79,7 +96,7 @@ impl fmt::Display for Mode {
 
 /// A name that is not one of the modes.
 #[derive(Debug, thiserror::Error)]
-#[error("`{0}` is not a mode: use default, acceptEdits, plan, auto, dontAsk or bypassPermissions")]
+#[error("`{0}` is not a mode: use default, acceptEdits, plan, auto, contained, dontAsk or bypassPermissions")]
 pub struct UnknownMode(String);
 
 impl FromStr for Mode {

@@ -136,6 +136,15 @@ impl HostEntry {
         self.port.is_none() || self.port == port
     }
 
+    fn loopback_host(&self) -> Option<String> {
+        match &self.hosts {
+            Hosts::Range(range) if !range.addr().is_loopback() => None,
+            Hosts::Range(IpNet::V4(range)) => Some(range.addr().to_string()),
+            Hosts::Range(IpNet::V6(range)) => Some(format!("[{}]", range.addr())),
+            Hosts::Named(_) => self.is_localhost().then(|| LOCALHOST.to_owned()),
+        }
+    }
+
     fn is_localhost(&self) -> bool {
         matches!(&self.hosts, Hosts::Named(pattern) if pattern.name.literal() == Some(LOCALHOST))
     }
@@ -179,12 +188,21 @@ impl Network {
         (!is_public(address) && !self.allow.iter().any(admits)).then_some(Listing::Private)
     }
 
-    /// Whether the child's `localhost` is meant to be this machine's, and not its own namespace's.
-    pub fn allows_loopback(&self) -> bool {
-        self.allow.iter().any(|entry| match &entry.hosts {
-            Hosts::Range(range) => range.addr().is_loopback(),
-            Hosts::Named(_) => entry.is_localhost(),
-        })
+    /// The loopback ports that `allow` lists one by one, each with the name or address that it gives.
+    pub fn loopback_ports(&self) -> impl Iterator<Item = (String, u16)> {
+        self.allow.iter().filter_map(|entry| Some((entry.loopback_host()?, entry.port?)))
+    }
+
+    /// Whether `allow` lists a loopback address with all its ports, so that the child's `localhost` is this machine's.
+    pub fn allows_all_loopback(&self) -> bool {
+        self.allow.iter().any(|entry| entry.port.is_none() && entry.loopback_host().is_some())
+    }
+
+    /// Whether a connection stays inside the child's own network namespace.
+    pub(crate) fn stays_inside(&self, host: &str, port: Option<u16>) -> bool {
+        is_loopback(host)
+            && !self.allows_all_loopback()
+            && self.loopback_ports().all(|(_, own)| Some(own) != port)
     }
 }
 

@@ -45,7 +45,10 @@ impl Policy {
         lines.push(format!("- Reading elsewhere: {}.", outcome(file("Read", Access::Read, Path::new("/")))));
         lines.push(format!("- Editing elsewhere: {}.", outcome(file("Edit", Access::Write, Path::new("/")))));
         lines.push(format!("- Commands that do more than read: {}.", outcome(command(ANYTHING))));
-        lines.push(format!("- Destructive commands: {}.", outcome(command(&format!("rm -rf {ANYTHING}")))));
+        lines.push(format!(
+            "- Destructive commands: {}.",
+            outcome(command(&format!("git branch -D {ANYTHING}")))
+        ));
         if let Some(network) = &settings.network {
             lines.push(format!(
                 "- Connecting to an unlisted host: {}.",
@@ -69,6 +72,12 @@ impl Policy {
         let denied = rules.filter(|rule| rule.verdict() == Verdict::Deny && !rule.is_conditional());
         lines.extend(list("Always denied", denied.map(|rule| rule.pattern.to_string())));
         let can_ask = can_ask && !settings.never_asks(context.mode);
+        if can_ask && settings.permits_commands_outside() {
+            lines.push(format!(
+                "The sandbox has no SSH and none of the hidden credentials, which `git push` may need.{}",
+                self.way_out()
+            ));
+        }
         lines.push(match (can_ask, can_request) {
             (false, _) => "Nobody can be asked. Work within these limits, and say what you could not do.",
             (true, false) => "To ask the user, make the call. Do not work around a denial.",

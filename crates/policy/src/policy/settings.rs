@@ -24,6 +24,9 @@ pub struct Settings {
     pub(crate) bypass_mode: Availability,
     /// Whether `auto` may be chosen.
     pub(crate) auto_mode: Availability,
+    /// Whether `contained` may be chosen.
+    #[serde(skip_serializing_if = "Availability::is_allowed")]
+    pub contained_mode: Availability,
     /// The only tools that may be called. An upper bound, which allows nothing by itself.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub allowed_tools: Option<Vec<String>>,
@@ -62,10 +65,12 @@ pub struct Settings {
     pub filesystem: super::FileEntries,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub network: Option<super::Network>,
+    #[serde(skip_serializing_if = "super::SandboxSettings::is_default")]
+    pub sandbox: super::SandboxSettings,
     /// Whether the model is offered the `request_permissions` tool. By default a confined ACP agent's is.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) request_permissions: Option<bool>,
-    /// Whether an ACP agent's model is told what it may do.
+    /// Whether an agent's model is told what it may do. By default it is in `contained` mode.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub model_note: bool,
     pub limits: Limits,
@@ -97,6 +102,7 @@ impl Default for Settings {
             mode: Mode::Default,
             bypass_mode: Availability::Allowed,
             auto_mode: Availability::Allowed,
+            contained_mode: Availability::Allowed,
             allowed_tools: None,
             allow_network: true,
             additional_directories: Vec::new(),
@@ -112,6 +118,7 @@ impl Default for Settings {
             approval_policy: None,
             filesystem: super::FileEntries::default(),
             network: None,
+            sandbox: super::SandboxSettings::default(),
             request_permissions: None,
             model_note: false,
             limits: Limits::default(),
@@ -132,6 +139,9 @@ impl Settings {
         match mode {
             Mode::BypassPermissions => self.bypass_mode == Availability::Allowed,
             Mode::Auto => self.auto_mode == Availability::Allowed,
+            Mode::Contained => {
+                self.contained_mode.is_allowed() && self.is_restricted() && self.network.is_some()
+            }
             _ => true,
         }
     }
@@ -139,9 +149,15 @@ impl Settings {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Availability {
+pub enum Availability {
     Allowed,
     Prohibited,
+}
+
+impl Availability {
+    pub fn is_allowed(&self) -> bool {
+        *self == Self::Allowed
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

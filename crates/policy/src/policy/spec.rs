@@ -34,6 +34,9 @@ pub struct PolicySpec {
     /// The temporary folders, where `sandbox_mode` makes them writable.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub temporary: Vec<PathBuf>,
+    /// Present whenever the child is confined.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<SandboxPlaces>,
     /// The allowlists of imported files.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub boundaries: Vec<Boundary>,
@@ -63,6 +66,7 @@ impl PolicySpec {
             files: self.files.clone(),
             links: self.links.clone(),
             temporary: self.temporary.clone(),
+            sandbox: self.sandbox.clone(),
             boundaries: self.boundaries.clone(),
             rule_sets: self.rule_sets.iter().map(emptied).collect(),
             untrusted: Vec::new(),
@@ -81,11 +85,26 @@ impl Default for PolicySpec {
             files: Vec::new(),
             links: BTreeMap::new(),
             temporary: Vec::new(),
+            sandbox: None,
             boundaries: Vec::new(),
             rule_sets: Vec::new(),
             untrusted: Vec::new(),
         }
     }
+}
+
+/// The folders that the `[sandbox]` table stands for on this machine.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct SandboxPlaces {
+    /// Each is replaced by a writable folder that only the workspace's sandboxes see.
+    pub caches: Vec<PathBuf>,
+    /// The metadata of the workspace's repository, if that is writable.
+    pub repository: Option<PathBuf>,
+    /// The folder of hooks that the repository's configuration names.
+    pub git_hooks: Option<PathBuf>,
+    /// The files that it includes.
+    pub git_includes: Vec<PathBuf>,
 }
 
 /// The rules of one file, or of the command line.

@@ -109,6 +109,14 @@ impl Responder {
         self.respond(gate, hook, None, id, "");
     }
 
+    /// Has no say, and gives the model `note` if the agent has a way to.
+    pub(super) fn pass_with_note(&mut self, gate: &mut Gate, hook: Hook, note: &str) {
+        let output = self.answers.note.as_ref().map(|template| filled(template, note)).unwrap_or_default();
+        let line = self.with_output(&hook, output, None, None);
+        gate.out.send(hook.peer, line);
+        gate.out.effect(Effect::Close(hook.peer));
+    }
+
     /// Has no say, unless the hook reports a result that the proxy has changed.
     pub(super) fn pass_or_replace(&mut self, gate: &mut Gate, hook: Hook, input: &HookedInput) {
         match (&input.replacement, self.answers.result.as_ref().filter(|_| hook.event == HookEvent::Result)) {

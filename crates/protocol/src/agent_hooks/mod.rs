@@ -76,6 +76,10 @@ impl AgentHooks {
                 self.close_prompts(gate, session);
                 gate.begin_turn(session);
                 gate.note_message(session, || input.message.clone().unwrap_or_default());
+                let note = gate.note_for_model(session, false).filter(|_| self.setup.answers.note.is_some());
+                if let Some(note) = note.filter(|note| self.sessions.update_note(session, note)) {
+                    return self.responder.pass_with_note(gate, hook, &note);
+                }
             }
             (HookEvent::TurnEnd, _) => {
                 self.close_prompts(gate, session);

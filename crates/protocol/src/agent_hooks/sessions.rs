@@ -12,6 +12,8 @@ struct HookedSession {
     key: SessionKey,
     /// The agent was last seen in its own plan mode.
     plans: bool,
+    /// What its model was last told that it may do.
+    note: String,
 }
 
 /// The one that was heard of last comes last.
@@ -30,7 +32,7 @@ impl Sessions {
         let mut session = self.take(name).unwrap_or_else(|| {
             let key = gate.open_session(Owner::AgentHooks, agent.to_owned(), gate.own_place());
             gate.name_session(key, name);
-            HookedSession { name: name.to_owned(), key, plans: false }
+            HookedSession { name: name.to_owned(), key, plans: false, note: String::new() }
         });
         let key = session.key;
         match plans.filter(|plans| std::mem::replace(&mut session.plans, *plans) != *plans) {
@@ -40,6 +42,12 @@ impl Sessions {
         }
         self.0.push(session);
         key
+    }
+
+    /// Whether `note` is news to the session's model.
+    pub(super) fn update_note(&mut self, key: SessionKey, note: &str) -> bool {
+        let session = self.0.iter_mut().rev().find(|session| session.key == key);
+        session.is_some_and(|session| std::mem::replace(&mut session.note, note.to_owned()) != note)
     }
 
     /// The session to close, if one must go before `name` can open.

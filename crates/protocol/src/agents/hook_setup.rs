@@ -210,6 +210,9 @@ pub(crate) struct HookAnswers {
     pub(crate) prompt: Verdicts,
     /// Gives the model another result. `{result}` stands for that, and `{text}` for it as text, with our words.
     pub(crate) result: Option<Value>,
+    /// At the start of a turn, gives the model a text.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) note: Option<Value>,
     /// Merged into an answer, to show the user a line.
     pub(crate) warning: Option<Value>,
 }

@@ -92,6 +92,8 @@ pub(super) struct Approval {
     demands: Vec<Demand>,
     grant_key: String,
     offer: Option<Box<Offer>>,
+    /// The hosts and ports that the question names.
+    pub(super) new_hosts: Vec<(String, u16)>,
     asked: Timestamp,
 }
 
@@ -105,6 +107,7 @@ impl Approval {
     ) -> Self {
         Self {
             grant_key: call.case.grant_key(&judgement),
+            new_hosts: judgement.new_hosts(),
             call,
             question: Arc::new(question),
             screening,

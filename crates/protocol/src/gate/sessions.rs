@@ -203,14 +203,16 @@ impl Session {
         self.leases.end(ends, &self.policy)
     }
 
-    /// Keeps the hosts of an approved call, if it is a fetch.
-    pub(super) fn note_fetch(&mut self, id: CallId, call: &Call) {
-        if let (Subject::Urls(urls), "WebFetch") = (&call.subject, call.tool.as_str()) {
-            let urls = urls.iter().filter_map(|url| url::Url::parse(url).ok());
-            let hosts =
-                urls.filter_map(|url| Some((url.host_str()?.to_owned(), url.port_or_known_default()?, id)));
-            self.fetched.extend(hosts.take(MOST_FETCHED.saturating_sub(self.fetched.len())));
-        }
+    /// Keeps the hosts that were approved with a call: those of a fetch, and the `named` ones.
+    pub(super) fn note_hosts(&mut self, id: CallId, call: &Call, named: &[(String, u16)]) {
+        let urls = match (&call.subject, call.tool.as_str()) {
+            (Subject::Urls(urls), "WebFetch") => urls.as_slice(),
+            _ => &[],
+        };
+        let urls = urls.iter().filter_map(|url| url::Url::parse(url).ok());
+        let fetched = urls.filter_map(|url| Some((url.host_str()?.to_owned(), url.port_or_known_default()?)));
+        let hosts = fetched.chain(named.iter().cloned()).map(|(host, port)| (host, port, id));
+        self.fetched.extend(hosts.take(MOST_FETCHED.saturating_sub(self.fetched.len())));
     }
 
     pub(super) fn fetch_behind(&self, host: &str, port: u16) -> Option<CallId> {

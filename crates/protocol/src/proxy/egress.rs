@@ -1,4 +1,4 @@
-//! A confined child's connections, each of which passes the gate as a call.
+//! A confined child's ways out: connections, and commands to run outside. Each passes the gate as a call.
 
 use std::collections::BTreeMap;
 
@@ -7,6 +7,7 @@ use crate::agent_hooks::AgentHooks;
 use crate::gate::{CallDetails, Outcome, Owner, Prompt, Request, SessionKey};
 use crate::mcp::McpConnection;
 use crate::vocabulary::{CallId, CallKind, Connection, Effect, Event};
+use countersign_policy::action::Call;
 use countersign_policy::policy::{Reason, connection_call};
 
 /// By the call that is at the gate for them.
@@ -15,7 +16,8 @@ pub(super) type WaitingConnections = BTreeMap<CallId, ConnectionGroup>;
 /// Connections to one place share a question, since a package manager opens dozens at once.
 #[derive(Debug)]
 pub(super) struct ConnectionGroup {
-    destination: String,
+    /// `None` for a command.
+    destination: Option<String>,
     session: SessionKey,
     connections: Vec<u64>,
 }
@@ -24,6 +26,12 @@ impl Proxy {
     pub(super) fn connection(&mut self, change: Connection) {
         match change {
             Connection::Opened { connection, host, port } => self.connection_opened(connection, &host, port),
+            Connection::Command { connection, command, folder } => {
+                let input = serde_json::Map::from_iter([("command".to_owned(), command.into())]);
+                let call = Call { cwd: Some(folder), ..Call::new("Bash", input) };
+                self.submit_egress(connection, None, call, CallKind::Outside);
+            }
+            Connection::Exited { .. } => {}
             Connection::Abandoned { connection } => {
                 for (id, waiting) in &mut self.egress {
                     waiting.connections.retain(|own| *own != connection);
@@ -44,9 +52,9 @@ impl Proxy {
 
     fn connection_opened(&mut self, connection: u64, host: &str, port: u16) {
         let destination = format!("{host}:{port}");
-        let (session, owner) = self.gate.session_for_connection();
+        let (session, _) = self.gate.session_for_connection();
         let is_same = |id: &CallId, waiting: &ConnectionGroup| {
-            waiting.destination == destination
+            waiting.destination.as_ref() == Some(&destination)
                 && waiting.session == session
                 && self.gate.question(*id).is_some()
         };
@@ -59,6 +67,17 @@ impl Proxy {
             Some(fetch) => CallKind::Covered(fetch),
             None => CallKind::Ordinary,
         };
+        self.submit_egress(connection, Some(destination.clone()), connection_call(&destination), call_kind);
+    }
+
+    fn submit_egress(
+        &mut self,
+        connection: u64,
+        destination: Option<String>,
+        call: Call,
+        call_kind: CallKind,
+    ) {
+        let (session, owner) = self.gate.session_for_connection();
         let asker = match owner {
             Owner::Mcp(number) => {
                 self.mcp.get(&number).is_some_and(McpConnection::takes_forms).then_some(owner)
@@ -66,7 +85,7 @@ impl Proxy {
             Owner::Acp => Some(owner),
             Owner::AgentHooks | Owner::Egress => None,
         };
-        let (id, call) = (self.gate.name_call(None), connection_call(&destination));
+        let id = self.gate.name_call(None);
         self.egress.insert(id, ConnectionGroup { destination, session, connections: vec![connection] });
         let is_attended = self.hooks.as_ref().is_some_and(AgentHooks::is_interactive);
         let prompt = if is_attended { Prompt::PointerToInbox } else { Prompt::OnStream };
@@ -101,6 +120,7 @@ impl Proxy {
         };
         if refusal.as_ref().is_some_and(|refusal| refusal.decision.reason != Reason::Approval)
             && self.acp.is_none()
+            && let Some(destination) = destination
         {
             let text = format!("network policy blocked a connection to {destination} ({id})");
             if let Some(hooks) = &mut self.hooks {

@@ -110,6 +110,19 @@ impl Routes {
         })
     }
 
+    /// A command's result with a note after it, if `advise` has one for its text. An agent whose shell is wrapped
+    /// has been given the note there.
+    pub fn with_advice(&self, line: &Bytes, advise: impl FnOnce(&str) -> Option<String>) -> Option<Bytes> {
+        let has_wrapper = self.profile.launch.shell.is_some() || self.hooks.launch.shell.is_some();
+        let message = (!has_wrapper).then(|| Message::parse(line).ok())??;
+        let (_, pointer) = self.result_in_hook(&message).filter(|(event, _)| *event == HookEvent::Result)?;
+        let advice = advise(part_of_params(&message, pointer)?.as_str()?)?;
+        Some(message.with_params(|params| {
+            let note = params.text(meta::MASKED).map_or(advice.clone(), |note| format!("{note}\n{advice}"));
+            params.set(meta::MASKED, note);
+        }))
+    }
+
     /// The event, and where its input has what the model gets.
     fn result_in_hook(&self, message: &Message) -> Option<(HookEvent, &str)> {
         let Kind::Request { method, .. } = &message.kind else { return None };

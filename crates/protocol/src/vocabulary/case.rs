@@ -40,13 +40,16 @@ pub(crate) enum CallKind {
     Relayed,
     /// A connection to a host that the agent needs for itself. It passes unless a rule or an entry names it.
     AgentsOwn,
+    /// A command that asks to run outside the sandbox.
+    Outside,
 }
 
 impl Case {
     pub fn context(&self, mode: Mode) -> Context<'_> {
         let (workspace, extra_directories) = (self.place.workspace.as_deref(), &self.place.extra_directories);
         let is_no_tool = matches!(self.call_kind, CallKind::Resource | CallKind::Question);
-        Context { workspace, extra_directories, mode, subagents: &self.subagents, is_no_tool }
+        let leaves_sandbox = self.call_kind == CallKind::Outside;
+        Context { workspace, extra_directories, mode, subagents: &self.subagents, is_no_tool, leaves_sandbox }
     }
 
     /// What `policy` says of this call in `mode`, before any grant or person.

@@ -1,5 +1,6 @@
 //! What the egress proxy tells the gate about a confined child's connections, and what it is told.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -14,6 +15,10 @@ use countersign_policy::policy::Policy;
 pub enum Connection {
     /// It waits for a decision.
     Opened { connection: u64, host: String, port: u16 },
+    /// It asks for `command` to be run outside the sandbox, and waits for a decision.
+    Command { connection: u64, command: String, folder: PathBuf },
+    /// That command has ended.
+    Exited { id: CallId, status: u8 },
     /// The child hung up while it waited.
     Abandoned { connection: u64 },
     /// Its host was allowed, and resolved to an address that is not.

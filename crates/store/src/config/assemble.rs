@@ -36,19 +36,21 @@ pub(super) fn assemble(sources: &Sources, gathered: &mut LayerFiles) -> Option<P
     let untrusted = parts.iter_mut().filter_map(|part| withhold(part, findings)).collect();
     confinement::settle_assumed_modes(parts, findings);
     let boundaries = allowlists::join(sources, parts);
-    let outcome =
-        merge(parts, findings).map_err(|error| error.to_string()).and_then(|(settings, setting_layers)| {
+    let outcome = merge(parts, findings).map_err(|error| error.to_string()).and_then(
+        |(settings, setting_layers, is_contained)| {
             let mut spec =
                 PolicySpec { settings, setting_layers, boundaries, untrusted, ..PolicySpec::default() };
             confinement::join(
                 sources,
                 gathered.workspace,
                 &gathered.parts,
-                &mut spec,
+                (&mut spec, is_contained),
                 &mut gathered.findings,
             );
+            settle_mode(&mut spec.settings, &gathered.parts, &mut gathered.findings);
             compile(sources, gathered, spec).map_err(|error| error.to_string())
-        });
+        },
+    );
     let policy = outcome.map_err(|cause| gathered.findings.push(Finding::error("value", cause))).ok()?;
 
     let LayerFiles { parts, findings, workspace, .. } = gathered;
@@ -86,6 +88,7 @@ fn withhold(part: &mut LayerFile, findings: &mut Vec<Finding>) -> Option<RuleSet
         ("mode", "bypassPermissions"),
         ("bypass_mode", "allowed"),
         ("auto_mode", "allowed"),
+        ("contained_mode", "allowed"),
     ] {
         if part.document.settings.get(key).is_some_and(|own| own == value) {
             part.document.settings.remove(key);
@@ -116,10 +119,11 @@ fn untrusted(message: String) -> Finding {
     Finding::warning("untrusted", message).help("read the file, then run `countersign trust`")
 }
 
+/// Also tells whether the trusted layers choose `contained` mode, whose sandbox no repository can take away.
 fn merge(
     parts: &[LayerFile],
     findings: &mut Vec<Finding>,
-) -> Result<(Settings, BTreeMap<String, Layer>), serde_json::Error> {
+) -> Result<(Settings, BTreeMap<String, Layer>, bool), serde_json::Error> {
     let mut merged = MergedSettings::default();
     for part in parts.iter().filter(|part| part.is_trusted) {
         for (key, value) in &part.document.settings {
@@ -140,6 +144,15 @@ fn merge(
         }
         fill(&mut merged.values, &part.document.settings);
     }
+    let trusted = merged.settings()?;
+    let is_contained = trusted.mode == Mode::Contained && trusted.contained_mode.is_allowed();
+    if is_contained {
+        let layer_of = |key| merged.origins.get(key).map(|part| part.layer);
+        if !trusted.is_restricted() && layer_of("sandbox_mode") > layer_of("mode") {
+            merged.values.remove("sandbox_mode");
+        }
+        fill(&mut merged.values, &confinement::contained_defaults(parts));
+    }
     for part in parts.iter().rev().filter(|part| !part.is_trusted) {
         let current = merged.settings()?;
         for (key, value) in part.document.settings.iter().filter(|(key, _)| !confinement::is_joined(key)) {
@@ -156,17 +169,32 @@ fn merge(
             }
         }
     }
-    let mut settings = merged.settings()?;
-    if !settings.permits_mode(settings.mode) {
-        let key = if settings.mode == Mode::Auto { "auto_mode" } else { "bypass_mode" };
-        let finding = Finding::warning(
-            "prohibited",
-            format!("{} mode is prohibited, so the mode is `default`", settings.mode),
-        );
-        findings.extend(merged.origins.get(key).map(|part| part.locate_setting(finding, key)));
-        settings.mode = Mode::Default;
-    }
-    Ok((settings, merged.origins.into_iter().map(|(key, part)| (key, part.layer)).collect()))
+    let settings = merged.settings()?;
+    Ok((settings, merged.origins.into_iter().map(|(key, part)| (key, part.layer)).collect(), is_contained))
+}
+
+/// A mode that may not be used becomes `default`.
+fn settle_mode(settings: &mut Settings, parts: &[LayerFile], findings: &mut Vec<Finding>) {
+    let mode = settings.mode;
+    let prohibited =
+        || Finding::warning("prohibited", format!("{mode} mode is prohibited, so the mode is `default`"));
+    let (key, finding) = match mode {
+        _ if settings.permits_mode(mode) => return,
+        Mode::Contained if settings.contained_mode.is_allowed() => (
+            "sandbox_mode",
+            Finding::error(
+                "value",
+                "contained mode needs Countersign's own sandbox, and `sandbox_mode` turns that off",
+            )
+            .help("remove `sandbox_mode`, or choose another mode"),
+        ),
+        Mode::Contained => ("contained_mode", prohibited()),
+        Mode::Auto => ("auto_mode", prohibited()),
+        _ => ("bypass_mode", prohibited()),
+    };
+    let origin = parts.iter().find(|part| part.document.settings.contains_key(key));
+    findings.extend(origin.map(|part| part.locate_setting(finding, key)));
+    settings.mode = Mode::Default;
 }
 
 fn has_rule_set(part: &LayerFile) -> bool {

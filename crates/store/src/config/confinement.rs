@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::gather::LayerFile;
-use super::{Finding, Sources};
+use super::{Finding, Sources, sandbox_places};
 use countersign_policy::policy::{
     ApprovalPolicy, FileEntries, Grade, Layer, Network, PolicySpec, SandboxMode, Settings, Unlisted,
     entry_key, file_entry_key,
@@ -27,7 +27,7 @@ pub(super) fn is_joined(key: &str) -> bool {
 
 /// Whether this setting belongs to the sandbox, which is fixed once a child runs.
 pub(super) fn shapes_sandbox(key: &str) -> bool {
-    is_joined(key) || key == SANDBOX_MODE || key == "approval_policy"
+    is_joined(key) || key == SANDBOX_MODE || key == "sandbox" || key == "approval_policy"
 }
 
 /// Drops the sandbox that a Codex file only assumes, if a trusted file or a flag names one. Otherwise says so.
@@ -84,16 +84,17 @@ pub(super) fn join(
     sources: &Sources,
     workspace: Option<&Path>,
     parts: &[LayerFile],
-    spec: &mut PolicySpec,
+    (spec, is_contained): (&mut PolicySpec, bool),
     findings: &mut Vec<Finding>,
 ) {
     let (files, closed) = Default::default();
+    let has_network = is_contained && spec.settings.is_restricted();
     let mut joining = SandboxTables {
         sources,
         workspace,
         parts,
         files,
-        network: None,
+        network: has_network.then(Network::default),
         closed,
         layers: &mut spec.setting_layers,
         findings,
@@ -113,6 +114,10 @@ pub(super) fn join(
     if spec.settings.sandbox_mode == Some(SandboxMode::WorkspaceWrite) {
         spec.temporary = temporary_folders(sources);
     }
+    if spec.settings.confines() {
+        let is_managed = |table: &str, list: &str| has_managed_list(parts, table, list);
+        spec.sandbox = Some(sandbox_places::find(sources, workspace, &mut spec.settings, &is_managed));
+    }
     if spec.settings.approval_policy.is_some() && spec.settings.sandbox_mode.is_none() {
         let finding = Finding::error("value", "`approval_policy` gives no access by itself, so it needs a `sandbox_mode`")
             .help("set `sandbox_mode`, or pass --sandbox: read-only, workspace-write, danger-full-access or external");
@@ -121,6 +126,25 @@ pub(super) fn join(
         // A fallback policy is used despite its errors, and `never` must not let calls pass with no sandbox.
         spec.settings.approval_policy = None;
     }
+}
+
+fn has_managed_list(parts: &[LayerFile], table: &str, list: &str) -> bool {
+    let mut managed = parts.iter().filter(|part| part.layer == Layer::Managed);
+    managed.any(|part| part.document.settings.get(table).is_some_and(|table| table.get(list).is_some()))
+}
+
+/// What `contained` mode brings with it, where no layer says otherwise.
+pub(super) fn contained_defaults(parts: &[LayerFile]) -> Map<String, Value> {
+    // An administrator who has shaped the sandbox has not agreed to ways out of it.
+    let mut managed = parts.iter().filter(|part| part.layer == Layer::Managed);
+    let is_managed =
+        managed.any(|part| part.document.settings.keys().any(|key| is_joined(key) || key == SANDBOX_MODE));
+    let outside = if is_managed { "prohibited" } else { "allowed" };
+    Map::from_iter([
+        (SANDBOX_MODE.to_owned(), "workspace-write".into()),
+        ("sandbox".to_owned(), serde_json::json!({ "git": true, "outside": outside })),
+        ("model_note".to_owned(), true.into()),
+    ])
 }
 
 fn temporary_folders(sources: &Sources) -> Vec<PathBuf> {
@@ -181,18 +205,14 @@ impl SandboxTables<'_> {
 
     /// Whether `part` may add to a list that grants access. If it may not, a warning says why.
     fn may_open(&mut self, part: &LayerFile, table: &str, list: &str) -> bool {
-        let has_list = |settings: &Map<String, Value>| {
-            settings.get(table).is_some_and(|table| table.get(list).is_some())
-        };
-        let is_managed =
-            |other: &LayerFile| other.layer == Layer::Managed && has_list(&other.document.settings);
         let finding = if !part.is_trusted {
             Finding::warning(
                 "untrusted",
                 format!("the file is not trusted as it stands, so its `{table}.{list}` is ignored"),
             )
             .help("read the file, then run `countersign trust`")
-        } else if part.layer != Layer::Managed && list != "read" && self.parts.iter().any(is_managed) {
+        } else if part.layer != Layer::Managed && list != "read" && has_managed_list(self.parts, table, list)
+        {
             Finding::warning(
                 "overridden",
                 format!("the managed policy sets `{table}.{list}`, so this list is ignored"),

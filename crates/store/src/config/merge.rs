@@ -52,6 +52,9 @@ pub(super) fn tightening(key: &str, value: &Value, current: &Settings) -> Option
         ("sandbox_mode" | "approval_policy", _) => super::confinement::knob_tightens(key, value, current),
         ("request_permissions", _) => value == false,
         ("bypass_mode" | "auto_mode", _) => value == "prohibited",
+        ("sandbox", Value::Object(table)) => {
+            table.values().all(|value| value == false || value == "prohibited")
+        }
         ("pin_tools", _) => value == true,
         ("allow_network", _) => value == false,
         ("unknown_tools" | "collisions", _) => value == "reject",

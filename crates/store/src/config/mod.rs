@@ -16,6 +16,7 @@ mod native;
 mod pins;
 mod placeholder;
 mod rule_sets;
+mod sandbox_places;
 mod saved_modes;
 mod servers;
 mod stamp;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::Sources;
-use super::toolchains::toolchains;
+use super::toolchains::{package_managers, toolchains};
 use crate::real_disk::tracked_files;
 use countersign_policy::policy::PROJECT_FOLDER;
 use countersign_policy::secrets::{may_hold_secrets, secrets_in_file};
@@ -18,6 +18,13 @@ const SETS: [(&str, &str, bool); 7] = [
     ("dependencies", "allows reading their sources", false),
     ("service-reads", "allows gh pr view, kubectl get pods and their like", false),
 ];
+
+const SANDBOX: &str = r#"# On Linux, this mode starts a sandbox, and asks only about what the sandbox does not hold.
+# mode = "contained"
+
+# In a sandbox, git works, and these package managers get their registries and caches of their own.
+sandbox.git = true
+"#;
 
 const GUARDS: &str = r#"# Always asked about, whatever allows them.
 ask = ["Bash(git push *)"]
@@ -69,7 +76,9 @@ impl Starter {
             }
         }
         content += "]\n\n";
-        content += GUARDS;
+        let managers: toml_edit::Array =
+            package_managers(project).into_iter().map(|own| own.name()).collect();
+        content += &format!("{SANDBOX}sandbox.toolchains = {managers}\n\n{GUARDS}");
         let found = toolchains.into_iter().map(|(name, _)| name.to_owned()).chain(imports).collect();
         Self { path: project.join(PROJECT_FOLDER).join("policy.toml"), content, found }
     }

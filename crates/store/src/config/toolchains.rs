@@ -4,6 +4,8 @@ use std::path::Path;
 
 use serde_json::Value;
 
+use countersign_policy::policy::Toolchain;
+
 const PYTHON: &[&str] = &["pytest", "python -m pytest", "python3 -m pytest", "ruff", "mypy", "black"];
 
 /// A toolchain, the files that give it away, and its everyday commands.
@@ -28,6 +30,23 @@ const TOOLCHAINS: &[(&str, &[&str], &[&str])] = &[
     ("CMake", &["CMakeLists.txt"], &["cmake --build", "ctest"]),
 ];
 
+/// The files that give a package manager away.
+const MANAGERS: [(Toolchain, &[&str]); 13] = [
+    (Toolchain::Cargo, &["Cargo.toml"]),
+    (Toolchain::Go, &["go.mod", "go.work"]),
+    (Toolchain::Npm, &["package.json"]),
+    (Toolchain::Pnpm, &["pnpm-lock.yaml", "pnpm-workspace.yaml"]),
+    (Toolchain::Yarn, &["yarn.lock"]),
+    (Toolchain::Bun, &["bun.lock", "bun.lockb"]),
+    (Toolchain::Deno, &["deno.json", "deno.jsonc"]),
+    (Toolchain::Python, &["pyproject.toml", "setup.py", "requirements.txt", "uv.lock"]),
+    (Toolchain::Poetry, &["poetry.lock"]),
+    (Toolchain::Maven, &["pom.xml"]),
+    (Toolchain::Gradle, &["gradlew", "build.gradle", "build.gradle.kts"]),
+    (Toolchain::Bundler, &["Gemfile"]),
+    (Toolchain::Mix, &["mix.exs"]),
+];
+
 /// A task whose name starts with one of these builds or checks, unless it has one of the others too.
 const EVERYDAY: [&str; 10] =
     ["build", "check", "compile", "coverage", "fmt", "format", "lint", "test", "typecheck", "types"];
@@ -42,6 +61,18 @@ const NODE_TOOLS: [(&str, &str); 6] = [
     ("jest", "jest"),
 ];
 const MOST_TASKS: usize = 24;
+
+/// The package managers of the project, and of the folders at its top, where a repository keeps its several parts.
+pub(super) fn package_managers(project: &Path) -> Vec<Toolchain> {
+    let parts = std::fs::read_dir(project).into_iter().flatten().flatten().map(|entry| entry.path());
+    let folders: Vec<_> = parts.filter(|path| path.is_dir()).chain([project.to_owned()]).collect();
+    let is_there = |file: &&str| folders.iter().any(|folder| folder.join(file).is_file());
+    MANAGERS
+        .into_iter()
+        .filter(|(_, files)| files.iter().any(is_there))
+        .map(|(toolchain, _)| toolchain)
+        .collect()
+}
 
 /// Each toolchain of the project, with the command patterns to allow.
 pub(super) fn toolchains(project: &Path) -> Vec<(&'static str, Vec<String>)> {

@@ -180,7 +180,7 @@ impl Row {
             OPENED | SEALED | "clock.ticked" | "connection.admitted" => true,
             "answer.received" => !self.is_edited,
             "pins.checked" => event["changed"][0].is_null(),
-            "connection.changed" => event["state"] == "opened",
+            "connection.changed" => event["state"] == "opened" || event["state"] == "command",
             _ => false,
         };
         if is_routine {
@@ -291,6 +291,10 @@ fn describe(name: &str, event: &Value) -> (&'static str, String) {
             let tools = changed.map(|tool| format!("{} of {}", words(&tool["tool"]), words(&tool["server"])));
             ("changed", format!("the definition of {}", tools.collect::<Vec<_>>().join(", ")))
         }
+        "connection.changed" if event["state"] == "exited" => (
+            if event["status"] == 0 { "finished" } else { "failed" },
+            format!("outside the sandbox, with status {}", text("status")),
+        ),
         "grant.issued" => ("grant", format!("for the {}: {}", text("scope"), text("rules"))),
         "grant.revoked" => ("grant", "an approver took it back".into()),
         "grant.ended" => ("grant", format!("ended{reason}")),

@@ -1,5 +1,6 @@
 //! A journal as a person reads it at a terminal.
 
+use std::collections::HashSet;
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -10,6 +11,7 @@ use jiff::tz::TimeZone;
 use super::query::{Filter, Query};
 use super::reader::Reader;
 use super::row::{Outcome, Row};
+use countersign_policy::policy::CONNECTION;
 use countersign_policy::text::{printable, shortened};
 
 /// The width of the time and the label, which a row's second line starts after.
@@ -35,6 +37,9 @@ pub struct Timeline {
     day: Option<Date>,
     /// The call of the last row, which need not be named again.
     call: Option<String>,
+    /// The destinations of the run whose first allowed connection has been shown.
+    connected: HashSet<String>,
+    folds_connections: bool,
     is_empty: bool,
     colours: bool,
     longest: usize,
@@ -45,12 +50,29 @@ impl Timeline {
     pub fn new(colours: bool, whole: bool) -> Self {
         let longest = if whole { usize::MAX } else { LONGEST_TEXT };
         let zone = TimeZone::system();
-        Self { run: String::new(), zone, day: None, call: None, is_empty: true, colours, longest }
+        let (run, connected) = Default::default();
+        Self {
+            run,
+            zone,
+            day: None,
+            call: None,
+            connected,
+            folds_connections: false,
+            is_empty: true,
+            colours,
+            longest,
+        }
+    }
+
+    /// Shows only the first allowed connection to each destination. An agent opens one for each request to its model.
+    pub fn fold_connections(&mut self) {
+        self.folds_connections = true;
     }
 
     /// The rows that follow are this run's.
     pub fn start(&mut self, run: &str) {
         (self.run, self.day, self.call) = (printable(run).into_owned(), None, None);
+        self.connected.clear();
     }
 
     pub fn is_empty(&self) -> bool {
@@ -58,6 +80,12 @@ impl Timeline {
     }
 
     pub fn write(&mut self, row: &Row, out: &mut dyn Write) -> io::Result<()> {
+        let is_folded = self.folds_connections
+            && row.outcome == Some(Outcome::Allowed)
+            && row.tool.as_deref() == Some(CONNECTION);
+        if is_folded && !self.connected.insert(row.subject.clone().unwrap_or_default()) {
+            return Ok(());
+        }
         let [bold, faint, tone] = [Style::new().bold(), Style::new().dimmed(), tone(row)]
             .map(|style| if self.colours { style } else { Style::new() });
         let time = row.time.to_zoned_datetime(self.zone.clone());
@@ -71,7 +99,8 @@ impl Timeline {
             )?;
         }
         write!(out, "{faint}{}{faint:#}  {tone}{:<9}{tone:#}  ", time.strftime("%H:%M:%S%.3f"), row.label)?;
-        let detail = self.safe(&row.detail);
+        let rest = if is_folded { " `--tool Network` shows the later ones." } else { "" };
+        let detail = self.safe(&row.detail) + rest;
         let is_same_call = std::mem::replace(&mut self.call, row.id.clone()) == row.id;
         let has_own_subject = row.is_decision() || row.is_edited && row.outcome.is_some();
         let (Some(id), Some(tool), false) = (&row.id, &row.tool, is_same_call && !has_own_subject) else {

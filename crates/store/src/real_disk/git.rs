@@ -27,6 +27,9 @@ const SYSTEM_FOLDERS: [&str; 4] = ["/usr/bin", "/bin", "/usr/local/bin", "/opt/h
 
 /// Looks among `files` for one that `wanted` accepts, for a command that runs in the real path `folder`.
 pub(super) fn reach(files: &GitFiles, folder: &Path, wanted: &dyn Fn(&Path, bool) -> bool) -> WalkResult {
+    if files.reads == RevisionScope::Uncommitted {
+        return uncommitted(folder);
+    }
     let is_git_dir = |folder: &Path| folder.join("HEAD").is_file() && folder.join("objects").is_dir();
     let is_top = |folder: &&Path| folder.join(".git").is_file() || is_git_dir(&folder.join(".git"));
     let bare = || folder.ancestors().find(|folder| is_git_dir(folder));
@@ -53,13 +56,62 @@ pub(super) fn reach(files: &GitFiles, folder: &Path, wanted: &dyn Fn(&Path, bool
     git.first_listed(&files, &tops, wanted).unwrap_or(WalkResult::TooLarge)
 }
 
+/// A file at or below `path` that is neither ignored nor as it was committed. Outside a repository, that is any.
+fn uncommitted(path: &Path) -> WalkResult {
+    let (folder, name) =
+        (path.parent().unwrap_or(path), path.file_name().unwrap_or_default().to_string_lossy());
+    let pathspec = format!(":(literal){name}");
+    // `git status` would run the repository's filters on each file that it compares.
+    let filters = git_output(
+        folder,
+        &["config", "-z", "--name-only", "--get-regexp", r"^filter\..*\.(clean|process|required)$"],
+    );
+    let filters = String::from_utf8_lossy(&filters.unwrap_or_default()).into_owned();
+    if filters.contains('=') {
+        return WalkResult::TooLarge;
+    }
+    let settings: Vec<_> = filters.split_terminator('\0').map(|key| format!("{key}=")).collect();
+    let mut arguments: Vec<_> = settings.iter().flat_map(|setting| ["-c", setting]).collect();
+    let status = [
+        "status",
+        "--short",
+        "--no-branch",
+        "--no-renames",
+        "--untracked-files=normal",
+        "--ignore-submodules=dirty",
+    ];
+    arguments.extend([
+        "-c",
+        "core.quotePath=false",
+        "-c",
+        "status.relativePaths=true",
+        "-c",
+        "color.status=false",
+    ]);
+    arguments.extend(status.into_iter().chain(["--", &pathspec]));
+    let Some(listed) = git_output(folder, &arguments).filter(|_| !path.join(".git").exists()) else {
+        return WalkResult::Found(path.to_owned());
+    };
+    let listed = String::from_utf8_lossy(&listed);
+    let lost = listed
+        .lines()
+        .filter(|line| !line.starts_with(" D") && !line.starts_with("D "))
+        .find_map(|line| line.get(3..));
+    lost.map_or(WalkResult::Nothing, |name| {
+        WalkResult::Found(normalize(&folder.join(name.trim_matches('"'))))
+    })
+}
+
+/// What git prints in `folder`, if it succeeds in time.
+pub fn git_output(folder: &Path, arguments: &[&str]) -> Option<Vec<u8>> {
+    let arguments: Vec<_> = arguments.iter().map(|&word| word.to_owned()).collect();
+    let git = Git { program: git_program(folder)?, folder, deadline: Instant::now() + LONGEST_LOOK };
+    git.run(&arguments).and_then(|(succeeded, printed)| succeeded.then_some(printed))
+}
+
 /// The files that git tracks below `folder` and that match `pathspecs`, relative to it. None if git cannot tell.
 pub(crate) fn tracked_files(folder: &Path, pathspecs: &[&str]) -> Vec<String> {
-    let arguments =
-        [words("ls-files -z --"), pathspecs.iter().map(|&spec| spec.to_owned()).collect()].concat();
-    let deadline = Instant::now() + LONGEST_LOOK;
-    let answer = git_program(folder).and_then(|program| Git { program, folder, deadline }.run(&arguments));
-    let names = answer.map(|(_, names)| names).unwrap_or_default();
+    let names = git_output(folder, &[&["ls-files", "-z", "--"], pathspecs].concat()).unwrap_or_default();
     String::from_utf8_lossy(&names).split_terminator('\0').map(str::to_owned).collect()
 }
 
@@ -172,7 +224,9 @@ fn listings(files: &GitFiles, revisions: &[&str]) -> Vec<Vec<String>> {
         RevisionScope::Trees => listings.push(log(None, "-c")),
         RevisionScope::Commits => listings.push(log(None, "-m --no-walk")),
         RevisionScope::History(count) => listings.push(log(count, if count.is_some() { "-m" } else { "-c" })),
-        RevisionScope::Everything => listings.push(log(None, "-c --all --reflog")),
+        RevisionScope::Everything | RevisionScope::Uncommitted => {
+            listings.push(log(None, "-c --all --reflog"))
+        }
     }
     listings
 }

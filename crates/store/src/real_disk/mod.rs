@@ -13,6 +13,7 @@ use ignore::overrides::OverrideBuilder;
 use ignore::types::TypesBuilder;
 
 use countersign_policy::action::{Disk, FileKind, Walk, WalkResult};
+pub use git::git_output;
 pub(crate) use git::tracked_files;
 
 /// Links followed for one path, as in Linux.

@@ -123,6 +123,9 @@ pub(super) fn for_each_submodule(_: &CommandLine, behaviour: &mut Behaviour) {
 }
 
 pub(super) fn commit(line: &CommandLine, behaviour: &mut Behaviour) {
+    if line.has("--amend") {
+        behaviour.rewrites();
+    }
     if line.has("--dry-run") {
         git_content::verbose(line, behaviour);
     }
@@ -247,7 +250,7 @@ pub(super) fn clean(line: &CommandLine, behaviour: &mut Behaviour) {
 pub(super) fn rebase(line: &CommandLine, behaviour: &mut Behaviour) {
     moves_head(line, behaviour);
     if !line.has("--continue --abort --quit --show-current-patch") {
-        behaviour.destroys();
+        behaviour.rewrites();
     }
 }
 

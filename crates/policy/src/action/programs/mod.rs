@@ -226,6 +226,11 @@ impl Behaviour {
         }
     }
 
+    fn rewrites(&mut self) {
+        self.destroys();
+        self.danger = Danger::Rewrite;
+    }
+
     fn destroys(&mut self) {
         self.danger = Danger::Destructive;
         self.kinds = self.kinds.without_harmless();

@@ -88,6 +88,9 @@ pub(super) fn curl(line: &CommandLine, behaviour: &mut Behaviour) {
 
 pub(super) fn wget(line: &CommandLine, behaviour: &mut Behaviour) {
     each_operand(line, behaviour);
+    if line.has("--post-data --post-file --body-data --body-file --method") {
+        behaviour.publishes();
+    }
     if !line.has("-O --output-document --spider") {
         saves_under_own_names(line, line.values("-P --directory-prefix").last(), behaviour);
     }

@@ -285,6 +285,11 @@ pub(super) fn countersign(line: &CommandLine, behaviour: &mut Behaviour) {
         ["audit"] | ["audit", "list" | "show" | "verify" | "export" | "report"] => true,
         _ => line.has("-h --help") && line.before_dashes.is_none() && line.options.len() == 1,
     };
+    // It only asks. The command is judged when that request reaches the gate.
+    if words.first() == Some(&"outside") {
+        behaviour.role = CommandRole::Wrapper;
+        return;
+    }
     behaviour.administers = !only_looks;
     if matches!(words.first(), Some(&("acp" | "mcp" | "run"))) {
         after_dashes(line, behaviour);

@@ -5,10 +5,9 @@ mod boundaries;
 use std::path::{Path, PathBuf};
 
 use super::{Judge, Note, Part};
-use crate::action::{Access, Call, Danger, FileKind, FileUse, TargetOrigin};
-use crate::policy::network::is_loopback;
+use crate::action::{Access, Call, CommandKind, Danger, FileKind, FileUse, Subject, TargetOrigin};
 use crate::policy::{
-    ApprovalPolicy, Grade, Layer, Listing, Mode, Needs, Offer, Policy, Reason, Unlisted, Verdict,
+    ApprovalPolicy, DeniedFiles, Grade, Layer, Listing, Mode, Needs, Offer, Policy, Reason, Unlisted, Verdict,
 };
 use crate::text::printable;
 
@@ -56,7 +55,13 @@ fn cause_of_block(detail: Option<&str>) -> String {
 }
 
 impl Judge<'_> {
-    fn note_detail(&mut self, verdict: Verdict, reason: Reason, part: Part, detail: Option<String>) {
+    pub(super) fn note_detail(
+        &mut self,
+        verdict: Verdict,
+        reason: Reason,
+        part: Part,
+        detail: Option<String>,
+    ) {
         self.notes.push(Note { verdict, reason, part, rule: None, detail });
     }
 
@@ -66,7 +71,78 @@ impl Judge<'_> {
         if self.policy.settings().confines() {
             self.confine_files();
             self.confine_hosts();
+            self.confine_commands();
         }
+    }
+
+    /// Refuses the commands that cannot work in the sandbox, so that nobody is asked about them.
+    fn confine_commands(&mut self) {
+        let Some(workspace) = self.context.workspace.filter(|_| self.runs_in_sandbox()) else { return };
+        let action = self.action;
+        // A command that has moved to another folder may work on a repository that is writable.
+        let stays = self.call.cwd.as_ref().is_none_or(|folder| folder.starts_with(workspace))
+            && action.files.iter().all(|file| file.path.starts_with(workspace))
+            && action.unknown_files.is_empty();
+        for (index, command) in action.commands.iter().enumerate() {
+            let why = if matches!(command.program(), "sudo" | "doas" | "su" | "pkexec")
+                && command.parent.is_none()
+            {
+                "no program gains privileges there."
+            } else if stays
+                && command.kinds.contains(CommandKind::LocalGit)
+                && !command.network
+                && command.words.iter().all(|word| word.text() != "-C")
+                && self.has_read_only_repository(workspace)
+            {
+                "the repository is read-only there. The user can lift that with `sandbox.git = true`."
+            } else {
+                continue;
+            };
+            self.note_detail(Verdict::Deny, Reason::Filesystem, Part::Command(index), Some(why.to_owned()));
+        }
+    }
+
+    fn has_read_only_repository(&self, workspace: &Path) -> bool {
+        self.policy.settings().is_restricted()
+            && self
+                .policy
+                .file_system(Some(workspace), &Needs::default(), self.disk)
+                .open_repositories()
+                .next()
+                .is_none()
+    }
+
+    /// Whether the sandbox confines the call. An MCP server may run outside it.
+    pub(super) fn runs_in_sandbox(&self) -> bool {
+        self.policy.spec.sandbox.is_some()
+            && !self.context.leaves_sandbox
+            && self.call.subject != Subject::Opaque
+    }
+
+    /// Whether the call would find nothing at `path`, because the sandbox hides what a rule denies there.
+    pub(super) fn is_hidden(&self, path: &Path) -> bool {
+        let is_searched = |rule: &DeniedFiles| {
+            let additional = &self.policy.settings().additional_directories;
+            rule.start().is_some()
+                || path.parent() == self.policy.spec.home.as_deref()
+                || self
+                    .context
+                    .workspace
+                    .into_iter()
+                    .chain(additional.iter().map(PathBuf::as_path))
+                    .any(|folder| path.starts_with(folder))
+        };
+        let mut rules = self.policy.denied_files(self.context.workspace);
+        self.runs_in_sandbox()
+            && rules.any(|rule| rule.grade == Grade::Deny && is_searched(&rule) && rule.matches(path))
+            && !self.disk.is_exposed(path)
+    }
+
+    /// Only a person lets a command out, whatever the mode and the allow rules say.
+    pub(super) fn leave_sandbox(&mut self) {
+        let verdict =
+            if self.policy.settings().permits_commands_outside() { Verdict::Ask } else { Verdict::Deny };
+        self.note(verdict, Reason::OutsideSandbox, Part::Call);
     }
 
     fn confine_files(&mut self) {
@@ -86,17 +162,15 @@ impl Judge<'_> {
             let verdict = match grade {
                 Grade::Deny if file.names_only && self.disk.kind(&file.path) != FileKind::Folder => continue,
                 Grade::Deny => Verdict::Deny,
+                Grade::Read if self.context.leaves_sandbox => continue,
                 // That an argument is a path on this machine, and is written, is only a guess.
                 Grade::Read if file.access.is_edit() && file.origin == TargetOrigin::Argument => Verdict::Ask,
                 Grade::Read if file.access.is_edit() => Verdict::Deny,
                 Grade::Read | Grade::Write => continue,
             };
-            self.note_detail(
-                verdict,
-                Reason::Filesystem,
-                Part::File(index),
-                entry.map(|path| file_entry_key(grade, path)),
-            );
+            let cause = entry.map(|path| file_entry_key(grade, path));
+            let cause = cause.unwrap_or_else(|| self.policy.why_read_only(&system, &self.place_of(file)));
+            self.note_detail(verdict, Reason::Filesystem, Part::File(index), Some(cause));
         }
     }
 
@@ -114,7 +188,7 @@ impl Judge<'_> {
     fn confine_hosts(&mut self) {
         let (Some(network), action) = (&self.policy.settings().network, self.action) else { return };
         for (index, to) in action.hosts.iter().enumerate() {
-            let is_own_namespace = is_loopback(&to.host) && !network.allows_loopback();
+            let is_own_namespace = network.stays_inside(&to.host, to.port) || self.context.leaves_sandbox;
             let listing = network.listing(&to.host, to.port);
             let is_blocked = match (listing, to.origin) {
                 (_, TargetOrigin::Mention(_)) | (Listing::Allowed(_), _) => false,
@@ -240,12 +314,22 @@ impl Policy {
                 format!("{subject} {outcome} {}.", printable(name))
             }
             (Reason::PermissionRequest, _, Some(description)) => description.to_owned(),
-            (Reason::Filesystem, _, Some(entry)) => {
-                format!("{subject} is blocked by the sandbox's entry {}.", printable(entry))
+            (Reason::Filesystem, _, Some(cause)) => {
+                let why = match cause.starts_with(FILE_ENTRY) {
+                    true => format!("'s entry {}.", printable(cause)),
+                    false => format!(": {}", printable(cause)),
+                };
+                format!("{subject} is blocked by the sandbox{why}{}", self.way_out())
             }
-            (Reason::Filesystem, ..) => format!(
-                "{subject} is blocked by the sandbox, where that path is not writable. The user can list it under filesystem.write."
-            ),
+            (Reason::OutsideSandbox, Verdict::Ask, _) => {
+                "the command would run outside the sandbox, with all of the user's access.".to_owned()
+            }
+            (Reason::OutsideSandbox, ..) => {
+                "no command may run outside the sandbox: `sandbox.outside` is not \"allowed\".".to_owned()
+            }
+            (Reason::Mode | Reason::Destructive, Verdict::Ask, Some(why)) => {
+                format!("{subject} {}.", printable(why))
+            }
             (Reason::UnlistedHost, Verdict::Allow, _) => {
                 format!("{subject} passes, since there is no [network] table.")
             }
@@ -274,6 +358,7 @@ impl Policy {
         let key = match (note.reason, note.detail.as_deref()) {
             (_, Some(entry)) if entry.starts_with(FILE_ENTRY) || entry.starts_with(HOST_ENTRY) => entry,
             (Reason::Filesystem, _) => "sandbox_mode",
+            (Reason::OutsideSandbox, _) => "sandbox",
             (Reason::UnlistedHost, _) | (Reason::Network, Some(_)) => "network",
             _ => return None,
         };

@@ -19,7 +19,9 @@ impl Judge<'_> {
             }
             match self.file_rule(file) {
                 Some(rule) if !matches!(file.origin, TargetOrigin::Mention(_)) => self.note_rule(rule, part),
-                Some(rule) if self.disk.kind(&file.path) != FileKind::Missing => {
+                Some(rule)
+                    if self.disk.kind(&file.path) != FileKind::Missing && !self.is_hidden(&file.resolved) =>
+                {
                     self.note_reach(part, Some(rule), Some(&file.path));
                 }
                 _ => {}
@@ -161,7 +163,9 @@ impl Judge<'_> {
                     || walk.git.is_some()
                     || roots.iter().any(|root| pattern.path.may_match_below(root, workspace)))
         });
-        let near: Vec<String> = near.map(|(rule, _)| policy.rule(*rule).pattern.to_string()).collect();
+        let near_rules: Vec<usize> = near.map(|(rule, _)| *rule).collect();
+        let near: Vec<String> =
+            near_rules.iter().map(|rule| policy.rule(*rule).pattern.to_string()).collect();
         let mut own = self.own_places(file.access, walk);
         own.retain(|place| {
             roots.iter().any(|root| place.starts_with(root)) && self.disk.kind(place) != FileKind::Missing
@@ -188,8 +192,15 @@ impl Judge<'_> {
         };
         let is_guarded =
             |path: &PathBuf| own.iter().any(|place| path.starts_with(place)) || guarding(path).is_some();
-        let question = hex::encode(sha256(format!("{near:?}{own:?}")));
-        let wanted = |path: &Path, is_folder: bool| !is_folder && names(path).iter().any(is_guarded);
+        // Git shows files from its own store, which the sandbox does not hide.
+        let skips_hidden = self.runs_in_sandbox() && walk.git.is_none() && !file.access.is_edit();
+        let question = format!("{near:?}{own:?}{}", if skips_hidden { "hidden" } else { "" });
+        let question = hex::encode(sha256(question));
+        let wanted = |path: &Path, is_folder: bool| {
+            let is_hidden = |path: &PathBuf| self.is_state(path) || self.is_hidden(path);
+            let names = if is_folder { Vec::new() } else { names(path) };
+            names.iter().any(is_guarded) && !(skips_hidden && names.iter().any(is_hidden))
+        };
         // A walk stops at the first guarded file, so each rule that names approvers gets a walk of its own.
         let demanding = table.entries().iter().filter(|(rule, _)| policy.rule(*rule).is_demanding());
         for (rule, pattern) in demanding.filter(|(rule, pattern)| applies(*rule, pattern)) {
@@ -207,6 +218,8 @@ impl Judge<'_> {
                 let rule = names(&path).iter().find_map(|path| guarding(path));
                 self.note_reach(part, rule, Some(&path));
             }
+            WalkResult::TooLarge
+                if skips_hidden && near_rules.iter().all(|rule| self.is_left_to_sandbox(*rule)) => {}
             WalkResult::TooLarge => self.note_reach(part, None, None),
         }
     }
@@ -253,6 +266,7 @@ impl Judge<'_> {
             !pattern.is_blanket
                 && applies(*rule, pattern)
                 && pattern.path.may_match_ending(file.word.known_suffix())
+                && !self.is_left_to_sandbox(*rule)
         });
         let possible = self.strictest(possible.map(|(rule, _)| *rule));
         if let Some(rule) = sure {

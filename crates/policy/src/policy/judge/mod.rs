@@ -2,6 +2,7 @@
 
 mod allow;
 mod confine;
+mod contained;
 mod files;
 mod relative;
 mod restrict;
@@ -17,7 +18,7 @@ use super::breadth::Breadth;
 use super::network::is_connection;
 use super::{Context, Decision, Mode, Policy, Reason, RuleSpec, Verdict};
 use super::{Offer, PERMISSION_REQUEST};
-use crate::action::{self, Action, BaseFolders, Call, CommandKinds, Disk, Subject};
+use crate::action::{self, Action, BaseFolders, Call, CommandKinds, Disk, Subject, TargetOrigin};
 use crate::digest::sha256;
 
 /// One part of an [`Action`], by its index there.
@@ -47,6 +48,7 @@ impl Note {
     /// The strictest note decides. Among equals it is the one that is hardest to waive.
     fn weight(&self) -> (Verdict, u8) {
         let rank = match self.reason {
+            Reason::OutsideSandbox => 8,
             Reason::ToolNotAllowed | Reason::Unreadable => 7,
             Reason::DenyRule | Reason::RequiresInteraction => 6,
             Reason::FreshAuth | Reason::AskRule => 5,
@@ -97,12 +99,23 @@ impl Judgement {
 
     /// Whether a session grant may answer this ask. It may not where the same call could mean something else.
     pub fn grantable(&self) -> bool {
-        let needs_a_person =
-            |note: &Note| matches!(note.reason, Reason::Unreadable | Reason::RequiresInteraction);
+        let needs_a_person = |note: &Note| {
+            matches!(note.reason, Reason::Unreadable | Reason::RequiresInteraction | Reason::OutsideSandbox)
+        };
         self.decision.verdict == Verdict::Ask
             && self.decision.demands.is_empty()
             && self.action.unknown_files.is_empty()
             && !self.notes.iter().any(needs_a_person)
+    }
+
+    /// The hosts and ports that the question names. Approving it covers connections to them for the turn.
+    pub fn new_hosts(&self) -> Vec<(String, u16)> {
+        let hosts = self.notes.iter().filter_map(|note| match (note.reason, note.part) {
+            (Reason::UnlistedHost, Part::Host(index)) => self.action.hosts.get(index),
+            _ => None,
+        });
+        let named = hosts.filter(|to| to.origin != TargetOrigin::Tool);
+        named.filter_map(|to| Some((to.host.clone(), to.port?))).collect()
     }
 
     /// The same for two calls exactly when they do the same thing, in the same place and environment.
@@ -198,10 +211,15 @@ impl Policy {
             judge.request(offer);
         } else if is_connection(call) {
             judge.connect();
+        } else if context.leaves_sandbox {
+            judge.restrict();
+            judge.confine();
+            judge.leave_sandbox();
         } else {
             judge.restrict();
             judge.confine();
             judge.allow();
+            judge.contain();
             judge.apply_approval_policy();
         }
         let (notes, mut demanding) = (judge.notes, judge.demanding.into_inner());

@@ -75,6 +75,14 @@ impl PathPattern {
         }
     }
 
+    /// Whether it and its exceptions each match one name, in any folder.
+    pub(crate) fn is_one_name(&self) -> bool {
+        self.floats
+            && !self.names_folder
+            && !self.glob.contains('/')
+            && self.negated.iter().all(Self::is_one_name)
+    }
+
     pub(super) fn parse(text: &str, restricts: bool, scope: &Scope) -> Result<Self, Malformed> {
         if text.starts_with('!') {
             return Err(Malformed::new(

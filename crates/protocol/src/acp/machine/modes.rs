@@ -263,6 +263,7 @@ fn label(mode: Mode) -> &'static str {
         Mode::AcceptEdits => "Accept edits",
         Mode::Plan => "Plan",
         Mode::Auto => "Auto",
+        Mode::Contained => "Contained",
         Mode::DontAsk => "Don't ask",
         Mode::BypassPermissions => "Bypass permissions",
     }

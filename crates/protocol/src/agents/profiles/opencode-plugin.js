@@ -6,7 +6,7 @@
  * @typedef {{ tui: { showToast(toast: { body: object }): Promise<unknown> } }} Client
  * @typedef {{ mcp?: object, permission?: object | string }} Config
  * @typedef {{ type: string, properties: { sessionID?: string, info?: { id: string } } }} BusEvent
- * @typedef {{ type: string, text?: string, synthetic?: boolean }} Part
+ * @typedef {{ type: string, id?: string, text?: string, synthetic?: boolean }} Part
  * @typedef {{ output?: string, content?: object[] }} Result
  * @typedef {{ deny?: string, warning?: string, result?: Result, note?: string }} Answer
  */
@@ -77,7 +77,9 @@ export const Countersign = async ({ directory, client }) => {
     },
     "chat.message": async (/** @type {{ sessionID: string }} */ input, /** @type {{ parts: Part[] }} */ output) => {
       const typed = output.parts.filter((part) => part.type === "text" && !part.synthetic);
-      await report("turn_start", input.sessionID, { prompt: typed.map((part) => part.text).join("\n") });
+      const { note } = await report("turn_start", input.sessionID, { prompt: typed.map((part) => part.text).join("\n") });
+      const last = typed.at(-1);
+      if (note && last) output.parts.push({ ...last, id: `${last.id}n`, text: note, synthetic: true });
     },
     "tool.execute.before": async (/** @type {Call} */ call, /** @type {{ args: unknown }} */ output) => {
       await report("call", call.sessionID, describe(call, output.args));

@@ -172,7 +172,7 @@ impl Gate {
             return Receipt::Declined(format!("no session `{}` is open", printable(&name)));
         };
         if let Some(mode) = steering.mode.filter(|mode| !session.policy().permits_mode(*mode)) {
-            return Receipt::Declined(format!("the policy prohibits {mode} mode"));
+            return Receipt::Declined(mode.why_unavailable());
         }
         if steering.revoke_grants {
             session.grants.revoke_all();

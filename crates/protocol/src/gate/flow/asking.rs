@@ -108,8 +108,7 @@ impl Gate {
             Some(Choice::AllowOnce),
             (judgement.grantable() && !session.is_shared).then_some(Choice::AllowSession),
             proposal.as_ref().map(|_| Choice::AllowAlways),
-            (is_edit && session.policy().permits_mode(Mode::AcceptEdits))
-                .then_some(Choice::AllowEditsSession),
+            (is_edit && session.mode() != Mode::Contained).then_some(Choice::AllowEditsSession),
             (is_edit && proposal.is_some()).then_some(Choice::AllowEditsAlways),
             Some(Choice::Deny),
         ];

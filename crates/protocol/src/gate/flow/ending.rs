@@ -113,7 +113,7 @@ impl Gate {
         let Some(session) = self.sessions.get_mut(call.session) else {
             return self.impossible(SESSION_OUTLIVES_CALLS);
         };
-        session.note_fetch(call.id, &call.case.call);
+        session.note_hosts(call.id, &call.case.call, &approval.new_hosts);
         if let Some(offer) = approval.offer() {
             let scope = if choice == Some(Choice::AllowSession) { Scope::Session } else { Scope::Turn };
             self.out.record(Event::GrantIssued(session.lease(call.id, offer, scope)));

@@ -142,6 +142,14 @@ impl Gate {
         })
     }
 
+    /// The policy and the workspace of that session, or else the proxy's own.
+    pub fn policy_at_work(&self) -> (&Arc<Policy>, Option<&Path>) {
+        let own = (self.policies.own(), self.policies.own_workspace());
+        self.sessions
+            .likeliest_at_work()
+            .map_or(own, |(_, session)| (session.policy(), session.place.workspace.as_deref()))
+    }
+
     /// The approved fetch that a connection carries out.
     pub(crate) fn fetch_behind(&self, session: SessionKey, host: &str, port: u16) -> Option<CallId> {
         self.sessions.get(session)?.fetch_behind(host, port)
@@ -198,7 +206,7 @@ impl Gate {
         session.set_mode(wanted);
         let mode = session.mode();
         if mode != wanted {
-            self.out.effect(Effect::Notice(format!("the policy prohibits {wanted} mode, so {mode} applies")));
+            self.out.effect(Effect::Notice(format!("{}, so {mode} applies", wanted.why_unavailable())));
         }
         if mode != previous {
             self.out.record(Event::ModeChanged { session: session.name().to_owned(), mode, previous });

@@ -1,0 +1,165 @@
+//! Keeps the mounts of the running children as they should be.
+//!
+//! Mounts are added for a second workspace and for a changed policy. They are also made again, since the kernel drops
+//! the mount on a file that is replaced from outside, as an editor does when it saves.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use super::layout::{Mount, Source};
+use super::{BLANK, SandboxError, mounter};
+use countersign_policy::policy::Grade;
+
+#[derive(Debug)]
+pub(super) struct Live {
+    countersign: PathBuf,
+    /// The sandbox's private folder.
+    folder: PathBuf,
+    state: Mutex<State>,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    wanted: BTreeMap<PathBuf, Mount>,
+    children: Vec<Child>,
+}
+
+#[derive(Debug)]
+struct Child {
+    /// Its folder in `/proc`.
+    process: File,
+    mountinfo: File,
+    /// The wanted mounts that it lacks because their files are missing.
+    awaited: Vec<PathBuf>,
+}
+
+impl Live {
+    pub(super) fn new(countersign: PathBuf, folder: PathBuf) -> Self {
+        Self { countersign, folder, state: Mutex::default() }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Adds `mounts`, parents first. At one path, the stricter mount stays.
+    pub(super) fn want(&self, mounts: Vec<Mount>) {
+        let wanted = &mut self.state().wanted;
+        for mount in mounts {
+            if wanted.get(&mount.path).is_some_and(|old| old.grade <= mount.grade) {
+                continue;
+            }
+            if mount.grade < Grade::Write {
+                let below = wanted
+                    .range_mut(mount.path.clone()..)
+                    .take_while(|(path, _)| path.starts_with(&mount.path));
+                below
+                    .filter(|(_, old)| old.source == Source::ItselfIfThere)
+                    .for_each(|(_, pin)| pin.grade = pin.grade.min(Grade::Read));
+            }
+            wanted.insert(mount.path.clone(), mount);
+        }
+    }
+
+    /// The grade of the nearest mount at or above `path`, if that is not the root.
+    pub(super) fn grade(&self, path: &Path) -> Option<Grade> {
+        let state = self.state();
+        path.ancestors().find_map(|place| Some(state.wanted.get(place)?.grade))
+    }
+
+    /// Finishes the sandbox of a child that waits for that.
+    pub(super) fn add_child(&self, process: &Path) -> Result<(), SandboxError> {
+        let open = |path: &Path| File::open(path).map_err(SandboxError::Mount);
+        let mut child = Child {
+            process: open(process)?,
+            mountinfo: open(&process.join("mountinfo"))?,
+            awaited: Vec::new(),
+        };
+        let mut state = self.state();
+        self.complete(&mut child, &state.wanted).map_err(SandboxError::Mount)?;
+        state.children.push(child);
+        Ok(())
+    }
+
+    /// Gives each child the mounts that it lacks.
+    pub(super) fn update(&self) -> Result<(), SandboxError> {
+        self.update_those(|_| true).map_err(SandboxError::Mount)
+    }
+
+    /// The same, for the children that have lost a mount. It costs next to nothing if none has.
+    pub(super) fn repair(&self) -> io::Result<()> {
+        self.update_those(|child| {
+            let mut table = [PollFd::new(&child.mountinfo, PollFlags::PRI)];
+            poll(&mut table, Some(&Timespec::default())).is_ok_and(|changed| changed > 0)
+                || child.awaited.iter().any(|path| path.symlink_metadata().is_ok())
+        })
+    }
+
+    fn update_those(&self, is_due: impl Fn(&Child) -> bool) -> io::Result<()> {
+        let State { wanted, children } = &mut *self.state();
+        let is_running = |child: &Child| {
+            rustix::fs::statat(&child.process, "ns/mnt", rustix::fs::AtFlags::empty()).is_ok()
+        };
+        children.retain(is_running);
+        for child in children.iter_mut().filter(|child| is_due(child)) {
+            self.complete(child, wanted)
+                .or_else(|cause| if is_running(child) { Err(cause) } else { Ok(()) })?;
+        }
+        Ok(())
+    }
+
+    fn complete(&self, child: &mut Child, wanted: &BTreeMap<PathBuf, Mount>) -> io::Result<()> {
+        let mut table = Vec::new();
+        child.mountinfo.rewind()?;
+        child.mountinfo.read_to_end(&mut table)?;
+        let mounted: HashMap<_, _> = table.split(|byte| *byte == b'\n').filter_map(mount_point).collect();
+        let is_lacking = |mount: &&Mount| match (mounted.get(&mount.path), &mount.source) {
+            // The sandbox sees no other source than those in its private folder.
+            (_, Source::Other(source)) if !source.starts_with(&self.folder) => false,
+            (Some(grade), _) => {
+                *grade != mount.grade && (*grade > mount.grade || mount.grade == Grade::Write)
+            }
+            (None, _) => true,
+        };
+        let (lacking, missing): (Vec<_>, Vec<_>) =
+            wanted.values().filter(is_lacking).partition(|mount| mount.path.symlink_metadata().is_ok());
+        child.awaited = missing
+            .into_iter()
+            .filter(|mount| mount.grade < Grade::Write)
+            .map(|mount| mount.path.clone())
+            .collect();
+        match lacking.is_empty() {
+            true => Ok(()),
+            false => mounter::request(&self.countersign, &child.process, &lacking, &self.folder.join(BLANK)),
+        }
+    }
+}
+
+/// Reads a line of `/proc/PID/mountinfo`.
+fn mount_point(line: &[u8]) -> Option<(PathBuf, Grade)> {
+    let fields: Vec<_> = line.split(|byte| *byte == b' ').collect();
+    let (source, point, options) = (fields.get(3)?, fields.get(4)?, fields.get(5)?);
+    let is_blank = source.rsplit(|byte| *byte == b'/').next() == Some(BLANK.as_bytes());
+    let is_empty_folder = fields.last()?.split(|byte| *byte == b',').any(|option| option == b"mode=111");
+    let grade = match options.starts_with(b"rw") {
+        true => Grade::Write,
+        false if is_blank || is_empty_folder => Grade::Deny,
+        false => Grade::Read,
+    };
+    // The kernel writes white space and backslashes as three octal digits after a backslash.
+    let mut pieces = point.split(|byte| *byte == b'\\');
+    let mut path = pieces.next()?.to_vec();
+    for piece in pieces {
+        let (digits, rest) = piece.split_at_checked(3)?;
+        path.push(u8::from_str_radix(std::str::from_utf8(digits).ok()?, 8).ok()?);
+        path.extend_from_slice(rest);
+    }
+    Some((OsString::from_vec(path).into(), grade))
+}
