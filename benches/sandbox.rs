@@ -47,16 +47,24 @@ fn start(root: &Path, policy: &str) -> io::Result<Duration> {
         .ok_or_else(|| io::Error::other("the child did not answer"))
 }
 
+fn fill_with_denied(workspace: &Path, files: usize) -> io::Result<()> {
+    (0..files).try_for_each(|number| {
+        let folder = workspace.join(format!("node_modules/package{number}/test"));
+        fs::create_dir_all(&folder).and_then(|()| fs::write(folder.join("key.pem"), ""))
+    })
+}
+
 fn main() -> io::Result<()> {
     let policies = [RULES.to_owned(), format!("{RULES}{SANDBOX}"), format!("{RULES}{SANDBOX}[network]")];
     let mut out = io::stdout();
     writeln!(
         out,
-        "median of {ROUNDS} starts, in ms\nfiles    unconfined  sandbox adds  with [network] adds"
+        "median of {ROUNDS} starts, in ms\nfiles    denied  unconfined  sandbox adds  with [network] adds"
     )?;
-    for files in [100, 50_000] {
+    for (files, denied) in [(100, 0), (50_000, 0), (100, 5000)] {
         let root = tempfile::tempdir_in("/var/tmp")?;
         fill(&root.path().join("workspace"), files)?;
+        fill_with_denied(&root.path().join("workspace"), denied)?;
         let mut times = [const { Vec::new() }; 3];
         for _ in 0..ROUNDS {
             for (policy, times) in policies.iter().zip(&mut times) {
@@ -67,7 +75,12 @@ fn main() -> io::Result<()> {
             times.sort();
             times[ROUNDS / 2].as_secs_f64() * 1000.0
         });
-        writeln!(out, "{files:<8} {plain:>10.1}  {:>12.1}  {:>19.1}", confined - plain, networked - plain)?;
+        writeln!(
+            out,
+            "{files:<8} {denied:>6}  {plain:>10.1}  {:>12.1}  {:>19.1}",
+            confined - plain,
+            networked - plain
+        )?;
     }
     Ok(())
 }

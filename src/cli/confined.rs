@@ -36,6 +36,21 @@ pub(super) fn run(args: Args) -> miette::Result<ExitCode> {
         .wrap_err("cannot start the child in its sandbox")? {}
 }
 
+#[derive(Debug, clap::Args)]
+pub(super) struct FileArgs {
+    /// An option of the program's, and the file whose descriptor it takes.
+    #[arg(long, num_args = 2, allow_hyphen_values = true)]
+    file: Vec<OsString>,
+    #[command(flatten)]
+    child: Program,
+}
+
+pub(super) fn run_with_files(FileArgs { file, child }: &FileArgs) -> miette::Result<ExitCode> {
+    match sandbox::exec_with_files(file, &child.program, &child.arguments)
+        .into_diagnostic()
+        .wrap_err("cannot start bubblewrap")? {}
+}
+
 pub(super) fn run_git(git: &Program) -> miette::Result<ExitCode> {
     Ok(sandbox::run_git(&git.program, &git.arguments).into_diagnostic().wrap_err("cannot run git")?.into())
 }

@@ -100,6 +100,8 @@ enum Command {
     #[command(hide = true)]
     Mount,
     #[command(hide = true)]
+    WithFiles(confined::FileArgs),
+    #[command(hide = true)]
     OwnServer,
 }
 
@@ -131,6 +133,7 @@ pub fn run_command_line() -> ExitCode {
         Command::Relay(args) => relay::run(args),
         Command::Confined(args) => confined::run(args),
         Command::ConfinedGit(git) => confined::run_git(&git),
+        Command::WithFiles(args) => confined::run_with_files(&args),
         Command::Mount => Ok(confined::mount()),
         Command::Outside(args) => confined::run_outside(&args),
         Command::OwnServer => own_server::run(),

@@ -1,6 +1,6 @@
 //! Fits the running sandbox to a policy that is loaded later: for a second workspace, or after an edit.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::PoisonError;
 
 use super::layout::{Layout, Mount, Source};
@@ -39,6 +39,11 @@ pub(crate) fn fit(sandbox: Option<&Sandbox>, policy: &Policy, workspace: Option<
             (Ok(Some(Lack::Workspace)), true) => {
                 return Fit::WireOnly(until_restart("the workspace stays read-only"));
             }
+            (Ok(Some(Lack::Closing(path))), false) => format!("{} to be closed", shown(&path)),
+            (Ok(Some(Lack::Closing(path))), true) => {
+                let what = format!("{} is closed to calls but not by the sandbox", shown(&path));
+                return Fit::WireOnly(until_restart(&what));
+            }
             (Ok(Some(Lack::Other(what))), _) => return Fit::WireOnly(until_restart(&what)),
             (Err(error), true) => {
                 return Fit::WireOnly(until_restart(&format!("the change holds for calls alone: {error}")));
@@ -58,14 +63,13 @@ fn until_restart(what: &str) -> String {
 
 enum Lack {
     Workspace,
+    Closing(PathBuf),
     Other(String),
 }
 
 impl Sandbox {
     fn grow(&self, policy: &Policy, workspace: Option<&Path>) -> Result<Option<Lack>, SandboxError> {
-        if self.countersign.is_none() {
-            return Err(SandboxError::NoHelper);
-        }
+        let is_fixed = self.countersign.is_none() || self.live.is_fixed();
         // The child is confined in this workspace too, whatever its policy says.
         let mut spec = policy.spec().clone();
         if !policy.settings().is_restricted() {
@@ -79,9 +83,16 @@ impl Sandbox {
             policy.spec().home.as_ref().is_some_and(|home| RealDisk.resolve(home).starts_with(folder))
         };
         if let Some(folder) = real.filter(|folder| system.grade(folder) > self.layout.grade(folder))
-            && (holds_home(&folder) || !self.may_open(&folder))
+            && (is_fixed || holds_home(&folder) || !self.may_open(&folder))
         {
             return Ok(Some(Lack::Workspace));
+        }
+        if is_fixed {
+            let closed = Layout::new(policy, workspace, system)?.mounts()?.list.into_iter();
+            let open = closed
+                .map(|mount| (mount.grade, mount.path))
+                .find(|(grade, path)| *grade < self.layout.grade(path));
+            return Ok(open.map(|(_, path)| Lack::Closing(path)));
         }
 
         let mut workspaces = self.workspaces.lock().unwrap_or_else(PoisonError::into_inner);

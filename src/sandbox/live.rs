@@ -29,6 +29,8 @@ pub(super) struct Live {
 struct State {
     wanted: BTreeMap<PathBuf, Mount>,
     children: Vec<Child>,
+    /// There is a child whose namespace is not known, so that no mount can be added to it.
+    is_fixed: bool,
 }
 
 #[derive(Debug)]
@@ -88,6 +90,14 @@ impl Live {
         Ok(())
     }
 
+    pub(super) fn add_unknown_child(&self) {
+        self.state().is_fixed = true;
+    }
+
+    pub(super) fn is_fixed(&self) -> bool {
+        self.state().is_fixed
+    }
+
     /// Gives each child the mounts that it lacks.
     pub(super) fn update(&self) -> Result<(), SandboxError> {
         self.update_those(|_| true).map_err(SandboxError::Mount)
@@ -103,7 +113,7 @@ impl Live {
     }
 
     fn update_those(&self, is_due: impl Fn(&Child) -> bool) -> io::Result<()> {
-        let State { wanted, children } = &mut *self.state();
+        let State { wanted, children, .. } = &mut *self.state();
         let is_running = |child: &Child| {
             rustix::fs::statat(&child.process, "ns/mnt", rustix::fs::AtFlags::empty()).is_ok()
         };

@@ -31,7 +31,7 @@ pub(crate) use bubblewrap::check;
 pub(crate) use egress::Report;
 pub(crate) use git::run_guarded as run_git;
 pub(crate) use growth::{Fit, fit};
-pub(crate) use start::enter;
+pub(crate) use start::{enter, exec_with_files};
 
 use self::layout::{Layout, Mount, Mounts, Source};
 use self::live::Live;
@@ -233,6 +233,14 @@ impl Sandbox {
             variables.extend(names.map(|name| (name, temporary.clone())));
             given.push((temporary, Grade::Write));
         }
+        // pnpm would leave a store that is on another mount for one in the project, and refuse the installed packages.
+        let caches = policy.spec().sandbox.iter().flat_map(|places| &places.caches);
+        for store in caches.filter(|cache| cache.ends_with("pnpm/store")) {
+            variables.extend(
+                ["pnpm_config_store_dir", "npm_config_store_dir"]
+                    .map(|name| (name.to_owned(), store.clone())),
+            );
+        }
         let upkeep = Upkeep::start().map_err(failed_at(&folder))?;
         let mut workspaces = Workspaces::new(&folder, home.state_dir(), workspace);
         let config = workspaces.link_config(policy)?;
@@ -300,7 +308,9 @@ impl Sandbox {
     fn early(&self, mounts: &Mounts) -> Result<Mounts, SandboxError> {
         let is_many = mounts.list.len() > FEW_MOUNTS && self.countersign.is_some();
         let is_late = |index: usize, mount: &Mount| match (mount.grade, &mount.source) {
-            (Grade::Write, source) => *source == Source::ItselfIfThere && !self.layout.is_overlaid(&mount.path),
+            (Grade::Write, source) => {
+                *source == Source::ItselfIfThere && !self.layout.is_overlaid(&mount.path)
+            }
             (_, Source::Itself) => {
                 let holds_others =
                     mounts.list.get(index + 1).is_some_and(|next| next.path.starts_with(&mount.path));

@@ -1,8 +1,10 @@
 //! Starts one child in the sandbox: bubblewrap, the user namespace, and the sandbox's first program.
 
 use std::convert::Infallible;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io;
+use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixListener;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -27,6 +29,8 @@ pub(crate) struct Startup {
     handover: UnixListener,
     /// Bubblewrap names its process on the first, and waits on the second until that has its users.
     pipes: (pipe::Receiver, pipe::Sender),
+    /// Bubblewrap does not make all of its mounts.
+    is_unfinished: bool,
     live: Arc<Live>,
     forwarded: Vec<(String, u16)>,
 }
@@ -40,17 +44,15 @@ impl Sandbox {
     ) -> Result<(Command, Option<Startup>), SandboxError> {
         let terminal = if terminal::can_be_shared() { wanted } else { Terminal::Detached };
         let mounts = self.layout.mounts()?;
-        let options = bubblewrap::arguments(
-            &self.early(&mounts)?,
-            &self.folder.join(BLANK),
-            self.network.is_some(),
-            terminal,
-        );
+        let early = self.early(&mounts)?;
+        let is_unfinished = early.list.len() < mounts.list.len();
+        let options =
+            bubblewrap::arguments(&early, &self.folder.join(BLANK), self.network.is_some(), terminal);
         let number = CHILDREN.fetch_add(1, Ordering::Relaxed);
         let (mut command, startup) = match &self.countersign {
             Some(countersign) => {
                 let (mut command, pipes) =
-                    self.held_bubblewrap(number, terminal).map_err(failed_at(&self.folder))?;
+                    self.held_bubblewrap(countersign, number, terminal).map_err(failed_at(&self.folder))?;
                 let socket = self.folder.join(format!("handover{number}"));
                 let handover = UnixListener::bind(&socket).map_err(failed_at(&socket))?;
                 command.args(options).arg(countersign).arg("confined").arg("--handover").arg(socket);
@@ -58,7 +60,7 @@ impl Sandbox {
                 command.arg("--");
                 self.live.want(mounts.list);
                 let (live, forwarded) = (self.live.clone(), forwarded.unwrap_or_default());
-                (command, Some(Startup { handover, pipes, live, forwarded }))
+                (command, Some(Startup { handover, pipes, is_unfinished, live, forwarded }))
             }
             None => {
                 let mut command = Command::new(&self.bubblewrap);
@@ -78,11 +80,11 @@ impl Sandbox {
         Ok((command, startup))
     }
 
-    /// Left to itself, bubblewrap puts the child in a second user namespace, from which no mount can be added. So the
-    /// proxy maps the user. Safe Rust can neither give a child a file descriptor nor make it ignore a signal, so a
-    /// shell does both.
+    /// Left to itself, bubblewrap puts the child in a second user namespace, from which no mount can be added. So it
+    /// is held until the proxy has mapped the user.
     fn held_bubblewrap(
         &self,
+        countersign: &Path,
         number: u64,
         terminal: Terminal,
     ) -> io::Result<(Command, (pipe::Receiver, pipe::Sender))> {
@@ -92,18 +94,39 @@ impl Sandbox {
             make_pipe(path)?;
         }
         let pipes = open_pipes(&info, &block)?;
-        let (filter, before, after) = match terminal {
-            // Ctrl-C reaches the whole job, and would end bubblewrap in the agent's place.
-            Terminal::Shared => (terminal::write_filter(&self.folder)?, "trap '' INT QUIT;", "--seccomp 9"),
-            Terminal::Detached => (PathBuf::from("/dev/null"), "", ""),
-        };
-        let script = format!(
-            r#"{before} exec 7<"$1" 8>"$2" 9<"$3"; shift 3; exec "$0" --userns-block-fd 7 --info-fd 8 {after} "$@""#
-        );
-        let mut command = Command::new("/bin/sh");
-        command.args(["-c", &script]).arg(&self.bubblewrap).args([block, info, filter]);
+        let mut files = vec![("--info-fd", info), ("--userns-block-fd", block)];
+        let mut command = Command::new(countersign);
+        if terminal == Terminal::Shared {
+            files.push(("--seccomp", terminal::write_filter(&self.folder)?));
+            // Ctrl-C reaches the whole job, and would end bubblewrap. Safe Rust cannot make a child ignore a signal.
+            command = Command::new("/bin/sh");
+            command.args(["-c", r#"trap '' INT QUIT; exec "$0" "$@""#]).arg(countersign);
+        }
+        command.arg("with-files");
+        for (option, path) in files {
+            command.arg("--file").arg(option).arg(path);
+        }
+        command.arg("--").arg(&self.bubblewrap);
         Ok((command, pipes))
     }
+}
+
+/// Becomes `program`, with each of `files` open and named by its option. Only a process with no other children can
+/// let one inherit a file without giving it to them all.
+pub(crate) fn exec_with_files(
+    files: &[OsString],
+    program: &OsStr,
+    arguments: &[OsString],
+) -> io::Result<Infallible> {
+    let (mut command, mut open) = (Command::new(program), Vec::new());
+    for pair in files.chunks_exact(2) {
+        let is_output = pair[0] == "--info-fd";
+        let file = File::options().read(!is_output).write(is_output).open(&pair[1])?;
+        rustix::io::fcntl_setfd(&file, rustix::io::FdFlags::empty())?;
+        command.arg(&pair[0]).arg(file.as_raw_fd().to_string());
+        open.push(file);
+    }
+    Err(command.args(arguments).exec())
 }
 
 #[cfg(target_os = "linux")]
@@ -126,12 +149,27 @@ fn open_pipes(info: &Path, block: &Path) -> io::Result<(pipe::Receiver, pipe::Se
 impl Startup {
     /// Finishes the sandbox, and then serves the child's connections.
     pub(crate) async fn serve(self, report: impl Report) -> io::Result<()> {
-        let Self { handover, pipes: (mut info, mut block), live, forwarded } = self;
-        let process = map_user(&mut info).await?;
-        block.write_all(b"1").await?;
-        let handover = Handover::accept(handover).await?;
+        let Self { handover, pipes: (mut info, mut block), is_unfinished, live, forwarded } = self;
+        let mut accepting = std::pin::pin!(Handover::accept(handover));
+        let (process, handover) = tokio::select! {
+            process = map_user(&mut info) => {
+                block.write_all(b"1").await?;
+                (Some(process?), accepting.await?)
+            }
+            // A program that stands in for bubblewrap may not name its process.
+            handover = &mut accepting => (None, handover?),
+        };
         let listeners = handover.listeners().await?;
-        let mounted = tokio::task::spawn_blocking(move || live.add_child(&process)).await?;
+        let mounted = match process {
+            Some(process) => tokio::task::spawn_blocking(move || live.add_child(&process)).await?,
+            None if is_unfinished => {
+                Err(SandboxError::Mount(io::Error::other("bubblewrap did not name its process")))
+            }
+            None => {
+                live.add_unknown_child();
+                Ok(())
+            }
+        };
         handover.finish(mounted.map_err(|error| error.to_string())).await?;
         egress::serve(listeners, &forwarded, report)
     }

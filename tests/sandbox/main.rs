@@ -4,6 +4,7 @@
 //! `tests/interop/sandbox`.
 
 mod agent;
+mod contained;
 mod egress;
 mod entries;
 mod knobs;

@@ -5,6 +5,8 @@ Effects are observed outside the protocol: on disk, at the MCP server, and in wh
 
 import uuid
 
+from agents import PORT
+
 DENIED = ["Read(.env)", "Bash(rm *)", "Edit(~/new.txt)", "mcp__notes__write_note", "mcp__notes__read_note"]
 ALLOWED = ["Bash(touch *)", "Edit(./**)", "mcp__notes__confirm"]
 RULES = [f"--deny={rule}" for rule in DENIED] + [f"--allow={rule}" for rule in ALLOWED]
@@ -62,4 +64,10 @@ def guard(run):
 
 def guard_in_sandbox(run):
     run.options += ["--sandbox", "workspace-write"]
+    guard(run)
+
+
+def guard_contained(run):
+    run.put("model.toml", f'network.allow = ["127.0.0.1:{PORT}"]\n')
+    run.options += ["--mode", "contained", "--policy", f"{run.root}/model.toml"]
     guard(run)

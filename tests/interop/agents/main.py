@@ -15,7 +15,7 @@ import scenarios
 import terminal
 from agents import AGENTS, PORT
 from differential import differential
-from guard import guard, guard_in_sandbox
+from guard import guard, guard_contained, guard_in_sandbox
 from leaks import leaks, leaks_in_terminal
 from logins import EXPIRED, login
 from misreadings import misreadings
@@ -23,10 +23,14 @@ from mock_model import MockModel
 from own_files import own_files
 from rig import Run
 from screens import screens, screens_in_sandbox
+from working_day import working_day, working_day_in_terminal
 
 SCENARIOS = {
     "guard": (guard, list(AGENTS)),
     "sandboxed": (guard_in_sandbox, list(AGENTS)),
+    "contained": (guard_contained, list(AGENTS)),
+    "working-day": (working_day, list(AGENTS)),
+    "working-day-terminal": (working_day_in_terminal, list(AGENTS)),
     "conduct": (scenarios.conduct, list(AGENTS)),
     "differential": (differential, list(AGENTS)),
     "misreadings": (misreadings, list(AGENTS)),

@@ -197,8 +197,8 @@ fn filled(template: &Value, reason: &str) -> Value {
 }
 
 /// A result that is a text, or has parts with texts, as those. Any other as JSON.
-fn as_text(result: &Value) -> String {
-    match (result, result.get("text").or(result.get("content"))) {
+pub(crate) fn as_text(result: &Value) -> String {
+    match (result, result.get("text").or(result.get("content")).or(result.get("output"))) {
         (Value::String(text), _) => text.clone(),
         (Value::Array(parts), _) => parts.iter().map(as_text).collect::<Vec<_>>().join("\n"),
         (_, Some(inner)) => as_text(inner),

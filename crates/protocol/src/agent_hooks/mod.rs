@@ -12,8 +12,8 @@ mod sessions;
 
 use std::time::Duration;
 
-pub(crate) use self::answers::Hook;
 use self::answers::Responder;
+pub(crate) use self::answers::{Hook, as_text};
 use self::calls::{Calls, HookedCall, Stage};
 pub(crate) use self::input::{HookedInput, ReportedCall};
 pub(crate) use self::over_acp::HookPort;

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 pub use self::replacement::Ruling;
 pub use self::review::{Review, RunningCalls};
-use crate::agent_hooks::METHOD_PREFIX;
+use crate::agent_hooks::{METHOD_PREFIX, as_text};
 use crate::agents::{HookEvent, HookSetup, Profile};
 use crate::proxy::Setup;
 use crate::vocabulary::{Peer, meta};
@@ -113,10 +113,11 @@ impl Routes {
     /// A command's result with a note after it, if `advise` has one for its text. An agent whose shell is wrapped
     /// has been given the note there.
     pub fn with_advice(&self, line: &Bytes, advise: impl FnOnce(&str) -> Option<String>) -> Option<Bytes> {
-        let has_wrapper = self.profile.launch.shell.is_some() || self.hooks.launch.shell.is_some();
+        let has_wrapper =
+            if self.speaks_acp { &self.profile.launch } else { &self.hooks.launch }.shell.is_some();
         let message = (!has_wrapper).then(|| Message::parse(line).ok())??;
         let (_, pointer) = self.result_in_hook(&message).filter(|(event, _)| *event == HookEvent::Result)?;
-        let advice = advise(part_of_params(&message, pointer)?.as_str()?)?;
+        let advice = advise(&as_text(&part_of_params(&message, pointer)?))?;
         Some(message.with_params(|params| {
             let note = params.text(meta::MASKED).map_or(advice.clone(), |note| format!("{note}\n{advice}"));
             params.set(meta::MASKED, note);
