@@ -68,7 +68,10 @@ pub fn frames(input: &[u8]) {
             },
             Peer::Member { link: 0, index: 0 },
         ),
-        _ => (Setup::Mcp { name: "s".into(), listens: false, folders: None }, Peer::Server(0)),
+        _ => (
+            Setup::Mcp { bound: Vec::new(), name: "s".into(), listens: false, folders: None },
+            Peer::Server(0),
+        ),
     };
     let (now, disk, workspace) = (Timestamp::UNIX_EPOCH, Facts::default(), Some(WORKSPACE.into()));
     let run_setup = RunSetup { seed: 0, setup, command: Vec::new(), workspace, policy: POLICY.clone() };

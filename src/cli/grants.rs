@@ -75,5 +75,6 @@ fn describe(grant: &Grant) -> String {
     let place =
         grant.workspace.as_ref().map_or("everywhere".to_owned(), |folder| format!("in {}", folder.display()));
     let since = grant.created.as_ref().map(|time| format!(", since {time}")).unwrap_or_default();
-    printable(&format!("{}  {place}{since}", grant.rule)).into_owned()
+    let user = grant.user.as_ref().map(|name| format!(" for `{name}`")).unwrap_or_default();
+    printable(&format!("{}  {place}{user}{since}", grant.rule)).into_owned()
 }

@@ -65,6 +65,10 @@ impl RemoteOptions {
 }
 
 impl ListenOptions {
+    pub(super) fn is_given(&self) -> bool {
+        self.listen.is_some()
+    }
+
     pub(super) fn listen(self) -> miette::Result<Option<Listen>> {
         let Some(address) = self.listen else { return Ok(None) };
         let tokens = match (self.token_file, self.no_auth) {

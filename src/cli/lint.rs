@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use super::options::PolicyOptions;
-use super::output::print;
+use super::output::{counted, print};
 use countersign_policy::policy::Severity;
 
 #[derive(Debug, clap::Args)]
@@ -37,8 +37,7 @@ pub(super) fn run(args: Args) -> miette::Result<ExitCode> {
         (count(Severity::Warning), "warning"),
         (count(Severity::Advice), "note"),
     ];
-    let [rules, errors, warnings, notes] =
-        counts.map(|(count, noun)| format!("{count} {noun}{}", if count == 1 { "" } else { "s" }));
+    let [rules, errors, warnings, notes] = counts.map(|(count, noun)| counted(count, noun));
     text += &format!("{rules} checked: {errors}, {warnings}, {notes}\n");
     print(&text, status)
 }

@@ -32,6 +32,12 @@ pub(super) struct Args {
     worker: super::hub::WorkerOptions,
 }
 
+impl Args {
+    pub(super) fn serves_stdio(&self) -> bool {
+        !self.listen.is_given()
+    }
+}
+
 pub(super) fn run(args: Args) -> miette::Result<ExitCode> {
     let mut sources = args.policy.sources()?;
     let file = args.servers.as_deref().map(|file| {

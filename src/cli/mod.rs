@@ -7,9 +7,11 @@ mod check;
 mod completions;
 mod confined;
 mod demo;
+mod doctor;
 mod event_loop;
 mod examples;
 mod file_change;
+mod first_request;
 mod grants;
 mod hooks;
 mod http;
@@ -69,6 +71,10 @@ enum Command {
     Check(check::Args),
     /// Report mistakes in the policy
     Lint(lint::Args),
+    /// Compare the policy's decisions with those that files of cases expect
+    Test(check::test::Args),
+    /// Check the whole set-up, and give the remedy for each fault
+    Doctor(doctor::Args),
     /// Write a starter policy for this project
     Init(init::Args),
     /// Let this repository's policy files allow things
@@ -121,6 +127,11 @@ pub fn run_command_line() -> ExitCode {
     let _ =
         miette::set_hook(Box::new(|_| Box::new(miette::MietteHandlerOpts::new().wrap_lines(false).build())));
     let cli = Cli::from_arg_matches_mut(&mut program().get_matches()).unwrap_or_else(|error| error.exit());
+    let has_client = match &cli.command {
+        Command::Acp(_) => true,
+        Command::Mcp(args) => args.serves_stdio(),
+        _ => false,
+    };
     let outcome = match cli.command {
         Command::Run(args) => run::run(args),
         Command::Hooks(args) => hooks::run(args),
@@ -139,6 +150,8 @@ pub fn run_command_line() -> ExitCode {
         Command::OwnServer => own_server::run(),
         Command::Check(args) => check::run(args),
         Command::Lint(args) => lint::run(args),
+        Command::Test(args) => check::test::run(args),
+        Command::Doctor(args) => doctor::run(args),
         Command::Init(args) => init::run(args),
         Command::Trust(args) => trust::run(args),
         Command::Approvals(args) => approvals::run(args),
@@ -152,6 +165,9 @@ pub fn run_command_line() -> ExitCode {
     outcome.unwrap_or_else(|report| {
         // With stderr closed there is nobody left to tell.
         let _ = writeln!(std::io::stderr(), "{report:?}");
+        if has_client {
+            first_request::answer_with(&report);
+        }
         ExitCode::from(USAGE_ERROR)
     })
 }

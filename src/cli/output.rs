@@ -20,6 +20,11 @@ pub(super) fn print(text: &str, status: ExitCode) -> miette::Result<ExitCode> {
     finish(io::stdout().lock().write_all(text.as_bytes()), status)
 }
 
+/// `count` and `noun`, which takes an s unless there is one.
+pub(super) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 pub(super) fn warn_briefly(warnings: &[Finding]) {
     let lines: String = briefly(warnings).map(|warning| format!("warning: {warning}\n")).collect();
     // With stderr closed there is nobody left to tell.
@@ -40,4 +45,12 @@ pub(super) fn difference(before: &str, after: &str) -> String {
     text.lines()
         .map(|line| format!("{}\n", countersign_policy::text::printable(&line.replace('\t', "    "))))
         .collect()
+}
+
+/// An error with its causes and its remedy.
+pub(super) fn in_one_line(error: &dyn miette::Diagnostic) -> String {
+    let causes = std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string);
+    let text = std::iter::once(error.to_string()).chain(causes).collect::<Vec<_>>().join(": ");
+    let help = error.help().map(|help| format!(" ({help})")).unwrap_or_default();
+    countersign_policy::text::printable(&countersign_policy::secrets::masked(&(text + &help))).into_owned()
 }

@@ -12,6 +12,7 @@ pub(crate) mod off_switches;
 mod outlet;
 mod peers;
 mod policies;
+pub(crate) mod probe;
 mod profiles;
 mod results;
 mod servers;
@@ -31,7 +32,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
 pub use approver::{Approver, Responder};
-pub(crate) use profiles::{choose_profile, server_name};
+pub(crate) use profiles::{choose_profile, known_profiles, server_name};
 
 use self::confinement::Confinement;
 use self::surroundings::Surroundings;
@@ -213,11 +214,24 @@ async fn start(plan: Plan) -> Result<u8, RunError> {
     };
     let (mut setup, child) = match protocol {
         Protocol::Mcp { name } => {
-            let folders = servers::folders_of_only(&servers, &words, workspace.as_deref());
-            (Setup::Mcp { name, listens: listen.is_some(), folders }, Peer::Server(0))
+            // Unless the server is listed, it is the child.
+            let child = ServerSpec {
+                name: name.clone(),
+                reach: Reach::Command { command: words.clone(), env: Vec::new(), cwd: None },
+            };
+            let own = servers::describe(
+                servers.first().unwrap_or(&child),
+                Default::default(),
+                workspace.as_deref(),
+                &policy,
+            );
+            (
+                Setup::Mcp { name, listens: listen.is_some(), folders: own.folders, bound: own.bound },
+                Peer::Server(0),
+            )
         }
         Protocol::Gateway(filters) => {
-            let listed = |(server, tools)| servers::describe(server, tools, workspace.as_deref());
+            let listed = |(server, tools)| servers::describe(server, tools, workspace.as_deref(), &policy);
             let servers = servers.iter().zip(filters).map(listed).collect();
             (Setup::Gateway { servers, listens: listen.is_some() }, Peer::Server(0))
         }

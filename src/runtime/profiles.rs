@@ -44,18 +44,23 @@ pub(crate) fn choose_profile(
     })
 }
 
+/// The user's own, and then the built-in ones.
+pub(crate) fn known_profiles(home: &Home) -> Result<Vec<Profile>, ChoiceError> {
+    let entries = std::fs::read_dir(home.profile_dir()).into_iter().flatten().flatten();
+    let mut files: Vec<_> = entries.map(|entry| entry.path()).filter(|path| is_toml(path)).collect();
+    files.sort();
+    let built_in = BUILT_IN_PROFILES
+        .map(|(name, text)| Profile::parse(text).map_err(|cause| ChoiceError::Invalid(name.into(), cause)));
+    files.into_iter().map(read).chain(built_in).collect()
+}
+
 fn choose_known(
     wanted: Option<&str>,
     command: &[OsString],
     programs: Programs,
     home: &Home,
 ) -> Result<Profile, ChoiceError> {
-    let entries = std::fs::read_dir(home.profile_dir()).into_iter().flatten().flatten();
-    let mut files: Vec<_> = entries.map(|entry| entry.path()).filter(|path| is_toml(path)).collect();
-    files.sort();
-    let built_in = BUILT_IN_PROFILES
-        .map(|(name, text)| Profile::parse(text).map_err(|cause| ChoiceError::Invalid(name.into(), cause)));
-    let mut profiles = files.into_iter().map(read).chain(built_in).collect::<Result<Vec<_>, _>>()?;
+    let mut profiles = known_profiles(home)?;
     let by_name = |name: &str| profiles.iter().position(|profile| profile.name.eq_ignore_ascii_case(name));
     let by_program = |word: &String| profiles.iter().position(|profile| programs(profile).contains(word));
     // If the child is another Countersign, that one applies the agent's profile.

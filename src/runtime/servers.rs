@@ -9,6 +9,7 @@ use super::confinement::Confinement;
 use super::peers::Peers;
 use crate::transport::{NoClient, Remotes, StartError};
 use countersign_policy::action::normalize;
+use countersign_policy::policy::Policy;
 use countersign_protocol::mcp::{ConfiguredServer, ToolFilter};
 use countersign_protocol::vocabulary::{Peer, Reach, ServerSpec};
 
@@ -46,33 +47,32 @@ impl Servers {
     ) -> Result<(), ServerError> {
         match &server.reach {
             Reach::Http(remote) => peers.connect_remote(peer, self.remotes.connect(&server.name, remote)?),
-            Reach::Command { command: words, env, cwd } => {
-                let mut command = Command::new(words.first().cloned().unwrap_or_default());
-                command.args(words.iter().skip(1)).envs(env.iter().cloned());
-                if let Some(folder) = cwd {
-                    command.current_dir(folder);
-                }
-                peers.start(peer, self.confinement.wrap(command)?)?;
+            Reach::Command { command, env, cwd } => {
+                peers.start(peer, self.confinement.wrap(command_of(command, env, cwd.as_deref()))?)?
             }
         }
         Ok(())
     }
 }
 
-/// What the machine needs to know of `server`.
-pub(super) fn describe(server: &ServerSpec, tools: ToolFilter, workspace: Option<&Path>) -> ConfiguredServer {
-    let folders = folders_of(&server.reach, workspace);
-    ConfiguredServer { name: server.name.clone(), is_remote: folders.is_none(), folders, tools }
+pub(super) fn command_of(words: &[OsString], env: &[(String, String)], folder: Option<&Path>) -> Command {
+    let mut command = Command::new(words.first().cloned().unwrap_or_default());
+    command.args(words.iter().skip(1)).envs(env.iter().cloned());
+    if let Some(folder) = folder {
+        command.current_dir(folder);
+    }
+    command
 }
 
-/// The folders of the one server of `countersign mcp`. Unless it is `listed`, it is the child that `command` starts.
-pub(super) fn folders_of_only(
-    listed: &[ServerSpec],
-    command: &[OsString],
+/// What the machine needs to know of `server`.
+pub(super) fn describe(
+    server: &ServerSpec,
+    tools: ToolFilter,
     workspace: Option<&Path>,
-) -> Option<Vec<PathBuf>> {
-    let child = Reach::Command { command: command.to_vec(), env: Vec::new(), cwd: None };
-    folders_of(listed.first().map_or(&child, |server| &server.reach), workspace)
+    policy: &Policy,
+) -> ConfiguredServer {
+    let (folders, bound) = (folders_of(&server.reach, workspace), server.reach.bound_in(policy.settings()));
+    ConfiguredServer { name: server.name.clone(), is_remote: folders.is_none(), folders, tools, bound }
 }
 
 /// The folder that a local server starts in, and those that its arguments or its entry's variables name.

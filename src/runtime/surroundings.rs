@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 
 use super::confinement::Confinement;
 use super::handoffs::Handoffs;
-use countersign_policy::action::{Call, Disk, FileKind, Walk, WalkResult};
+use countersign_policy::action::{Call, Disk, FileKind, History, Walk, WalkResult};
 use countersign_policy::secrets::Carried;
 use countersign_protocol::proxy::Setup;
 use countersign_store::config::Home;
+use countersign_store::history::StoredHistory;
 use countersign_store::real_disk::RealDisk;
 use countersign_store::secrets::Secrets;
 
@@ -17,6 +18,7 @@ pub(super) struct Surroundings {
     pub(super) handoffs: Handoffs,
     pub(super) secrets: RefCell<Secrets>,
     pub(super) confinement: Confinement,
+    pub(super) history: StoredHistory,
     /// The agent's shell is masked, and its own tools for files are not.
     masks_only_shell: bool,
 }
@@ -37,6 +39,7 @@ impl Surroundings {
         Ok(Self {
             masks_only_shell,
             confinement,
+            history: StoredHistory::of(home),
             handoffs: Handoffs::new(home),
             secrets: Secrets::new(folders, salt).into(),
         })
@@ -68,6 +71,10 @@ impl Disk for Surroundings {
 
     fn is_exposed(&self, path: &Path) -> bool {
         !self.confinement.hides(path)
+    }
+
+    fn history(&self) -> &dyn History {
+        &self.history
     }
 
     fn take_handoff(&self, key: &str) -> Option<String> {

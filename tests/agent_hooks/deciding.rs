@@ -118,3 +118,22 @@ fn no_call_may_change_the_settings_that_hold_the_hooks() {
     assert_eq!(agent.judge(&call("1", "Write", json!({ "file_path": agent.arguments[1] }))).0, "deny");
     agent.finish();
 }
+
+#[test]
+fn conditions_and_a_hook_on_every_call_hold_in_a_terminal() {
+    let policy = r#"allow = ["Bash(make *)", "Bash(curl *)", "mcp__bank"]
+hooks.own = { on = "every", command = "! grep -q crash" }
+rule = [
+    { decision = "deny", pattern = "mcp__bank__pay", when = "args.amount > 100" },
+    { decision = "deny", pattern = "Bash(make once)", over = "1/1h" },
+    { decision = "deny", pattern = "Bash(make send)", after = ["Bash(curl *)"] },
+]"#;
+    let agent = Agent::start(Scene::new().with_policy(policy), &[], &["claude"], false);
+    let pay = |id, amount| call(id, "mcp__bank__pay", json!({ "amount": amount }));
+    assert_eq!([agent.judge(&pay("a", 5)).0, agent.judge(&pay("b", 500)).0], ["allow", "deny"]);
+    let commands = ["make once", "make once", "make send", "curl example.test", "make send", "make crash"];
+    let verdicts: Vec<_> =
+        (0..).zip(commands).map(|(id, command)| agent.judge(&bash(&id.to_string(), command)).0).collect();
+    assert_eq!(verdicts, ["allow", "deny", "allow", "allow", "deny", "deny"]);
+    agent.finish();
+}

@@ -52,6 +52,12 @@ impl Listening {
 
     /// A session after its handshake and a listing, and its server.
     pub fn session(&self, authorization: &'static str) -> (Session, End) {
+        let (session, server, listed) = self.session_with_listing(authorization);
+        assert_eq!(listed, mcp::tools());
+        (session, server)
+    }
+
+    pub fn session_with_listing(&self, authorization: &'static str) -> (Session, End, Value) {
         let mut reply = self.initialize(authorization);
         let mut server = self.servers.accept();
         let handshake = server.expect("initialize");
@@ -62,8 +68,7 @@ impl Listening {
         let mut reply = session.post(&request(0, "tools/list", json!({})));
         let listing = server.expect("tools/list");
         server.respond(&listing, mcp::tools());
-        assert_eq!(reply.message()["result"], mcp::tools());
-        (session, server)
+        (session, server, reply.message()["result"].take())
     }
 
     pub fn finish(mut self) -> Scene {

@@ -2,6 +2,7 @@
 
 mod acp_sessions;
 mod admission;
+mod callers;
 mod gateway;
 mod listening;
 mod mock;

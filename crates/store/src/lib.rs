@@ -4,6 +4,7 @@
 
 pub mod config;
 pub mod files;
+pub mod history;
 pub mod inbox;
 pub mod journal;
 pub mod real_disk;

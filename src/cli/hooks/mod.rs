@@ -114,6 +114,29 @@ impl Change {
     }
 }
 
+/// Why the hooks in the agent's own settings do not govern it, if they do not. `None` if it has none of ours.
+pub(super) fn inspect(profile: &Profile) -> Option<miette::Result<PathBuf>> {
+    let setup = profile.hooks.as_ref()?;
+    let install = setup.install.as_ref()?;
+    let path = settings_file(install).ok()?;
+    let before = read_if_there(&path).ok().filter(|text| text.contains(hook::INSTALLED))?;
+    let check = || {
+        let program = std::env::current_exe().into_diagnostic()?;
+        let handlers = hook_injection::handlers(setup, &program, &Target::Installed(profile.name.clone()))?;
+        let (settings, after) = rewritten(&before, &path, &handlers)?;
+        install.refuse.iter().try_for_each(|switch| off_switches::check_setting(switch, &settings, &path))?;
+        let help = format!("run `countersign hooks install {}`", profile.name);
+        miette::ensure!(
+            after == before,
+            help = help,
+            "the hooks in {} are incomplete, or name another copy of Countersign",
+            shown(&path)
+        );
+        Ok(path.clone())
+    };
+    Some(check())
+}
+
 fn settings_file(install: &HookInstall) -> miette::Result<PathBuf> {
     let named = std::env::var_os(&install.variable).filter(|named| !named.is_empty()).map(PathBuf::from);
     let folder = named.or_else(|| Some(std::env::home_dir()?.join(&install.folder)));

@@ -22,7 +22,7 @@ use super::surroundings::Surroundings;
 use crate::screening::{Report, Screener};
 use crate::transport::{Backlog, Stderr, exit_code};
 use countersign_protocol::proxy::{Input, Proxy};
-use countersign_protocol::vocabulary::{Effect, Peer, Receipt, ServerSpec};
+use countersign_protocol::vocabulary::{Effect, Event, JournalEntry, Peer, Receipt, ServerSpec};
 use countersign_store::inbox::{OutletEvent, ProxyReply};
 use countersign_store::journal::{Failure, Writer};
 
@@ -379,8 +379,12 @@ impl Driver {
 
     fn record(&mut self) {
         self.share_secrets();
+        self.surroundings.history.end_decisions();
         let now = self.proxy.now();
         for entry in self.proxy.drain_entries() {
+            if let JournalEntry::Event(Event::SessionClosed { session }) = &entry {
+                self.surroundings.history.close_session(session);
+            }
             self.results.see(&entry);
             self.journal.append(now, entry);
         }

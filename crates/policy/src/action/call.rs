@@ -33,6 +33,9 @@ pub struct Call {
     /// The folders that a local MCP server may count relative paths from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub server_folders: Option<Vec<PathBuf>>,
+    /// The entries of `[servers]` that describe its server. `None` where the proxy does not start the server.
+    #[serde(skip)]
+    pub bound_servers: Option<Vec<String>>,
 }
 
 /// The server of an MCP tool. `mcp__a__b__c` alone does not tell it, since both halves may hold `__`.
@@ -137,7 +140,18 @@ impl Call {
             if family.is_empty() || family == name { (name, None) } else { (family.to_owned(), Some(name)) };
         let subject = subject.unwrap_or(Subject::Opaque);
         let (server, hints) = (Server::Unstated, Hints::default());
-        Self { tool, server, alias, input, subject, cwd: None, env: Vec::new(), hints, server_folders: None }
+        Self {
+            tool,
+            server,
+            alias,
+            input,
+            subject,
+            cwd: None,
+            env: Vec::new(),
+            hints,
+            server_folders: None,
+            bound_servers: None,
+        }
     }
 
     /// A call to `tool` of the MCP server that was configured as `server`.
@@ -174,6 +188,14 @@ impl Call {
         } else {
             Self::server_name_in_rules(name)
         }
+    }
+
+    /// The same call at each server of `[servers]` that describes its own under another name.
+    pub(crate) fn under_bound_names(&self) -> impl Iterator<Item = Self> {
+        self.bound_servers.iter().flatten().filter_map(|name| {
+            let (own, tool) = self.server_and_tool()?;
+            (own != Self::server_name_in_rules(name)).then(|| Self::mcp(name, tool, self.input.clone()))
+        })
     }
 
     pub(crate) fn has_named_server(&self) -> bool {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Call, GitFiles};
+use super::{Call, GitFiles, History};
 use crate::secrets::Carried;
 
 /// The file system, as far as decisions depend on it. All paths are absolute.
@@ -36,6 +36,10 @@ pub trait Disk {
     /// Whether the running sandbox shows `path`, although a rule denies it. Such a file was made after the launch.
     fn is_exposed(&self, _path: &Path) -> bool {
         false
+    }
+
+    fn history(&self) -> &dyn History {
+        &()
     }
 
     /// Takes the note by which a proxy in front of the agent says that it has asked about the call with this key.

@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Call, Disk, FileKind, Walk, WalkResult};
+use super::{Actor, Call, Counter, Disk, FileKind, History, Marks, Trace, Walk, WalkResult};
 use crate::secrets::Carried;
 
 /// The recorded answers of a disk.
@@ -38,8 +39,56 @@ pub struct Facts {
     /// By the id of the call.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     carried: BTreeMap<String, Carried>,
+    /// How many calls each `over` rule had counted, by the counter's key.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    runs: BTreeMap<String, Answers<Option<usize>>>,
+    /// The earlier calls of the session that `after` lists name, by the session.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    marks: BTreeMap<String, Answers<Option<Marks>>>,
     #[serde(skip)]
     missed: OnceLock<()>,
+}
+
+/// The answers to a question that each decision may change for the next, in the order in which they were given.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(transparent)]
+struct Answers<T> {
+    all: Vec<T>,
+    #[serde(skip)]
+    given: AtomicUsize,
+}
+
+impl<T: Clone> Answers<T> {
+    fn of(all: Vec<T>) -> Self {
+        Self { all, given: AtomicUsize::new(0) }
+    }
+
+    fn next(&self) -> Option<T> {
+        self.all.get(self.given.fetch_add(1, Ordering::Relaxed)).or(self.all.last()).cloned()
+    }
+
+    fn append(own: &mut BTreeMap<String, Self>, later: BTreeMap<String, Self>) {
+        for (key, answers) in later {
+            own.entry(key).or_insert_with(|| Self::of(Vec::new())).all.extend(answers.all);
+        }
+    }
+
+    /// The one answer of a decision, which `ask` gives the first time.
+    fn once(own: &mut BTreeMap<String, Self>, key: &str, ask: impl FnOnce() -> T) -> Option<T> {
+        own.entry(key.to_owned()).or_insert_with(|| Self::of(vec![ask()])).all.first().cloned()
+    }
+}
+
+impl<T: Clone> Clone for Answers<T> {
+    fn clone(&self) -> Self {
+        Self::of(self.all.clone())
+    }
+}
+
+impl<T: PartialEq> PartialEq for Answers<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.all == other.all
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -61,6 +110,8 @@ impl Facts {
             && self.exposed.is_empty()
             && self.handoffs.is_empty()
             && self.carried.is_empty()
+            && self.runs.is_empty()
+            && self.marks.is_empty()
     }
 
     /// Whether it was asked something that it does not hold.
@@ -79,6 +130,8 @@ impl Facts {
         self.exposed.extend(other.exposed);
         self.handoffs.extend(other.handoffs);
         self.carried.extend(other.carried);
+        Answers::append(&mut self.runs, other.runs);
+        Answers::append(&mut self.marks, other.marks);
     }
 
     fn miss<T>(&self, guess: T) -> T {
@@ -132,12 +185,26 @@ impl Disk for Facts {
         self.exposed.contains(path)
     }
 
+    fn history(&self) -> &dyn History {
+        self
+    }
+
     fn take_handoff(&self, key: &str) -> Option<String> {
         self.handoffs.get(key).cloned()
     }
 
     fn carried_by(&self, id: &dyn Display, _: &Call) -> Option<Carried> {
         (!self.carried.is_empty()).then(|| self.carried.get(&id.to_string()).cloned())?
+    }
+}
+
+impl History for Facts {
+    fn runs(&self, counter: &Counter) -> Option<usize> {
+        self.runs.get(&counter.key).and_then(Answers::next).unwrap_or(Some(0))
+    }
+
+    fn marks(&self, actor: &Actor) -> Option<Marks> {
+        self.marks.get(&actor.session).and_then(Answers::next).unwrap_or_else(|| Some(Marks::new()))
     }
 }
 
@@ -206,6 +273,10 @@ impl Disk for RecordingDisk<'_> {
         is_exposed
     }
 
+    fn history(&self) -> &dyn History {
+        self
+    }
+
     fn take_handoff(&self, key: &str) -> Option<String> {
         let id = self.disk.take_handoff(key)?;
         self.facts.borrow_mut().handoffs.insert(key.to_owned(), id.clone());
@@ -216,5 +287,21 @@ impl Disk for RecordingDisk<'_> {
         let carried = self.disk.carried_by(id, call)?;
         self.facts.borrow_mut().carried.insert(id.to_string(), carried.clone());
         Some(carried)
+    }
+}
+
+impl History for RecordingDisk<'_> {
+    fn runs(&self, counter: &Counter) -> Option<usize> {
+        Answers::once(&mut self.facts.borrow_mut().runs, &counter.key, || self.disk.history().runs(counter))?
+    }
+
+    fn marks(&self, actor: &Actor) -> Option<Marks> {
+        Answers::once(&mut self.facts.borrow_mut().marks, &actor.session, || {
+            self.disk.history().marks(actor)
+        })?
+    }
+
+    fn note(&self, actor: &Actor, trace: &Trace, call: &str) {
+        self.disk.history().note(actor, trace, call);
     }
 }

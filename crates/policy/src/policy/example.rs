@@ -12,7 +12,7 @@ impl RuleSpec {
         let workspace = Some(workspace.unwrap_or(Path::new("/workspace")));
         let set = RuleSet {
             anchor: scope.anchor.map(Path::to_owned),
-            ..RuleSet::new(Layer::User, vec![self.clone()])
+            ..RuleSet::new(Layer::User, vec![Self { over: None, after: Vec::new(), ..self.clone() }])
         };
         let spec = PolicySpec {
             home: scope.home.map(Path::to_owned),

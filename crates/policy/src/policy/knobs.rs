@@ -205,5 +205,6 @@ impl Settings {
         let is_granular = matches!(self.approval_policy, Some(ApprovalPolicy::Granular(_)));
         self.request_permissions.unwrap_or(is_granular || to_agent && self.confines())
             && self.switches().request_permissions
+            && !self.managed_only
     }
 }

@@ -1,5 +1,7 @@
 //! Finds rules that are well formed but cannot mean what their author wanted.
 
+mod conditions;
+
 use std::collections::hash_map::Entry;
 use std::path::Path;
 
@@ -81,6 +83,8 @@ impl Policy {
         linter.report_overlaps();
         linter.out_of_reach();
         linter.wider_than_they_look();
+        linter.conditions();
+        linter.idle_hooks();
         linter.flaws.sort_by_key(|flaw| (flaw.place.set, flaw.place.position));
         linter.flaws
     }
@@ -137,8 +141,17 @@ impl Linter<'_> {
                 );
             }
             let anchor = policy.rule_set(rule).anchor.as_ref().filter(|_| text.contains("(/"));
-            let conditions =
-                (&spec.subagents, &spec.effects, &spec.arguments, &spec.exceptions, spec.demand());
+            let conditions = (
+                &spec.subagents,
+                &spec.effects,
+                &spec.arguments,
+                &spec.exceptions,
+                spec.demand(),
+                &spec.when,
+                spec.over,
+                &spec.after,
+                &spec.user,
+            );
             match seen.entry((spec.verdict(), &spec.pattern, anchor, conditions)) {
                 Entry::Occupied(first) => {
                     let message = format!("this rule repeats the {}", policy.cite(*first.get()));

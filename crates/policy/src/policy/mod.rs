@@ -2,6 +2,8 @@
 
 mod advice;
 mod breadth;
+mod callers;
+mod condition;
 mod decision;
 mod demand;
 mod denied;
@@ -24,6 +26,7 @@ mod settings;
 mod spec;
 #[cfg(test)]
 mod tests;
+mod tool_check;
 mod toolchain;
 
 use std::path::{Path, PathBuf};
@@ -33,6 +36,8 @@ use rustc_hash::FxHashMap;
 
 pub use advice::CommandEnd;
 pub use breadth::Breadth;
+pub use callers::{Rate, ServerAddress, ServerBinding};
+pub use condition::check_condition;
 pub use decision::{Decision, Verdict};
 pub use decision::{Layer, Reason, Source};
 pub use demand::{Demand, Freshness, Identity, Who};
@@ -55,11 +60,12 @@ pub(crate) use rules::RulePlace;
 pub use screening::{Address, Api, Classifier, Hook, HookTime, Variable};
 pub use settings::*;
 pub use spec::*;
+pub use tool_check::{KnownTool, Mismatch};
 pub use toolchain::Toolchain;
 
 use rules::Rules;
 
-use crate::action::{Call, Programs};
+use crate::action::{Actor, Call, Programs};
 use crate::digest::sha256;
 
 /// The folder of a project that holds its policy files.
@@ -78,6 +84,9 @@ pub struct Context<'a> {
     pub is_no_tool: bool,
     /// It is a command that asks to run outside the sandbox.
     pub leaves_sandbox: bool,
+    pub actor: Option<&'a Actor>,
+    /// It carries out a call that has passed `over` and `after`, and has been counted.
+    pub is_repeat: bool,
 }
 
 /// Why a [`PolicySpec`] is no policy.
@@ -98,6 +107,8 @@ pub struct Policy {
     programs: Programs,
     /// This policy as it would be if its repository were trusted.
     if_trusted: OnceLock<Option<Box<Policy>>>,
+    /// The patterns of all `after` lists, as the rules of a policy of their own.
+    triggers: Option<Box<Policy>>,
     /// Codex's `host_executable`s, from all layers.
     executables: FxHashMap<String, Vec<String>>,
     fingerprint: OnceLock<String>,
@@ -112,8 +123,10 @@ impl Policy {
         let weakest_first = spec.rule_sets.iter().rev();
         let executables = weakest_first.flat_map(|set| set.executables.clone()).collect();
         let programs = Programs::new(&spec.settings.programs);
+        let triggers = spec.triggers().map(Self::compile).transpose()?.map(Box::new);
         Ok(Self {
             spec,
+            triggers,
             rules,
             programs,
             if_trusted: OnceLock::new(),
@@ -152,7 +165,16 @@ impl Policy {
             let Settings {
                 allowed_tools, allow_network, additional_directories, trust_hints, subagents, ..
             } = self.settings();
-            let bounds = (allowed_tools, allow_network, additional_directories, trust_hints, subagents);
+            let Settings { groups, servers, .. } = self.settings();
+            let bounds = (
+                groups,
+                servers,
+                allowed_tools,
+                allow_network,
+                additional_directories,
+                trust_hints,
+                subagents,
+            );
             let Settings { sandbox_mode, approval_policy, filesystem, network, .. } = self.settings();
             let confinement = serde_json::json!([
                 sandbox_mode,
@@ -169,24 +191,54 @@ impl Policy {
     /// Whether the proxy's own tool for asking for permissions is offered.
     pub fn offers_permission_requests(&self, is_agent: bool) -> bool {
         self.settings().offers_permission_requests(is_agent)
-            && !self.hides(&Call::new(PERMISSION_REQUEST, serde_json::Map::new()))
+            && !self.hides(&Call::new(PERMISSION_REQUEST, serde_json::Map::new()), None)
     }
 
-    /// Whether every call of the tool of `call` is denied, so that listing it would only mislead a model.
-    pub fn hides(&self, call: &Call) -> bool {
+    /// Whether every call of the tool of `call` is denied to `user`, so that listing it would only mislead a model.
+    pub fn hides(&self, call: &Call, user: Option<&str>) -> bool {
+        let is_denied_as = |name: &Call| {
+            self.rules.restricting.tools.candidates(&name.tool).any(|(index, pattern)| {
+                let rule = self.rule(index);
+                let holds =
+                    |own: &condition::Condition| own.holds(&self.variables(call, None, user)) == Ok(true);
+                rule.decision == Verdict::Deny
+                    && !rule.has_conditions_beside_when()
+                    && pattern.is_bare()
+                    && pattern.names(name, true)
+                    && self.rules.all[index].condition.as_deref().is_none_or(holds)
+            })
+        };
         !self.admits(None, call)
             || self
                 .spec
                 .boundaries
                 .iter()
                 .any(|own| own.decision == Verdict::Deny && own.allowlist.omits_tool(call))
-            || self.rules.restricting.tools.candidates(&call.tool).any(|(rule, pattern)| {
-                let rule = self.rule(rule);
-                rule.decision == Verdict::Deny
-                    && !rule.is_conditional()
-                    && pattern.is_bare()
-                    && pattern.names(call, true)
-            })
+            || is_denied_as(call)
+            || call.under_bound_names().any(|name| is_denied_as(&name))
+    }
+
+    /// What a condition sees of `call`.
+    fn variables<'a>(
+        &'a self,
+        call: &'a Call,
+        arguments: Option<&'a serde_json::Map<String, serde_json::Value>>,
+        user: Option<&'a str>,
+    ) -> condition::Variables<'a> {
+        let (server, tool) = call.mcp_readings_for_allow().next().unwrap_or(("", &call.tool));
+        let server = call.bound_servers.iter().flatten().next().map_or(server, String::as_str);
+        let groups = user.into_iter().flat_map(|user| self.settings().groups_of(user)).collect();
+        condition::Variables { arguments, tool, server, user: user.unwrap_or_default(), groups }
+    }
+
+    /// Whether any rule has a `when`.
+    pub fn has_conditions(&self) -> bool {
+        self.rules.all.iter().any(|rule| rule.condition.is_some())
+    }
+
+    /// Whether a decision can depend on the calls before it.
+    pub fn remembers_calls(&self) -> bool {
+        self.triggers.is_some() || self.rules.has_counters
     }
 
     /// Whether the `allowed_tools` of the session, or of `subagent`, leave room for the tool of `call`.
@@ -222,6 +274,16 @@ impl Policy {
 
     fn breadth(&self, rule: usize) -> Breadth {
         self.rules.all[rule].breadth
+    }
+
+    /// The rules that were written by hand and are not among `reached`, each with its file and line.
+    pub fn rules_beside(&self, reached: &std::collections::BTreeSet<usize>) -> Vec<String> {
+        let is_written = |rule: &usize| self.rule(*rule).set.is_none() && !self.rule_set(*rule).remembered;
+        (0..self.rules.all.len())
+            .filter(is_written)
+            .filter(|rule| !reached.contains(rule))
+            .map(|rule| self.cite(rule))
+            .collect()
     }
 
     /// The absolute folders that path rules start from, for finding those that are links.

@@ -58,12 +58,15 @@ pub struct Proposal {
     pub rules: Vec<String>,
     /// The workspace they hold in. Rules for an MCP server's tools hold everywhere.
     pub workspace: Option<PathBuf>,
+    /// The caller under `--listen` that they hold for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
 }
 
 impl Proposal {
     /// Every edit in the same workspace, in place of its rules.
     pub fn with_all_edits(&self) -> Self {
-        Self { rules: vec![ALL_EDITS.to_owned()], workspace: self.workspace.clone() }
+        Self { rules: vec![ALL_EDITS.to_owned()], ..self.clone() }
     }
 }
 
@@ -93,6 +96,7 @@ impl Policy {
     ) -> Option<Proposal> {
         let open: Vec<_> = judgement.notes.iter().filter(|note| note.verdict != Verdict::Allow).collect();
         if open.is_empty()
+            || self.settings().managed_only
             || open.iter().any(|note| !matches!(note.reason, Reason::Mode | Reason::UnlistedHost))
         {
             return None;
@@ -133,7 +137,8 @@ impl Policy {
             rules.iter().map(|rule| RuleSpec::text(Verdict::Allow, rule)).collect(),
         ));
         let passes = Self::compile(spec).ok()?.decide(call, context, disk).decision.verdict == Verdict::Allow;
-        passes.then(|| Proposal { rules, workspace: workspace.map(Path::to_owned) })
+        let user = context.actor.and_then(|actor| actor.user.clone());
+        passes.then(|| Proposal { rules, workspace: workspace.map(Path::to_owned), user })
     }
 
     /// This policy with only the rules that `judgement` rests on, so that a trial need not compile them all.

@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 use rustc_hash::FxHashMap;
 
 use super::breadth::Breadth;
+use super::condition::Condition;
 use super::index::{Keyed, Table};
 use super::pattern::{
     self, CommandPattern, FilePattern, HostPattern, Malformed, Pattern, Scope, ScriptPattern, ToolPattern,
@@ -24,6 +25,7 @@ pub struct RulePlace {
 pub(super) struct Rule {
     pub(super) place: RulePlace,
     pub(super) breadth: Breadth,
+    pub(super) condition: Option<Box<Condition>>,
 }
 
 /// The rules that loosen, or those that tighten.
@@ -44,6 +46,7 @@ pub(super) struct Rules {
     pub(super) all: Vec<Rule>,
     pub(super) allowing: Side,
     pub(super) restricting: Side,
+    pub(super) has_counters: bool,
 }
 
 impl RuleSpec {
@@ -58,6 +61,7 @@ impl RuleSpec {
 
     /// Whether the rule can be read, in a file with this `scope`.
     pub fn validate(&self, scope: &Scope) -> Result<(), Malformed> {
+        self.after.iter().try_for_each(|pattern| Self::text(Verdict::Deny, pattern).validate(scope))?;
         self.patterns(scope).map(drop)
     }
 }
@@ -81,7 +85,9 @@ impl Rules {
                 for pattern in patterns {
                     side.push(rules.all.len(), pattern);
                 }
-                rules.all.push(Rule { place, breadth });
+                let condition = rule.when.as_deref().map(Condition::compile).transpose()?.map(Box::new);
+                rules.has_counters |= rule.over.is_some();
+                rules.all.push(Rule { place, breadth, condition });
             }
         }
         Ok(rules)

@@ -35,7 +35,7 @@ pub struct Hook {
     pub on: HookTime,
     /// The only tools that it hears of, such as `Bash` or `mcp__github__*`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) tools: Option<Vec<String>>,
+    pub tools: Option<Vec<String>>,
     /// How long it may take, such as `"10s"`.
     #[serde(default = "seconds::<10>", with = "duration")]
     #[schemars(with = "String")]
@@ -48,6 +48,8 @@ pub enum HookTime {
     /// When the policy asks about a call.
     #[default]
     Ask,
+    /// For every call that the policy does not deny. If the hook fails, the call is denied.
+    Every,
     /// When a call has its result, before the model sees that.
     Result,
 }
@@ -60,7 +62,8 @@ impl HookTime {
 
 impl Hook {
     pub fn hears(&self, call: &Call) -> bool {
-        self.tools.as_ref().is_none_or(|entries| entries.iter().any(|entry| names_call(entry, call)))
+        let is_named = |call: &Call| self.tools.iter().flatten().any(|entry| names_call(entry, call));
+        self.tools.is_none() || is_named(call) || call.under_bound_names().any(|call| is_named(&call))
     }
 
     fn mistake(&self) -> Option<String> {

@@ -27,6 +27,22 @@ pub struct Settings {
     /// Whether `contained` may be chosen.
     #[serde(skip_serializing_if = "Availability::is_allowed")]
     pub contained_mode: Availability,
+    /// In the managed layer: only its allow rules count, and "always" is not offered.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub managed_only: bool,
+    /// The names of `--listen` tokens, by the group that conditions know them under.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub groups: BTreeMap<String, Vec<String>>,
+    /// MCP servers by their name in rules, each with how it is reached.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub servers: BTreeMap<String, super::ServerBinding>,
+    /// How long a gateway's other servers wait for a slow one. The default is `"5s"`.
+    #[serde(with = "optional_duration", skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub server_wait: Option<Duration>,
+    /// Whether an MCP tool's result has the call's id in its `_meta` when it succeeds too.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub result_ids: bool,
     /// The only tools that may be called. An upper bound, which allows nothing by itself.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub allowed_tools: Option<Vec<String>>,
@@ -103,6 +119,11 @@ impl Default for Settings {
             bypass_mode: Availability::Allowed,
             auto_mode: Availability::Allowed,
             contained_mode: Availability::Allowed,
+            managed_only: false,
+            groups: BTreeMap::new(),
+            servers: BTreeMap::new(),
+            server_wait: None,
+            result_ids: false,
             allowed_tools: None,
             allow_network: true,
             additional_directories: Vec::new(),

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::boundary::{Allowlist, Boundary};
-use super::{Demand, Freshness, Layer, Settings, Verdict, Who};
+use super::{Demand, Freshness, Layer, Rate, Settings, Verdict, Who};
 use crate::action::{CommandKind, SideEffect};
 
 pub(crate) const SPEC_VERSION: u32 = 1;
@@ -48,6 +48,21 @@ pub struct PolicySpec {
 }
 
 impl PolicySpec {
+    /// A policy that denies what the `after` lists name, if there are any. It tells which of them a call matches.
+    pub(super) fn triggers(&self) -> Option<Self> {
+        self.rule_sets.iter().flat_map(|set| &set.rules).find(|rule| !rule.after.is_empty())?;
+        let mut triggers = self.without_rules();
+        for (set, own) in triggers.rule_sets.iter_mut().zip(&self.rule_sets) {
+            set.rules.extend(
+                own.rules
+                    .iter()
+                    .flat_map(|rule| &rule.after)
+                    .map(|pattern| RuleSpec::text(Verdict::Deny, pattern)),
+            );
+        }
+        Some(triggers)
+    }
+
     /// A copy whose rule sets are all there, and empty.
     pub(super) fn without_rules(&self) -> Self {
         let emptied = |set: &RuleSet| RuleSet {
@@ -150,6 +165,18 @@ pub struct RuleSpec {
     /// The rule holds only for calls whose arguments pass all of these.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub arguments: Vec<ArgumentTest>,
+    /// The rule holds only when this expression in CEL is true.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub when: Option<String>,
+    /// The rule holds only once this many matching calls have run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub over: Option<Rate>,
+    /// The rule holds only once the session has run a call that matches one of these.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub after: Vec<String>,
+    /// The rule holds only for the caller whose "always" wrote it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
     /// Only these may approve a call that matches.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub approvers: Vec<Who>,
@@ -187,6 +214,10 @@ impl RuleSpec {
             subagents: Vec::new(),
             effects: Vec::new(),
             arguments: Vec::new(),
+            when: None,
+            over: None,
+            after: Vec::new(),
+            user: None,
             approvers: Vec::new(),
             require_fresh_auth: Freshness::Any,
             exceptions: Vec::new(),
@@ -212,7 +243,17 @@ impl RuleSpec {
     }
 
     pub(super) fn is_conditional(&self) -> bool {
+        self.when.is_some() || self.has_conditions_beside_when()
+    }
+
+    pub(super) fn has_conditions_beside_when(&self) -> bool {
         !(self.subagents.is_empty() && self.effects.is_empty() && self.arguments.is_empty())
+            || self.user.is_some()
+            || self.depends_on_history()
+    }
+
+    pub(super) fn depends_on_history(&self) -> bool {
+        self.over.is_some() || !self.after.is_empty()
     }
 }
 

@@ -238,7 +238,8 @@ fn only_a_tool_that_is_always_denied_is_hidden() {
     ];
     let policy = policy(rules.map(|(verdict, rule)| RuleSpec::text(verdict, rule)).to_vec());
     assert_eq!(
-        ["drop_all", "save", "send"].map(|tool| policy.hides(&Call::mcp("a", tool, Default::default()))),
+        ["drop_all", "save", "send"]
+            .map(|tool| policy.hides(&Call::mcp("a", tool, Default::default()), None)),
         [true, false, false]
     );
 }

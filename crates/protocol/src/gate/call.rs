@@ -65,6 +65,8 @@ pub struct CallDetails {
     pub(crate) prompt: Prompt,
     /// The most time for which its owner can hold it, if there is a limit.
     pub(crate) longest_wait: Option<Duration>,
+    /// Set once the hooks that see every call have let it go on, with the one that allowed it if any did.
+    pub(crate) past_every_hook: Option<Option<String>>,
 }
 
 /// How the person who is at work learns of a question.
@@ -122,9 +124,19 @@ impl GatedCall {
     pub(super) fn new(request: Request, session: &Session) -> Self {
         let Request { id, owner, asker, session: key, call, call_kind, details } = request;
         let (place, mode, subagents) = (session.place.clone(), session.mode(), details.subagents.clone());
-        let case =
-            Arc::new(Case { id, call, call_kind, place, mode, subagents, doubt: details.doubt.clone() });
+        let is_repeat = matches!(call_kind, CallKind::Covered(_) | CallKind::Relayed);
+        let (doubt, actor) = (details.doubt.clone(), session.actor.clone());
+        let case = Arc::new(Case { id, call, call_kind, place, mode, subagents, doubt, actor, is_repeat });
         Self { id, owner, asker, session: key, case, details }
+    }
+
+    /// Counts the call and marks its session, once.
+    pub(super) fn note_run(&mut self, session: &Session, judgement: &Judgement, disk: &dyn Disk) {
+        if session.policy().remembers_calls() && !self.case.is_repeat {
+            self.case.note_run(&judgement.trace, disk.history());
+            // The journal's entry keeps the call as it was judged.
+            Arc::make_mut(&mut self.case).is_repeat = true;
+        }
     }
 
     /// The judgement in `session` as it is now, with its grants.

@@ -127,6 +127,7 @@ impl Gate {
                 Work::JudgeAfterwards(request) => self.judge_afterwards(request, disk),
                 Work::ReviewApproval(id) => self.review_approval(id, disk),
                 Work::ReviewPermit(id) => self.review_permit(id, disk),
+                Work::JudgeScreened(call) => self.decide(call, disk),
             }
         }
     }

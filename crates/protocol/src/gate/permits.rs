@@ -91,6 +91,10 @@ impl Permits {
         self.unused.get(&id).map(|unused| &unused.call)
     }
 
+    pub(super) fn call_mut(&mut self, id: CallId) -> Option<&mut GatedCall> {
+        self.unused.get_mut(&id).map(|unused| &mut unused.call)
+    }
+
     /// Whether a person approved the call, and met all of `demands` in doing so.
     pub(super) fn was_approved(&self, id: CallId, demands: &[Demand]) -> bool {
         let approved = self.unused.get(&id).and_then(|unused| unused.approved.as_ref());

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use super::call::GatedCall;
 use super::{Outcome, Owner, Request};
 use crate::vocabulary::CallId;
 
@@ -12,6 +13,8 @@ pub(super) enum Work {
     JudgeAfterwards(Request),
     ReviewApproval(CallId),
     ReviewPermit(CallId),
+    /// The hooks that see every call have let it go on.
+    JudgeScreened(GatedCall),
 }
 
 #[derive(Debug, Default)]
@@ -37,6 +40,10 @@ impl Queue {
 
     pub(super) fn schedule(&mut self, work: impl IntoIterator<Item = Work>) {
         self.work.extend(work);
+    }
+
+    pub(super) fn schedule_first(&mut self, work: Work) {
+        self.work.push_front(work);
     }
 
     pub(super) fn next_work(&mut self) -> Option<Work> {

@@ -5,6 +5,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::call::GatedCall;
 use super::sessions::Session;
 use crate::vocabulary::{Advice, CLASSIFIER, Case, Opinion, ScreeningKind, Transcript};
 use countersign_policy::action::Call;
@@ -43,6 +44,8 @@ impl History {
 pub(super) struct Screening {
     /// The policy whose hooks and classifier are asked.
     policy: Arc<Policy>,
+    /// Which of its hooks. Those that see every call come first, in a screening of their own.
+    time: HookTime,
     waiver: Waiver,
     /// The session before this call, until the classifier has been given it.
     transcript: Option<Transcript>,
@@ -69,6 +72,11 @@ pub(super) enum Heard {
 pub(super) enum Step {
     Consult(ScreeningKind),
     AllowedBy(String),
+    /// The hooks that see every call let the policy decide. One may have allowed it, or asked for a person.
+    Judge {
+        allowed_by: Option<String>,
+        doubt: Option<String>,
+    },
     /// With the remarks of those who were consulted.
     AskPerson(String),
 }
@@ -78,20 +86,48 @@ fn waiver(case: &Case, judgement: &Judgement) -> Waiver {
 }
 
 impl Screening {
-    /// The screening of a call that the policy asks about, if it has any.
-    pub(super) fn of(case: &Case, session: &Session, judgement: &Judgement) -> Option<Self> {
-        let settings = session.policy().settings();
-        let is_hooked = settings.hooks_for(HookTime::Ask, Some(&case.call)).next().is_some();
-        let is_classified = session.mode() == Mode::Auto && settings.classifier.is_some();
-        (is_hooked || is_classified).then(|| Self {
+    fn new(session: &Session, time: HookTime, waiver: Waiver) -> Self {
+        let (transcript, awaited, allowed_by, remarks) = Default::default();
+        Self {
             policy: session.policy().clone(),
-            waiver: waiver(case, judgement),
-            transcript: is_classified.then(|| session.history.transcript.clone()),
-            awaited: BTreeSet::new(),
-            allowed_by: None,
+            time,
+            waiver,
+            transcript,
+            awaited,
+            allowed_by,
             needs_person: false,
-            remarks: Vec::new(),
+            remarks,
+        }
+    }
+
+    /// The screening that comes before any decision but a denial, if the call has yet to have one.
+    pub(super) fn of_every_call(call: &GatedCall, session: &Session) -> Option<Self> {
+        let is_new =
+            call.owner.carries_tool_calls() && call.details.past_every_hook.is_none() && !call.case.is_repeat;
+        session
+            .policy()
+            .settings()
+            .hooks_for(HookTime::Every, Some(&call.case.call))
+            .next()
+            .filter(|_| is_new)?;
+        Some(Self::new(session, HookTime::Every, Waiver::Person))
+    }
+
+    /// The screening of a call that the policy asks about, if it has any.
+    pub(super) fn of(call: &GatedCall, session: &Session, judgement: &Judgement) -> Option<Self> {
+        let settings = session.policy().settings();
+        let allowed_by = call.details.past_every_hook.clone().flatten();
+        let is_hooked = settings.hooks_for(HookTime::Ask, Some(&call.case.call)).next().is_some();
+        let is_classified = session.mode() == Mode::Auto && settings.classifier.is_some();
+        (is_hooked || is_classified || allowed_by.is_some()).then(|| Self {
+            transcript: is_classified.then(|| session.history.transcript.clone()),
+            allowed_by,
+            ..Self::new(session, HookTime::Ask, waiver(&call.case, judgement))
         })
+    }
+
+    pub(super) fn is_of_every_call(&self) -> bool {
+        self.time == HookTime::Every
     }
 
     pub(super) fn policy(&self) -> &Arc<Policy> {
@@ -100,7 +136,7 @@ impl Screening {
 
     /// The hooks to consult, whose answers are awaited from now on.
     pub(super) fn begin(&mut self, call: &Call) -> Vec<ScreeningKind> {
-        let hooks = self.policy.settings().hooks_for(HookTime::Ask, Some(call));
+        let hooks = self.policy.settings().hooks_for(self.time, Some(call));
         let hooks: Vec<_> = hooks.map(|name| ScreeningKind::Hook(name.clone())).collect();
         self.awaited.extend(hooks.iter().map(ScreeningKind::label));
         hooks
@@ -145,6 +181,9 @@ impl Screening {
                 self.needs_person = true;
                 self.remarks.push(said("asks for a person"));
             }
+            Advice::Failed if self.is_of_every_call() => {
+                return Heard::Denial(said("must see every call, and failed"));
+            }
             Advice::Failed => {
                 self.needs_person = true;
                 self.remarks.push(said("failed"));
@@ -158,6 +197,10 @@ impl Screening {
     pub(super) fn next_step(&mut self, mode: Mode, history: &History) -> Option<Step> {
         if !self.awaited.is_empty() {
             return None;
+        }
+        if self.is_of_every_call() {
+            let doubt = self.needs_person.then(|| self.remarks.join(" "));
+            return Some(Step::Judge { allowed_by: self.allowed_by.take(), doubt });
         }
         if !self.needs_person {
             let needed = |by: &str| if by == CLASSIFIER { Waiver::Classifier } else { Waiver::Hook };

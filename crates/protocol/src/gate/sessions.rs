@@ -11,7 +11,7 @@ use super::grants::Grants;
 use super::leases::Leases;
 use super::screening::History;
 use crate::vocabulary::{CallId, Lease, ModeKey, Place, Scope};
-use countersign_policy::action::{Call, Subject};
+use countersign_policy::action::{Actor, Call, Subject};
 use countersign_policy::policy::{Mode, Offer, Policy};
 
 /// More hosts than one turn fetches from.
@@ -87,6 +87,7 @@ pub(super) struct Session {
     pub(super) place: Arc<Place>,
     /// Several clients are behind it. A grant would hold for them all, so none is offered.
     pub(super) is_shared: bool,
+    pub(super) actor: Arc<Actor>,
     pub(super) grants: Grants,
     pub(super) history: History,
     /// Empty until the session is named.
@@ -116,6 +117,10 @@ impl Session {
             owner,
             place: Arc::new(place),
             is_shared: false,
+            actor: Arc::new(Actor {
+                is_lasting: matches!(owner, Owner::Acp | Owner::AgentHooks),
+                ..Actor::default()
+            }),
             grants: Grants::default(),
             history: History::default(),
             name: String::new(),
@@ -136,6 +141,7 @@ impl Session {
 
     pub(super) fn set_name(&mut self, name: &str) {
         name.clone_into(&mut self.name);
+        name.clone_into(&mut Arc::make_mut(&mut self.actor).session);
     }
 
     pub(super) fn turn(&self) -> u64 {

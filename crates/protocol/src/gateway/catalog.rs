@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::Peers;
 use super::eras::{self, Era};
 use super::lists::List;
-use super::member::{Member, PATIENCE};
+use super::member::{Member, patience};
 use super::serving::{Unserved, WaitingRequest};
 use crate::gate::Gate;
 use crate::mcp::{ListingError, Names, Pager, qualify, report_collision};
@@ -155,7 +155,7 @@ impl Catalogs {
             return Err(Unserved::Later);
         }
         if !std::mem::replace(&mut request.has_refreshed, true) {
-            let awaited_until = Some(gate.after(PATIENCE));
+            let awaited_until = Some(gate.after(patience(gate)));
             for index in 0..peers.members.len() {
                 lists.iter().for_each(|list| self.begin_reading(gate, peers, index, *list, awaited_until));
             }

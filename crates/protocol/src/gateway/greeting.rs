@@ -32,7 +32,9 @@ pub(super) fn greet(peers: &mut Peers, era: Era) -> Object<'static> {
     let section = |member: &Member| {
         Some(format!("# MCP server `{}`\n\n{}", member.name(), member.offer()?.instructions.as_ref()?))
     };
-    let sections: Vec<_> = peers.members.iter().filter_map(section).collect();
+    // A desktop client shows no stderr, so the model is the one that can tell the user.
+    let failed = peers.members.iter().filter(|member| !member.has_never_failed()).filter_map(Member::absence);
+    let sections: Vec<_> = peers.members.iter().filter_map(section).chain(failed).collect();
     if !sections.is_empty() {
         result.set("instructions", sections.join("\n\n"));
     }

@@ -17,7 +17,10 @@ use crate::wire::{self, Message, Object, RequestId, code};
 use countersign_policy::text::shortened;
 
 /// How long the others wait for a slow server. Some clients give the whole gateway only ten seconds to start.
-pub(super) const PATIENCE: Duration = Duration::from_secs(5);
+pub(super) fn patience(gate: &Gate) -> Duration {
+    gate.policy(None).settings().server_wait.unwrap_or(Duration::from_secs(5))
+}
+
 /// A server from before 2026-07-28 may never answer `server/discover`.
 const PROBING_TIME: Duration = Duration::from_secs(3);
 /// Enough for a runner such as `npx` to fetch the server first.
@@ -182,6 +185,18 @@ impl Member {
         matches!(self.state, State::Starting(_)) && self.offer.is_none()
     }
 
+    /// Why it has never offered anything, if it has not.
+    pub(super) fn absence(&self) -> Option<String> {
+        let name = &self.name;
+        match (self.offer.is_none().then_some(&self.state)?, &self.reported) {
+            (State::Down { why, .. } | State::Stopping(why), _) | (State::Starting(_), Some(why)) => {
+                Some(format!("MCP server `{name}` is not running: {why}"))
+            }
+            (State::Starting(_), None) => Some(format!("`{name}` has still to start. Try again")),
+            _ => None,
+        }
+    }
+
     pub(super) fn is_awaited(&self) -> bool {
         self.awaited_until.is_some()
     }
@@ -247,7 +262,7 @@ impl Member {
 
     fn start(&mut self, gate: &mut Gate, client: &Client) {
         if matches!(self.state, State::Idle) {
-            self.awaited_until = Some(gate.after(PATIENCE));
+            self.awaited_until = Some(gate.after(patience(gate)));
         }
         gate.out.effect(Effect::StartListed { peer: self.peer(), index: self.index as usize });
         // The client's own era loses nothing in translation, so it comes first.
@@ -259,7 +274,7 @@ impl Member {
             // A stateless server that was slow to start has missed the probe, so it gets another.
             fallbacks: if probes { vec![Era::Stateless, Era::Session] } else { vec![Era::Stateless] },
             probe_ends: probes.then(|| gate.after(PROBING_TIME)),
-            deadline: gate.after(STARTING_TIME),
+            deadline: gate.after(STARTING_TIME.max(patience(gate))),
             refusal: None,
         });
     }
@@ -368,7 +383,10 @@ impl Member {
             State::Starting(starting) if starting.deadline <= now => {
                 self.stop(
                     gate,
-                    format!("the server did not start within {} seconds", STARTING_TIME.as_secs()),
+                    format!(
+                        "the server did not start within {} seconds",
+                        STARTING_TIME.max(patience(gate)).as_secs()
+                    ),
                 );
             }
             State::Starting(starting) if starting.probe_ends.is_some_and(|end| end <= now) => {

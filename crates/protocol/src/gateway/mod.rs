@@ -193,11 +193,10 @@ impl Gateway {
                 );
             }
         }
-        let starting = self.peers.members.iter().find(|member| member.is_on_first_start());
         GatewayOutput {
             lines: client.take_lines(),
             tools_changed: std::mem::take(&mut self.tools_changed),
-            starting_server: starting.map(|member| member.name().to_owned()),
+            absence: self.peers.members.iter().find_map(Member::absence),
         }
     }
 

@@ -146,7 +146,7 @@ impl McpConnection {
         listing_error: Option<&ListingError>,
     ) -> (Reason, String) {
         let server = self.registry.server();
-        match (binding, listing_error, self.server.starting_server()) {
+        match (binding, listing_error, self.server.absence()) {
             (Binding::Collides, ..) => (
                 Reason::NameCollision,
                 format!(
@@ -157,12 +157,9 @@ impl McpConnection {
             (_, Some(cause), _) => {
                 (Reason::NotRegistered, format!("`{server}` did not list its tools: {cause}."))
             }
-            (_, None, Some(late)) => (
-                Reason::NotRegistered,
-                format!(
-                    "No server lists a tool named `{name}` yet, but `{late}` has still to start. Try again."
-                ),
-            ),
+            (_, None, Some(absence)) => {
+                (Reason::NotRegistered, format!("No server lists a tool named `{name}` yet, but {absence}."))
+            }
             (_, None, None) => (Reason::NotRegistered, format!("`{server}` lists no tool named `{name}`.")),
         }
     }
@@ -307,7 +304,13 @@ impl McpConnection {
         self.session.call_ended(gate);
         self.progress.forget(call);
         let noted = call.edited.as_ref().and_then(|arguments| edits::with_notice(response, arguments));
-        gate.out.pass_about(id, self.client.peer(), noted.unwrap_or_else(|| response.line.clone()));
+        let mut line = noted.unwrap_or_else(|| response.line.clone());
+        if self.session.policy(gate).settings().result_ids
+            && let Some(result) = Message::parse(&line).ok().filter(|own| own.result().is_some())
+        {
+            line = result.with_result(|result| result.edit("_meta", |members| members.set(meta::ID, id)));
+        }
+        gate.out.pass_about(id, self.client.peer(), line);
         if call.stateless {
             self.expect_continuation(gate, id, call, response);
         }

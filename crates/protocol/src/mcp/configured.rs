@@ -15,6 +15,9 @@ pub struct ConfiguredServer {
     pub folders: Option<Vec<PathBuf>>,
     #[serde(default, skip_serializing_if = "ToolFilter::is_empty")]
     pub tools: ToolFilter,
+    /// The entries of the policy's `[servers]` that describe it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub bound: Vec<String>,
 }
 
 /// Which of a server's tools its entry lets a client have. A name that ends in a star stands for all that start so.

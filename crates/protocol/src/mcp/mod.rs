@@ -81,12 +81,12 @@ impl McpConnection {
     fn new(link: u32, client: Downstream, server: Upstream, registry: Registry) -> Self {
         Self {
             link,
+            shown_tools: ShownTools::to(client.caller()),
             client,
             server,
             session: McpSession::NONE_YET,
             registry,
             listing: None,
-            shown_tools: ShownTools::default(),
             pin_checks: PinChecks::new(link),
             calls: PendingCalls::default(),
             questions: Questions::default(),
@@ -127,8 +127,8 @@ impl McpConnection {
     }
 
     /// An agent's connection to the server `name` of its ACP session `host`.
-    pub(crate) fn relayed(link: u32, name: &str, host: SessionKey) -> Self {
-        let server = ConfiguredServer { name: name.to_owned(), ..ConfiguredServer::default() };
+    pub(crate) fn relayed(link: u32, name: &str, bound: Vec<String>, host: SessionKey) -> Self {
+        let server = ConfiguredServer { name: name.to_owned(), bound, ..ConfiguredServer::default() };
         Self { session: McpSession::Hosted(host), ..Self::to_server(link, Peer::Relay(link), None, &server) }
     }
 
@@ -150,7 +150,7 @@ impl McpConnection {
     }
 
     pub(crate) fn receive_from_gateway(&mut self, gate: &mut Gate, output: GatewayOutput) {
-        self.server.set_starting_server(output.starting_server);
+        self.server.set_absence(output.absence);
         if output.tools_changed {
             self.tools_changed();
         }

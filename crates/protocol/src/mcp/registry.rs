@@ -112,7 +112,8 @@ impl Registry {
         let (server, tool) = self.split(&name);
         let configured = self.configured.get(server);
         let call = Call::mcp(configured.map_or(server, |server| &server.name), tool, arguments);
-        Call { server_folders: self.folders_of(configured.into_iter()), ..call }
+        let bound_servers = configured.map(|server| server.bound.clone());
+        Call { server_folders: self.folders_of(configured.into_iter()), bound_servers, ..call }
     }
 
     /// A call of a listed tool, for what does not depend on its arguments.

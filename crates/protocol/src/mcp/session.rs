@@ -54,8 +54,8 @@ impl McpSession {
         let agent = client.name.clone().filter(|_| !is_shared).unwrap_or_else(|| "client".to_owned());
         let key = gate.open_session(Owner::Mcp(link), agent, gate.own_place());
         gate.name_session(key, &name);
-        if is_shared {
-            gate.share_session(key);
+        if let Some(caller) = caller {
+            gate.set_caller(key, caller);
         }
         *current.insert(key)
     }

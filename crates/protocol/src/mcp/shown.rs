@@ -10,6 +10,7 @@ use super::permissions;
 use super::registry::Registry;
 use super::session::McpSession;
 use crate::gate::Gate;
+use crate::vocabulary::Caller;
 use crate::wire::{Message, Object, Page};
 use countersign_policy::policy::Policy;
 
@@ -19,9 +20,14 @@ pub(super) struct ShownTools {
     pages: BTreeMap<String, Option<String>>,
     /// The tools that the policy kept from the client.
     hidden: BTreeSet<String>,
+    user: Option<String>,
 }
 
 impl ShownTools {
+    pub(super) fn to(caller: Option<&Caller>) -> Self {
+        Self { user: caller.map(|caller| caller.name().to_owned()), ..Self::default() }
+    }
+
     /// Registers the tools on the page at `cursor`. Returns the response without those that collide or are denied
     /// outright, which is the same line if there are none.
     pub(super) fn filter_page(
@@ -53,7 +59,7 @@ impl ShownTools {
         registry.register(tools.iter().map(|(name, json, _)| (&**name, *json)), cursor.is_none() && is_last);
         let collisions = session.policy(gate).settings().collisions;
         registry.report_collisions(gate, collisions);
-        self.hidden = denied_outright(session.policy(gate), registry);
+        self.hidden = self.denied_outright(session.policy(gate), registry);
         let visible = tools.into_iter().filter(|(name, ..)| !self.hidden.contains(name));
         let mut shown: Vec<_> = visible
             .filter_map(|(name, json, mut tool)| match registry.shown_as(&name, collisions)? {
@@ -67,7 +73,12 @@ impl ShownTools {
         if is_last && permissions::is_offered(gate, session, registry) {
             shown.push(permissions::definition().to_string().into());
         }
-        if shown == listed {
+        // A shared cache must not give one caller's listing to another.
+        let is_shared =
+            self.user.is_some() && page.text("cacheScope").is_some_and(|scope| scope != "private");
+        if is_shared && session.policy(gate).has_conditions() {
+            page.set("cacheScope", "private");
+        } else if shown == listed {
             return response.line.clone();
         }
         page.set_items("tools", &shown);
@@ -76,10 +87,11 @@ impl ShownTools {
 
     /// Whether `policy` hides other tools than were hidden when the client listed them.
     pub(super) fn are_outdated(&self, policy: &Policy, registry: &Registry) -> bool {
-        !self.pages.is_empty() && self.hidden != denied_outright(policy, registry)
+        !self.pages.is_empty() && self.hidden != self.denied_outright(policy, registry)
     }
-}
 
-fn denied_outright(policy: &Policy, registry: &Registry) -> BTreeSet<String> {
-    registry.names().filter(|name| policy.hides(&registry.bare_call(name))).cloned().collect()
+    fn denied_outright(&self, policy: &Policy, registry: &Registry) -> BTreeSet<String> {
+        let is_hidden = |name: &&String| policy.hides(&registry.bare_call(name), self.user.as_deref());
+        registry.names().filter(is_hidden).cloned().collect()
+    }
 }

@@ -26,14 +26,14 @@ pub(crate) struct GatewayOutput {
     pub(crate) lines: Vec<Bytes>,
     /// This is set even if the client cannot be told.
     pub(crate) tools_changed: bool,
-    /// A server that is starting for the first time, so that its tools are not known yet.
-    pub(crate) starting_server: Option<String>,
+    /// Says which server has never listed its tools, and why.
+    pub(crate) absence: Option<String>,
 }
 
 #[derive(Debug)]
 enum Destination {
     Server,
-    Gateway { unread: VecDeque<GatewayInput>, starting_server: Option<String> },
+    Gateway { unread: VecDeque<GatewayInput>, absence: Option<String> },
 }
 
 #[derive(Debug)]
@@ -53,7 +53,7 @@ impl Upstream {
     }
 
     pub(super) fn gateway(link: u32) -> Self {
-        let destination = Destination::Gateway { unread: VecDeque::new(), starting_server: None };
+        let destination = Destination::Gateway { unread: VecDeque::new(), absence: None };
         Self { destination, ..Self::server(link) }
     }
 
@@ -93,16 +93,16 @@ impl Upstream {
         }
     }
 
-    pub(super) fn set_starting_server(&mut self, name: Option<String>) {
-        if let Destination::Gateway { starting_server, .. } = &mut self.destination {
-            *starting_server = name;
+    pub(super) fn set_absence(&mut self, text: Option<String>) {
+        if let Destination::Gateway { absence, .. } = &mut self.destination {
+            *absence = text;
         }
     }
 
-    pub(super) fn starting_server(&self) -> Option<&str> {
+    pub(super) fn absence(&self) -> Option<&str> {
         match &self.destination {
             Destination::Server => None,
-            Destination::Gateway { starting_server, .. } => starting_server.as_deref(),
+            Destination::Gateway { absence, .. } => absence.as_deref(),
         }
     }
 

@@ -3,6 +3,7 @@
 use bytes::Bytes;
 
 use super::Proxy;
+use super::clients::Served;
 use crate::vocabulary::{Effect, Peer};
 use crate::wire::{self, Flaw, Message, PartialMessage, code};
 use countersign_policy::action::Disk;
@@ -61,7 +62,15 @@ impl Proxy {
         match &remains.request_id {
             // Whoever waits for this response gets an error in its place.
             Some(id) if remains.is_response => {
-                let reason = format!("Countersign could not pass on the {from}'s response: {reason}");
+                let whose = match (from, &self.served) {
+                    (Peer::Member { index, .. }, Some(Served::Gateway(servers)))
+                        if let Some(server) = servers.get(index as usize) =>
+                    {
+                        format!("MCP server `{}`", server.name)
+                    }
+                    _ => from.to_string(),
+                };
+                let reason = format!("Countersign could not pass on the {whose}'s response: {reason}");
                 let error = wire::error(Some(id), code::INTERNAL_ERROR, &reason, None);
                 match Message::parse(&error) {
                     Ok(message) => self.route(from, &message),

@@ -60,6 +60,9 @@ pub enum Setup {
         /// The folders that the server may count relative paths from, if it is local.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         folders: Option<Vec<PathBuf>>,
+        /// The entries of the policy's `[servers]` that describe it.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        bound: Vec<String>,
     },
     /// MCP, to several servers.
     Gateway {
@@ -118,8 +121,8 @@ impl Proxy {
         let (acp, served, has_stdio_client) = match setup {
             Setup::Hooks { .. } => (None, None, false),
             Setup::Acp { profile, relay } => (Some(Acp::new(*profile, relay)), None, false),
-            Setup::Mcp { name, listens, folders } => {
-                let server = ConfiguredServer { name, folders, ..ConfiguredServer::default() };
+            Setup::Mcp { name, listens, folders, bound } => {
+                let server = ConfiguredServer { name, folders, bound, ..ConfiguredServer::default() };
                 (None, Some(Served::Server(server)), !listens)
             }
             Setup::Gateway { servers, listens } => (None, Some(Served::Gateway(servers)), !listens),
@@ -250,7 +253,8 @@ impl Proxy {
     fn relay_connected(&mut self, link: u32, server: u32) {
         match self.acp.as_ref().and_then(|acp| acp.relayed_server(server)) {
             Some((session, Ok(server))) => {
-                self.mcp.insert(link, McpConnection::relayed(link, &server.name, session));
+                let bound = server.reach.bound_in(self.gate.policy(Some(session)).settings());
+                self.mcp.insert(link, McpConnection::relayed(link, &server.name, bound, session));
                 self.gate.out.effect(Effect::StartServer(link, server));
             }
             Some((_, Err(fault))) => {

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use super::{CallId, Place, Stub};
-use countersign_policy::action::{Call, Disk};
+use countersign_policy::action::{Actor, Call, Disk, History, Trace};
 use countersign_policy::policy::{Context, Decision, Judgement, Mode, Policy, Reason, Verdict};
+use countersign_policy::text::shortened;
 
 /// A call with all that the policy needs to judge it.
 #[derive(Debug, Clone)]
@@ -20,6 +21,9 @@ pub struct Case {
     pub subagents: Vec<String>,
     /// Why the call needs a person even if the policy would allow it.
     pub(crate) doubt: Option<String>,
+    pub actor: Arc<Actor>,
+    /// It has been counted, by itself or as the call that it carries out.
+    pub(crate) is_repeat: bool,
 }
 
 /// What the protocol knows about a call that bears on how it is judged.
@@ -49,7 +53,16 @@ impl Case {
         let (workspace, extra_directories) = (self.place.workspace.as_deref(), &self.place.extra_directories);
         let is_no_tool = matches!(self.call_kind, CallKind::Resource | CallKind::Question);
         let leaves_sandbox = self.call_kind == CallKind::Outside;
-        Context { workspace, extra_directories, mode, subagents: &self.subagents, is_no_tool, leaves_sandbox }
+        Context {
+            workspace,
+            extra_directories,
+            mode,
+            subagents: &self.subagents,
+            is_no_tool,
+            leaves_sandbox,
+            actor: Some(&self.actor),
+            is_repeat: self.is_repeat,
+        }
     }
 
     /// What `policy` says of this call in `mode`, before any grant or person.
@@ -79,6 +92,13 @@ impl Case {
                 Decision { verdict: Verdict::Deny, reason: Reason::DontAsk, ..judgement.decision };
         }
         judgement
+    }
+
+    /// Lets later decisions know that the call runs.
+    pub fn note_run(&self, trace: &Trace, history: &dyn History) {
+        if self.call_kind != CallKind::Relayed {
+            history.note(&self.actor, trace, &format!("{} ({})", shortened(&self.call.tool, 120), self.id));
+        }
     }
 
     /// The same call with the arguments that an approver gave it.

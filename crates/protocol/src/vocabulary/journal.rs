@@ -111,6 +111,9 @@ pub enum Event {
     PermissionAsked(Box<Decided>),
     #[serde(rename = "permission.denied")]
     PermissionDenied(Box<Decided>),
+    /// The call waits for the hooks that see every call. Unless one denies it, it is then judged again.
+    #[serde(rename = "permission.screened")]
+    PermissionScreened(Box<Decided>),
     /// A waiting call was judged again, because the policy, the mode, the grants or its arguments changed.
     #[serde(rename = "permission.reviewed")]
     PermissionReviewed(Box<Decided>),

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
+use countersign_policy::policy::{ServerAddress, Settings};
 use countersign_policy::text::{printable, shortened};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -44,6 +45,18 @@ pub enum BadRemote {
     HeaderName,
     #[error("the value of the header `{0}` has a line break or a control character")]
     HeaderValue(String),
+}
+
+impl Reach {
+    /// The entries of `[servers]` that describe the server.
+    pub fn bound_in(&self, settings: &Settings) -> Vec<String> {
+        match self {
+            Self::Command { command, .. } => {
+                settings.servers_at(ServerAddress::Command(&command.join(" ".as_ref()).to_string_lossy()))
+            }
+            Self::Http(remote) => settings.servers_at(ServerAddress::Url(&remote.url)),
+        }
+    }
 }
 
 impl ServerSpec {

@@ -26,6 +26,13 @@ pub struct Caller {
     pub shared: bool,
 }
 
+impl Caller {
+    /// Callers whose tokens have no name are one caller, whose name is empty.
+    pub(crate) fn name(&self) -> &str {
+        self.credential.as_deref().unwrap_or_default()
+    }
+}
+
 /// A session that is open.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct SessionState {

@@ -33,6 +33,7 @@ impl MergedSettings<'_> {
 /// The policy that `gathered` adds up to. What is wrong with it joins the findings.
 pub(super) fn assemble(sources: &Sources, gathered: &mut LayerFiles) -> Option<Policy> {
     let LayerFiles { parts, findings, .. } = gathered;
+    keep_managed_only(parts, findings);
     let untrusted = parts.iter_mut().filter_map(|part| withhold(part, findings)).collect();
     confinement::settle_assumed_modes(parts, findings);
     let boundaries = allowlists::join(sources, parts);
@@ -75,6 +76,39 @@ pub(super) fn assemble(sources: &Sources, gathered: &mut LayerFiles) -> Option<P
         findings.extend(parts.iter().find(sets_mode).map(|part| part.locate_setting(finding, "mode")));
     }
     Some(policy)
+}
+
+/// Under `managed_only`, removes all that lets a call pass and does not come from the managed layer.
+fn keep_managed_only(parts: &mut [LayerFile], findings: &mut Vec<Finding>) {
+    const KEY: &str = "managed_only";
+    let says =
+        |part: &LayerFile| part.document.settings.get(KEY).filter(|_| part.layer == Layer::Managed).cloned();
+    let is_set = parts.iter().find_map(says) == Some(true.into());
+    for part in parts.iter_mut().filter(|part| part.layer != Layer::Managed) {
+        if part.document.settings.remove(KEY).is_some() {
+            let finding = Finding::warning(
+                "overridden",
+                "only the managed layer can set `managed_only`; it is ignored",
+            );
+            findings.push(part.locate_setting(finding, KEY));
+        }
+        let allows: Vec<_> =
+            part.document.rules.extract_if(.., |own| is_set && !own.rule.restricts()).collect();
+        if let Some(first) = allows.first() {
+            let message = format!(
+                "the managed policy sets `managed_only`, so these allow rules ({}) are ignored",
+                allows.len()
+            );
+            findings.push(part.locate(Finding::warning("overridden", message), first.span.clone()));
+        }
+        if is_set && part.document.settings.remove("trust_hints").is_some() {
+            let finding = Finding::warning(
+                "overridden",
+                "the managed policy sets `managed_only`, so `trust_hints` is ignored",
+            );
+            findings.push(part.locate_setting(finding, "trust_hints"));
+        }
+    }
 }
 
 /// Removes from a repository's file the settings that it may never have, and its allow rules until it is trusted.

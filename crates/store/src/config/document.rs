@@ -24,6 +24,11 @@ pub(super) struct Text {
     line_starts: Vec<usize>,
 }
 
+/// A file that the user has named, without its byte order mark.
+pub fn read_text(path: &Path) -> Result<String, ConfigError> {
+    Ok(Text::read_named(path)?.content)
+}
+
 impl Text {
     /// `None` if there is no such file.
     pub(super) fn read(path: &Path) -> Result<Option<Self>, ConfigError> {
@@ -52,6 +57,12 @@ impl Text {
             .chain(memchr::memchr_iter(b'\n', content.as_bytes()).map(|end| end + 1))
             .collect();
         Ok(Some(Self { path: path.to_owned(), content, had_mark, line_starts }))
+    }
+
+    /// For a file that the user has named.
+    pub(super) fn read_named(path: &Path) -> Result<Self, ConfigError> {
+        let missing = || Finding::error("file", "there is no such file").help("check the path").in_file(path);
+        Ok(Self::read(path)?.ok_or_else(missing)?)
     }
 
     /// Counted from 1.

@@ -26,6 +26,7 @@ struct GrantFile {
 struct StoredGrant {
     rule: Spanned<String>,
     workspace: Option<PathBuf>,
+    user: Option<String>,
     created: Option<String>,
 }
 
@@ -36,19 +37,23 @@ pub struct Grant {
     pub rule: String,
     /// Where it holds. Without one it holds everywhere.
     pub workspace: Option<PathBuf>,
+    /// The caller under `--listen` that it holds for. Without one it holds for all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
     pub created: Option<String>,
 }
 
-fn id_of(rule: &str, workspace: Option<&Path>) -> String {
+fn id_of(rule: &str, workspace: Option<&Path>, user: Option<&str>) -> String {
     let place = workspace.map(|folder| folder.as_os_str().as_encoded_bytes()).unwrap_or_default();
-    let mut id = hex::encode(sha256_of_parts(&[rule.as_bytes(), &[0], place]));
+    let user = user.map(|name| format!("\0{name}")).unwrap_or_default();
+    let mut id = hex::encode(sha256_of_parts(&[rule.as_bytes(), &[0], place, user.as_bytes()]));
     id.truncate(10);
     id
 }
 
 impl StoredGrant {
     fn id(&self) -> String {
-        id_of(self.rule.get_ref(), self.workspace.as_deref())
+        id_of(self.rule.get_ref(), self.workspace.as_deref(), self.user.as_deref())
     }
 
     fn into_grant(self) -> Grant {
@@ -56,6 +61,7 @@ impl StoredGrant {
             id: self.id(),
             rule: self.rule.into_inner(),
             workspace: self.workspace,
+            user: self.user,
             created: self.created,
         }
     }
@@ -72,14 +78,18 @@ fn tables(document: &mut toml_edit::DocumentMut) -> Option<&mut ArrayOfTables> {
 pub fn remember(home: &Home, proposal: &Proposal) -> Result<(), ConfigError> {
     let workspace = proposal.workspace.as_deref().map(shared_and_own).map(|[shared, _]| shared);
     store::edit(&home.grants_file(), HEADING, |document, file: GrantFile| {
-        let is_new =
-            |rule: &&String| file.grant.iter().all(|entry| entry.id() != id_of(rule, workspace.as_deref()));
+        let is_new = |rule: &&String| {
+            file.grant
+                .iter()
+                .all(|entry| entry.id() != id_of(rule, workspace.as_deref(), proposal.user.as_deref()))
+        };
         for rule in proposal.rules.iter().filter(is_new) {
             let mut table = Table::new();
             table.insert("rule", value(rule));
             table.extend(
                 workspace.iter().map(|folder| ("workspace", value(folder.to_string_lossy().as_ref()))),
             );
+            table.extend(proposal.user.iter().map(|name| ("user", value(name))));
             table.insert("created", value(format!("{:.0}", jiff::Timestamp::now())));
             if let Some(tables) = tables(document) {
                 tables.push(table);
@@ -113,6 +123,7 @@ pub(super) fn read(home: &Home, workspace: Option<&Path>) -> Result<Option<(Text
     let written = |entry: StoredGrant| {
         let rule = RuleSpec {
             id: Some(format!("grant {}", entry.id())),
+            user: entry.user.clone(),
             ..RuleSpec::text(Verdict::Allow, entry.rule.get_ref())
         };
         LocatedRule::new(rule, entry.rule.span())
@@ -132,7 +143,8 @@ mod tests {
         std::thread::scope(|scope| {
             for number in 0..8 {
                 let rules = vec![format!("Bash(tidy 'a\"{number}')"), "Bash(make)".to_owned()];
-                let (home, proposal) = (&home, Proposal { rules, workspace: Some("/srv/app".into()) });
+                let (home, proposal) =
+                    (&home, Proposal { rules, workspace: Some("/srv/app".into()), user: None });
                 scope.spawn(move || remember(home, &proposal).unwrap());
             }
         });

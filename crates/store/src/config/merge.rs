@@ -9,9 +9,10 @@ pub(super) fn fill(stronger: &mut Map<String, Value>, weaker: &Map<String, Value
     for (key, value) in weaker {
         match (stronger.get_mut(key), value) {
             // A hook or an endpoint comes whole from one layer, so that no other can narrow or redirect it.
-            (Some(_), _) if key == "classifier" => {}
+            // Nor can a weaker layer add to the groups that a stronger one's rules rely on.
+            (Some(_), _) if key == "classifier" || key == "groups" => {}
             (Some(Value::Object(own)), Value::Object(other))
-                if matches!(key.as_str(), "hooks" | "notify" | "programs") =>
+                if matches!(key.as_str(), "hooks" | "notify" | "programs" | "servers") =>
             {
                 for (name, hook) in other {
                     own.entry(name).or_insert_with(|| hook.clone());

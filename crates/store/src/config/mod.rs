@@ -30,6 +30,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 
+pub use document::read_text;
 pub use fallback::Snapshot;
 pub use finding::{ConfigError, Finding, briefly};
 pub use grants::{Grant, list_grants, remember, revoke_grant};

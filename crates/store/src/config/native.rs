@@ -12,8 +12,8 @@ use super::document::{Document, Example, LocatedRule, Span, Text};
 use super::{ConfigError, rule_sets};
 use countersign_policy::action::{Call, CommandKind, Programs, SideEffect};
 use countersign_policy::policy::{
-    ArgumentTest, HookTime, Mode, PathException, PatternSpec, RuleSpec, Settings, Verdict, check_tool_name,
-    closest,
+    ArgumentTest, HookTime, Mode, PathException, PatternSpec, RuleSpec, Settings, Verdict, check_condition,
+    check_tool_name, closest,
 };
 
 const VERSION: u32 = 1;
@@ -63,7 +63,7 @@ struct RuleTable {
     /// The name that decisions report.
     id: Option<String>,
     decision: Verdict,
-    /// Such as `Bash(git push *)`. A deny or ask with `effects` or `subagents` may leave it out to mean every tool.
+    /// Such as `Bash(git push *)`. A deny or ask with a condition other than `arguments` may leave it out to mean every tool.
     #[schemars(with = "Option<String>")]
     pattern: Option<Spanned<String>>,
     /// In place of `pattern`: every command of this kind, whichever program it is.
@@ -87,6 +87,13 @@ struct RuleTable {
     effects: Option<Vec<SideEffect>>,
     /// The rule holds only when these arguments have one of these values. Tables nest, and `*` is a wildcard.
     arguments: Option<Map<String, Value>>,
+    /// The rule holds only when this expression in CEL is true, such as `args.amount > 100`.
+    #[schemars(with = "Option<String>")]
+    when: Option<Spanned<String>>,
+    /// A deny or ask rule holds only once this many matching calls have run in this time, such as `20/1h`.
+    over: Option<countersign_policy::policy::Rate>,
+    /// A deny or ask rule holds only once the session has run a call that matches one of these patterns.
+    after: Option<Vec<String>>,
     /// Only one of these, signed in to a hub, may approve the call.
     approvers: Option<Vec<countersign_policy::policy::Who>>,
     /// The approver must have signed in to a hub after the call was made (`true`), or within this time.
@@ -169,6 +176,14 @@ impl RuleKeys {
                     .findings
                     .push(text.error("duplicate", message, span.clone()).help("give each rule its own id"));
             }
+            if let Some((when, malformed)) =
+                table.when.as_ref().and_then(|when| Some((when, check_condition(when.get_ref()).err()?)))
+            {
+                document
+                    .findings
+                    .push(text.error("condition", malformed.message, when.span()).maybe_help(malformed.help));
+                continue;
+            }
             match table.into_rule(span.clone()) {
                 Ok(rule) => document.rules.push(rule),
                 Err((message, help)) => {
@@ -217,6 +232,11 @@ fn check_settings(settings: &Settings, document: &mut Document, text: &Text) {
             .findings
             .push(text.error("value", message, span_of("notify")).help("use [hooks.NAME] for that"));
     }
+    for (name, _) in settings.servers.iter().filter(|(_, own)| own.command.is_empty() && own.url.is_empty()) {
+        let finding =
+            text.error("value", format!("[servers.{name}] describes no server"), span_of("servers"));
+        document.findings.push(finding.help("give its `command` or its `url`"));
+    }
     let subagents = settings.subagents.values().map(|subagent| ("subagents", &subagent.allowed_tools));
     for (key, bound) in subagents.chain([("allowed_tools", &settings.allowed_tools)]) {
         for malformed in bound.iter().flatten().filter_map(|name| check_tool_name(name).err()) {
@@ -233,6 +253,7 @@ impl RuleTable {
     fn into_rule(self, table_span: Span) -> Result<LocatedRule, Mistake> {
         if self.subagents.as_ref().is_some_and(Vec::is_empty)
             || self.approvers.as_ref().is_some_and(Vec::is_empty)
+            || self.after.as_ref().is_some_and(Vec::is_empty)
             || self.effects.as_ref().is_some_and(Vec::is_empty)
             || self.arguments.as_ref().is_some_and(Map::is_empty)
         {
@@ -241,8 +262,15 @@ impl RuleTable {
                 "fill it in, or leave the key out",
             ));
         }
-        let stands_alone =
-            self.decision != Verdict::Allow && (self.effects.is_some() || self.subagents.is_some());
+        let has_history = self.over.is_some() || self.after.is_some();
+        if has_history && self.decision == Verdict::Allow {
+            return Err((
+                "`over` and `after` are for deny and ask rules",
+                "allow the call in one rule, and limit it in another",
+            ));
+        }
+        let stands_alone = self.decision != Verdict::Allow
+            && (self.effects.is_some() || self.subagents.is_some() || self.when.is_some() || has_history);
         let is_for_paths = |pattern: &Spanned<String>| {
             ["Read(", "Edit(", "Write("].iter().any(|tool| pattern.get_ref().trim_start().starts_with(tool))
         };
@@ -289,6 +317,9 @@ impl RuleTable {
             subagents: self.subagents.unwrap_or_default(),
             effects: self.effects.unwrap_or_default(),
             arguments,
+            when: self.when.map(Spanned::into_inner),
+            over: self.over,
+            after: self.after.unwrap_or_default(),
             approvers: self.approvers.unwrap_or_default(),
             require_fresh_auth: self.require_fresh_auth,
             readable_by_programs: self.readable_by_programs,

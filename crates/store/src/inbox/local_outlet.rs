@@ -21,7 +21,7 @@ const CLOSING_TIME: Duration = Duration::from_secs(2);
 const RETRY_PAUSE: Duration = Duration::from_secs(10);
 
 enum Job {
-    Post(Posting),
+    Post(Box<Posting>),
     End(CallId, Ending),
     /// Signals when the jobs before this one are done.
     Flush(oneshot::Sender<()>),
@@ -71,7 +71,7 @@ impl LocalOutlet {
 impl Outlet for LocalOutlet {
     fn ask(&mut self, question: &Arc<Question>, gate: &Gate) {
         if let Some(posting) = Posting::of(question.id, gate) {
-            let _ = self.shared.jobs.send(Job::Post(posting));
+            let _ = self.shared.jobs.send(Job::Post(Box::new(posting)));
         }
     }
 
@@ -143,7 +143,7 @@ impl Shared {
 
     fn changes(&self, jobs: Vec<Job>) -> Vec<Change> {
         let change = |job| match job {
-            Job::Post(posting) => Some(Change::Post(self.proxy.show(posting))),
+            Job::Post(posting) => Some(Change::Post(self.proxy.show(*posting))),
             Job::End(id, ending) => {
                 self.proxy.forget(id);
                 Some(Change::End(id, ending))

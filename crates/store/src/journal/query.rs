@@ -65,6 +65,7 @@ pub struct Query {
     /// Whether the last record read is the final seal.
     pub is_sealed: bool,
     filter: Filter,
+    servers: Vec<String>,
     calls: BTreeMap<String, Call>,
     /// An agent reports how a call went under its own id for it.
     tasks: BTreeMap<String, String>,
@@ -83,6 +84,7 @@ impl Query {
             chain: Watch::default(),
             is_sealed: false,
             filter,
+            servers: Vec::new(),
             calls,
             tasks,
             held,
@@ -110,6 +112,7 @@ impl Query {
     }
 
     fn admit(&mut self, mut row: Row) {
+        self.name_servers(&mut row);
         self.follow_task(&mut row);
         let is_undecided = row.id.as_ref().is_some_and(|id| !self.calls.contains_key(id));
         if is_undecided && row.weight == Weight::Plumbing {
@@ -140,6 +143,28 @@ impl Query {
         }
         self.release();
         self.offer(row);
+    }
+
+    /// The journal knows a gateway's servers by their numbers, as `server.LINK.INDEX`.
+    fn name_servers(&mut self, row: &mut Row) {
+        let record = || serde_json::from_str::<serde_json::Value>(&row.json).unwrap_or_default();
+        if row.event == "run.started" {
+            let servers = record()["setup"]["servers"].take();
+            self.servers = servers
+                .as_array()
+                .into_iter()
+                .flatten()
+                .map(|own| own["name"].as_str().unwrap_or_default().into())
+                .collect();
+        } else if matches!(row.event.as_str(), "peer.closed" | "frame.refused" | "frame.oversized") {
+            let record = record();
+            let peer = record["peer"].as_str().or(record["from"].as_str()).unwrap_or_default();
+            if let Some(name) =
+                peer.split('.').nth(2).and_then(|index| self.servers.get(index.parse::<usize>().ok()?))
+            {
+                row.detail = row.detail.replacen(peer, &format!("server `{name}`"), 1);
+            }
+        }
     }
 
     fn follow_task(&mut self, row: &mut Row) {

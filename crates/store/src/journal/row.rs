@@ -224,7 +224,8 @@ fn clause(before: &str, value: &Value, after: &str) -> String {
 fn describe(name: &str, event: &Value) -> (&'static str, String) {
     let text = |member: &str| words(&event[member]);
     let (place, reason) = (clause(" in ", &event["workspace"], ""), clause(": ", &event["reason"], ""));
-    let outcome = Outcome::of(name).map_or("reviewed", Outcome::name);
+    let outcome = Outcome::of(name)
+        .map_or(if name == "permission.screened" { "held" } else { "reviewed" }, Outcome::name);
     match name {
         OPENED => ("opened", format!("by countersign {}, with the key {}", text("program"), text("key"))),
         SEALED => ("sealed", if event["final"] == true { "at the end" } else { "so far" }.into()),
@@ -317,6 +318,7 @@ fn policy(spec: &Value) -> String {
 fn decision(name: &str, event: &Value) -> String {
     let mut text = match name {
         "tool.unasked" => clause("ran without asking; the policy says ", &event["decision"], ". "),
+        "permission.screened" => clause("the hooks see it first; the policy says ", &event["decision"], ". "),
         "permission.reviewed" => clause("judged again: ", &event["decision"], ". "),
         _ => String::new(),
     };

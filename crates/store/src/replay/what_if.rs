@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{ReplayError, Seen, decided, is_masked};
+use countersign_policy::action::{Actor, Counter, History, Marks, MemoryHistory, WithHistory};
 use countersign_policy::policy::{Decision, Layer, Policy, PolicySpec, Reason, Verdict};
 use countersign_protocol::vocabulary::CallId;
 
@@ -82,11 +83,25 @@ pub struct WhatIf {
     amendment: Amendment,
     /// Each recorded policy, by its address, and what the amendment makes of it.
     policies: BTreeMap<usize, (Arc<Policy>, Arc<Policy>)>,
+    history: MemoryHistory,
+}
+
+/// What the run recorded, which includes other proxies' calls, and what rules that it did not have would have seen.
+struct Either<'a>(&'a dyn History, &'a dyn History);
+
+impl History for Either<'_> {
+    fn runs(&self, counter: &Counter) -> Option<usize> {
+        Some(self.0.runs(counter)?.max(self.1.runs(counter)?))
+    }
+
+    fn marks(&self, actor: &Actor) -> Option<Marks> {
+        Some(self.1.marks(actor)?.into_iter().chain(self.0.marks(actor)?).collect())
+    }
 }
 
 impl WhatIf {
     pub fn new(amendment: Amendment) -> Self {
-        Self { amendment, policies: BTreeMap::new() }
+        Self { amendment, policies: BTreeMap::new(), history: MemoryHistory::default() }
     }
 
     pub fn see(&mut self, seen: &Seen) -> Result<Option<Change>, ReplayError> {
@@ -98,7 +113,17 @@ impl WhatIf {
         // As in a live run, a mode that a person picked outlasts a change of policy.
         let mode = if case.mode == seen.policy.settings().mode { policy.settings().mode } else { case.mode };
         let facts = decided.facts.clone();
-        let after = case.judge(&policy, mode, &facts).decision;
+        self.history.now.set(seen.time);
+        let judgement = case.judge(&policy, mode, &WithHistory(&facts, &Either(&facts, &self.history)));
+        // Only rules that the run did not have are followed. A question counts as approved, since it may have been.
+        if judgement.decision.verdict != Verdict::Deny && !seen.is_edit && policy.remembers_calls() {
+            let recorded = case.judge(&seen.policy, case.mode, &decided.facts.clone()).trace;
+            let mut added = judgement.trace;
+            added.counters.retain(|counter| !recorded.counters.contains(counter));
+            added.marks.retain(|pattern| !recorded.marks.contains(pattern));
+            case.note_run(&added, &self.history);
+        }
+        let after = judgement.decision;
         let uncertain = match (is_masked(case), facts.missed()) {
             (true, _) => Some("it holds a masked secret"),
             (_, true) => Some("this policy needs a look at the disk that the run did not take"),

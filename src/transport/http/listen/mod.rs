@@ -55,9 +55,11 @@ impl Listener {
         let sessions = session::ClientSessions::new(idle_timeout, max_sessions, Box::new(connected));
         let endpoint = Arc::new(endpoint::Endpoint { tokens, message_size, sessions });
         let router = Router::new().route(PATH, axum::routing::any(endpoint::handle)).with_state(endpoint);
+        // A probe has no token, and names whatever address it connects to.
+        let router = guard.protect(router).route("/healthz", axum::routing::get(async || "ok\n"));
         let socket = socket.tap_io(|stream| drop(stream.set_nodelay(true)));
         let (stop, stopped) = oneshot::channel();
-        let server = axum::serve(socket, guard.protect(router).into_make_service());
+        let server = axum::serve(socket, router.into_make_service());
         let server = tokio::spawn(server.with_graceful_shutdown(async { drop(stopped.await) }).into_future());
         Ok(Self { address, stop, server })
     }

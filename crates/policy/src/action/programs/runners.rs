@@ -280,7 +280,7 @@ pub(super) fn multiplexer(line: &CommandLine, behaviour: &mut Behaviour) {
 pub(super) fn countersign(line: &CommandLine, behaviour: &mut Behaviour) {
     let words: Vec<_> = line.operands.iter().take(2).map(|word| word.literal().unwrap_or("?")).collect();
     let only_looks = match words.as_slice() {
-        [] | ["check" | "lint" | "help" | "replay" | "demo" | "acp" | "mcp" | "run", ..] => true,
+        [] | ["check" | "test" | "lint" | "help" | "replay" | "demo" | "acp" | "mcp" | "run", ..] => true,
         ["approvals" | "grants" | "pins"] | ["approvals" | "grants" | "pins", "list"] => true,
         ["audit"] | ["audit", "list" | "show" | "verify" | "export" | "report"] => true,
         _ => line.has("-h --help") && line.before_dashes.is_none() && line.options.len() == 1,

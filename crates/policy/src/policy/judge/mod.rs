@@ -1,6 +1,7 @@
 //! Takes a call through the steps of the order, and notes what each says of each part.
 
 mod allow;
+mod conditions;
 mod confine;
 mod contained;
 mod files;
@@ -9,16 +10,17 @@ mod restrict;
 mod wording;
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 pub use confine::{entry_key, file_entry_key};
 
-use super::breadth::Breadth;
 use super::network::is_connection;
-use super::{Context, Decision, Mode, Policy, Reason, RuleSpec, Verdict};
+use super::{Context, Decision, Mode, Policy, Reason, Verdict};
 use super::{Offer, PERMISSION_REQUEST};
-use crate::action::{self, Action, BaseFolders, Call, CommandKinds, Disk, Subject, TargetOrigin};
+use crate::action::{
+    self, Action, BaseFolders, Call, CommandKinds, Counter, Disk, Subject, TargetOrigin, Trace,
+};
 use crate::digest::sha256;
 
 /// One part of an [`Action`], by its index there.
@@ -73,6 +75,12 @@ pub struct Judgement {
     pub mode: Mode,
     /// What can be granted, if the call is a `request_permissions`.
     pub offer: Option<Box<Offer>>,
+    /// What the call leaves behind if it runs.
+    pub trace: Trace,
+    /// The rules that match the call, by their number in the policy.
+    pub matched: BTreeSet<usize>,
+    /// A rule asks because of earlier calls, which no earlier answer could take into account.
+    depends_on_history: bool,
     pub(super) notes: Vec<Note>,
 }
 
@@ -104,6 +112,7 @@ impl Judgement {
         };
         self.decision.verdict == Verdict::Ask
             && self.decision.demands.is_empty()
+            && !self.depends_on_history
             && self.action.unknown_files.is_empty()
             && !self.notes.iter().any(needs_a_person)
     }
@@ -171,6 +180,9 @@ struct Judge<'a> {
     links: OnceCell<Vec<(&'a Path, PathBuf)>>,
     /// The matching rules that demand something of an approver, whether or not another rule is cited.
     demanding: RefCell<BTreeSet<usize>>,
+    standings: RefCell<BTreeMap<usize, conditions::Standing>>,
+    counters: RefCell<BTreeSet<Counter>>,
+    matched: RefCell<BTreeSet<usize>>,
     notes: Vec<Note>,
 }
 
@@ -184,7 +196,17 @@ impl Policy {
         let too_long = || {
             let why = format!("The command is longer than limits.command_size, which is {limit} bytes.");
             let decision = Decision::builtin(Verdict::Deny, Reason::Limit, why);
-            Judgement { decision, action: Action::default(), mode, offer: None, notes: Vec::new() }
+            let (action, trace, matched, notes) = Default::default();
+            Judgement {
+                decision,
+                action,
+                mode,
+                offer: None,
+                trace,
+                matched,
+                depends_on_history: false,
+                notes,
+            }
         };
         if matches!(&call.subject, Subject::Command(text) if text.len() > limit) {
             return too_long();
@@ -194,17 +216,7 @@ impl Policy {
         if action.longest_command_argument > limit {
             return too_long();
         }
-        let mut judge = Judge {
-            policy: self,
-            call,
-            context,
-            disk,
-            action: &action,
-            mode,
-            links: OnceCell::new(),
-            demanding: RefCell::default(),
-            notes: Vec::new(),
-        };
+        let mut judge = Judge::new(self, call, context, disk, &action, mode);
         let offer =
             (call.tool == PERMISSION_REQUEST).then(|| Box::new(self.offer(&call.input, context, disk)));
         if let Some(offer) = &offer {
@@ -222,6 +234,10 @@ impl Policy {
             judge.contain();
             judge.apply_approval_policy();
         }
+        let trace = Trace { marks: judge.marks(), counters: judge.counters.take().into_iter().collect() };
+        let mut matched = judge.matched.take();
+        matched.extend(judge.notes.iter().filter_map(|note| note.rule));
+        let depends_on_history = matched.iter().any(|rule| self.rule(*rule).depends_on_history());
         let (notes, mut demanding) = (judge.notes, judge.demanding.into_inner());
         let deciding = notes.iter().rev().max_by_key(|note| note.weight());
         let asks = deciding.is_some_and(|note| note.verdict == Verdict::Ask);
@@ -249,11 +265,36 @@ impl Policy {
                 }
             }
         }
-        Judgement { decision, action, mode, offer, notes }
+        Judgement { decision, action, mode, offer, trace, matched, depends_on_history, notes }
     }
 }
 
-impl Judge<'_> {
+impl<'a> Judge<'a> {
+    fn new(
+        policy: &'a Policy,
+        call: &'a Call,
+        context: &'a Context<'a>,
+        disk: &'a dyn Disk,
+        action: &'a Action,
+        mode: Mode,
+    ) -> Self {
+        let (links, demanding, standings, counters, matched, notes) = Default::default();
+        Self {
+            policy,
+            call,
+            context,
+            disk,
+            action,
+            mode,
+            links,
+            demanding,
+            standings,
+            counters,
+            matched,
+            notes,
+        }
+    }
+
     fn note(&mut self, verdict: Verdict, reason: Reason, part: Part) {
         self.notes.push(Note { verdict, reason, part, rule: None, detail: None });
     }
@@ -267,7 +308,8 @@ impl Judge<'_> {
             Verdict::Ask => Reason::AskRule,
             Verdict::Deny => Reason::DenyRule,
         };
-        self.notes.push(Note { verdict: spec.verdict(), reason, part, rule: Some(rule), detail: None });
+        let note = Note { verdict: spec.verdict(), reason, part, rule: Some(rule), detail: None };
+        self.notes.push(self.with_standing(rule, note));
     }
 
     /// Notes that the deny or ask `rule` might match `part`.
@@ -284,41 +326,16 @@ impl Judge<'_> {
     /// The strictest of the `rules` that are in force, and of those the first.
     fn strictest(&self, rules: impl Iterator<Item = usize>) -> Option<usize> {
         let is_demanding = |rule: usize| self.policy.rule(rule).is_demanding();
-        let in_force = rules.filter(|rule| self.is_in_force(*rule)).inspect(|rule| {
-            if is_demanding(*rule) {
-                self.demanding.borrow_mut().insert(*rule);
-            }
-        });
-        in_force.max_by_key(|rule| {
-            (self.policy.rule(*rule).verdict(), is_demanding(*rule), std::cmp::Reverse(*rule))
-        })
-    }
-
-    /// Whether the conditions of `rule` hold for this call.
-    fn is_in_force(&self, rule: usize) -> bool {
-        if self.mode == Mode::Auto && self.policy.breadth(rule) > Breadth::Narrow {
-            return false;
-        }
-        let spec = self.policy.rule(rule);
-        !spec.is_conditional()
-            || self.has_subagent(spec)
-                && self.has_effects(spec)
-                && spec.arguments.iter().all(|test| test.passes(&self.call.input, spec.restricts()))
-    }
-
-    /// A restriction follows a subagent into those that it starts. An allow is for that subagent alone.
-    fn has_subagent(&self, spec: &RuleSpec) -> bool {
-        let chain = self.context.subagents;
-        let chain = if spec.restricts() { chain } else { chain.last().map_or(&[][..], std::slice::from_ref) };
-        let is_named =
-            |name: &String| spec.subagents.iter().any(|own| own == "*" || own.eq_ignore_ascii_case(name));
-        spec.subagents.is_empty() || chain.iter().any(is_named)
-    }
-
-    /// A restriction needs any one of its effects. An allow needs the call to have no other.
-    fn has_effects(&self, spec: &RuleSpec) -> bool {
-        let mut listed = self.action.effects.iter().map(|effect| spec.effects.contains(&effect));
-        spec.effects.is_empty() || if spec.restricts() { listed.any(|is| is) } else { listed.all(|is| is) }
+        let in_force = rules
+            .inspect(|rule| self.count_for(*rule))
+            .filter(|rule| self.is_in_force(*rule))
+            .inspect(|rule| {
+                self.matched.borrow_mut().insert(*rule);
+                if is_demanding(*rule) {
+                    self.demanding.borrow_mut().insert(*rule);
+                }
+            });
+        in_force.max_by_key(|rule| (self.verdict_of(*rule), is_demanding(*rule), std::cmp::Reverse(*rule)))
     }
 
     /// The strictest rule on one side for any of these kinds of command.
@@ -331,11 +348,16 @@ impl Judge<'_> {
     fn tool_rule(&self, restricts: bool) -> Option<usize> {
         let rules = &self.policy.rules;
         let table = if restricts { &rules.restricting.tools } else { &rules.allowing.tools };
-        let names = std::iter::once(&self.call.tool).chain(&self.call.alias);
-        let found = names.flat_map(|name| table.candidates(name));
-        self.strictest(
-            found.filter(|(_, pattern)| pattern.matches(self.call, restricts)).map(|(rule, _)| rule),
-        )
+        if !restricts && self.policy.settings().is_misnamed(self.call) {
+            return None;
+        }
+        let bound: Vec<_> = self.call.under_bound_names().filter(|_| restricts).collect();
+        let found = std::iter::once(self.call).chain(&bound).flat_map(|call| {
+            let candidates =
+                std::iter::once(&call.tool).chain(&call.alias).flat_map(|name| table.candidates(name));
+            candidates.filter(|(_, pattern)| pattern.matches(call, restricts))
+        });
+        self.strictest(found.map(|(rule, _)| rule))
     }
 
     /// Whether the tool only reads, by the word of a server that the user trusts.
@@ -345,6 +367,7 @@ impl Judge<'_> {
             call.mcp_readings_for_allow().map(|(server, _)| server).chain(call.respelled_server());
         call.hints.read_only == Some(true)
             && !self.action.destructive
+            && !self.policy.settings().is_misnamed(call)
             && servers.any(|server| self.policy.settings().trust_hints.iter().any(|name| name == server))
     }
 }

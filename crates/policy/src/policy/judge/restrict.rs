@@ -60,7 +60,7 @@ impl Judge<'_> {
             }
         }
         let sure = self.strictest(sure.into_iter());
-        let verdict = |rule: usize| self.policy.rule(rule).verdict();
+        let verdict = |rule: usize| self.verdict_of(rule);
         let possible =
             self.strictest(possible.into_iter()).filter(|rule| Some(verdict(*rule)) > sure.map(verdict));
         if let Some(rule) = sure {

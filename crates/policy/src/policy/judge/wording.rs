@@ -152,7 +152,8 @@ impl Policy {
         {
             return format!("{subject} {}, so a person must approve it.", danger.phrase());
         }
-        let detail = note.detail.as_deref().map(quoted);
+        let detail =
+            note.detail.as_deref().map(|text| printable(&shortened(text, 2 * LONGEST_QUOTE)).into_owned());
         let file = if let Part::File(index) = note.part { action.files.get(index) } else { None };
         let is_guessed =
             file.is_some_and(|file| file.walk.is_none() && file.origin == TargetOrigin::Argument);
@@ -162,8 +163,13 @@ impl Policy {
                 format!("{subject} is outside the allowed_tools of the subagent {subagent}.")
             }
             (Reason::ToolNotAllowed, ..) => format!("{subject} is outside allowed_tools."),
-            (Reason::FreshAuth, Some(rule), _) => {
-                format!("{subject} matches the {rule}.")
+            (Reason::Unreadable, Some(rule), Some(why)) => format!("{subject} could match the {rule}. {why}"),
+            (
+                Reason::AllowRule | Reason::AskRule | Reason::DenyRule | Reason::FreshAuth,
+                Some(rule),
+                Some(why),
+            ) => {
+                format!("{subject} matches the {rule}. {why}")
             }
             (Reason::Unreadable, Some(rule), _) => {
                 format!("{subject} could match the {rule}, which cannot be told before it runs.")

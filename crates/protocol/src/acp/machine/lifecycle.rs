@@ -35,6 +35,9 @@ impl Acp {
             params.get::<String>("sessionId").filter(|_| matches!(method, "session/load" | "session/resume"));
         let workspace = place.workspace.clone();
         let (key, is_new) = self.find_or_open(gate, name.as_deref(), place);
+        if let Some(origin) = params.get("sessionId").filter(|_| method == "session/fork") {
+            gate.set_forked_from(key, origin);
+        }
         let adds_own = gate.policy(Some(key)).offers_permission_requests(true);
         let servers = self.servers.relay(key, workspace.as_deref(), &params, self.peers.version(), adds_own);
         self.client_requests.insert(id.clone(), ClientRequest::Open { session: key, is_new });

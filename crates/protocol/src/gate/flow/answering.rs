@@ -122,6 +122,8 @@ impl Gate {
         self.approvals.get(id).is_some_and(|approval| {
             approval.call().owner.takes_edits()
                 && approval.offer().is_none()
+                // Those hooks would not see the new arguments.
+                && approval.call().details.past_every_hook.is_none()
                 && matches!(approval.call().case.call_kind, CallKind::Ordinary | CallKind::Stub(_))
         })
     }

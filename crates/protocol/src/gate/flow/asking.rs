@@ -8,6 +8,7 @@ use super::ending::{Close, denial};
 use crate::gate::approvals::{Approval, asker_in_band};
 use crate::gate::call::GatedCall;
 use crate::gate::context::permission_context;
+use crate::gate::queue::Work;
 use crate::gate::screening::{Heard, Screening, Step};
 use crate::gate::sessions::Session;
 use crate::gate::{CallDetails, Gate, Outcome, Prompt};
@@ -53,10 +54,20 @@ impl Gate {
         asked: &Decision,
         proposal: Option<&Proposal>,
     ) -> Option<Decision> {
-        let settings = session.policy().settings();
-        let limit = settings.limits.pending_approvals;
+        let routes = session.policy().settings().approvals;
+        self.lack_of_room(call, session, asked)
+            .or_else(|| self.lack_of_approver(call, routes, asked, proposal))
+    }
+
+    pub(super) fn lack_of_room(
+        &self,
+        call: &GatedCall,
+        session: &Session,
+        asked: &Decision,
+    ) -> Option<Decision> {
+        let limit = session.policy().settings().limits.pending_approvals;
         if self.approvals.of(call.session).len() < limit {
-            return self.lack_of_approver(call, settings.approvals, asked, proposal);
+            return None;
         }
         let justification =
             format!("{limit} calls are waiting for approval already (`limits.pending_approvals`).");
@@ -123,6 +134,7 @@ impl Gate {
             caution: call.details.caution.clone(),
         };
         let (id, owner) = (call.id, call.owner);
+        let is_question = !screening.as_ref().is_some_and(Screening::is_of_every_call);
         let hooks = screening.as_mut().map(|own| (own.begin(&call.case.call), own.policy().clone()));
         let approval = Approval::new(call, question, judgement, screening, self.now);
         if let Some((hooks, policy)) = &hooks {
@@ -135,7 +147,7 @@ impl Gate {
             Some(_) => self.go_on_screening(id),
             None => self.show(id),
         }
-        if self.question(id).is_some() {
+        if is_question && self.question(id).is_some() {
             self.queue.tell(owner, Outcome::Waiting(id));
         }
     }
@@ -179,6 +191,14 @@ impl Gate {
             None => {}
             Some(Step::Consult(kind)) => self.out.effect(task(approval, kind, &policy)),
             Some(Step::AllowedBy(by)) => drop(self.end(id, Close::new(Ending::Approved, &by))),
+            Some(Step::Judge { allowed_by, doubt }) => {
+                if let Some(mut call) = self.approvals.remove(id).map(Approval::into_call) {
+                    call.details.past_every_hook = Some(allowed_by);
+                    let case = Arc::make_mut(&mut call.case);
+                    case.doubt = case.doubt.take().or(doubt);
+                    self.queue.schedule([Work::JudgeScreened(call)]);
+                }
+            }
             Some(Step::AskPerson(remarks)) => {
                 approval.end_screening();
                 approval.add_caution(&remarks);

@@ -125,6 +125,10 @@ impl Gate {
     pub(in crate::gate) fn review_approval(&mut self, id: CallId, disk: &dyn Disk) {
         // It may have ended since the review was scheduled.
         let Some(approval) = self.approvals.get_mut(id) else { return };
+        // No policy takes the place of the hooks that see every call, and after those it is judged again anyway.
+        if approval.screening().is_some_and(|own| own.is_of_every_call()) {
+            return;
+        }
         let Some(session) = self.sessions.get(approval.call().session) else {
             return self.impossible(SESSION_OUTLIVES_CALLS);
         };

@@ -15,6 +15,10 @@ impl Gate {
     /// Keeps an allowed call's place in the stream. Its permit follows the next commit.
     pub(super) fn allow(&mut self, call: GatedCall, approved: Option<Approved>) {
         let slot = self.out.reserve(call.id);
+        // Other calls may have run while it waited. It is judged again before any further one is, and counted then.
+        if approved.is_some() && !call.case.is_repeat && self.policy(Some(call.session)).remembers_calls() {
+            self.queue.schedule_first(Work::ReviewPermit(call.id));
+        }
         self.permits.add(call, approved, slot);
     }
 
@@ -80,20 +84,26 @@ impl Gate {
     }
 
     /// Judges an allowed call again, and takes its permit back if it would not get one now.
-    pub(in crate::gate) fn review_permit(&mut self, id: CallId, disk: &dyn Disk) {
+    pub(in crate::gate) fn review_permit(&mut self, id: CallId, real_disk: &dyn Disk) {
         // It may have been used since the review was scheduled.
         let Some(call) = self.permits.call(id) else { return };
         let Some(session) = self.sessions.get(call.session) else {
             return self.impossible(SESSION_OUTLIVES_CALLS);
         };
-        let disk = RecordingDisk::new(disk);
-        let decision = call.judge(session, &disk).decision;
+        let disk = RecordingDisk::new(real_disk);
+        let judgement = call.judge(session, &disk);
+        let decision = judgement.decision.clone();
         let (key, refusal) = (call.session, call.refusal(decision.clone()));
         self.out.record(Event::PermissionReviewed(call.decided(session, decision, disk.into_facts())));
+        let was_approved = self.permits.was_approved(id, &refusal.decision.demands);
         match refusal.decision.verdict {
-            Verdict::Allow => {}
-            Verdict::Ask if self.permits.was_approved(id, &refusal.decision.demands) => {}
-            Verdict::Ask => self.cancel(id, "it had been allowed, but needs approval now"),
+            verdict if verdict == Verdict::Allow || verdict == Verdict::Ask && was_approved => {
+                self.permits
+                    .call_mut(id)
+                    .into_iter()
+                    .for_each(|call| call.note_run(session, &judgement, real_disk));
+            }
+            Verdict::Allow | Verdict::Ask => self.cancel(id, "it had been allowed, but needs approval now"),
             Verdict::Deny => {
                 self.revoke_permit(refusal);
                 self.record_cancellation(id, Some(key), "it had been allowed, but is denied now");

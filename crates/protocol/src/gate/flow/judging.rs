@@ -1,11 +1,12 @@
 //! From a submitted call to a journalled decision.
 
+use super::SESSION_OUTLIVES_CALLS;
 use crate::gate::call::GatedCall;
 use crate::gate::screening::Screening;
-use crate::gate::{Gate, Outcome, Request, SessionKey};
+use crate::gate::{Gate, Outcome, Prompt, Request, SessionKey};
 use crate::vocabulary::{CallId, Decided, Event, Refusal, RefusalName, headline};
 use countersign_policy::action::{Disk, Facts, RecordingDisk};
-use countersign_policy::policy::{CONNECTION, Decision, Mode, Reason, Verdict};
+use countersign_policy::policy::{CONNECTION, Decision, Judgement, Mode, Reason, Verdict};
 
 impl Gate {
     pub(in crate::gate) fn judge(&mut self, request: Request, disk: &dyn Disk) {
@@ -14,15 +15,33 @@ impl Gate {
             let refusal = self.refuse_sessionless(request.id, Some(request.session), &request.call.tool);
             return self.queue.tell(request.owner, Outcome::Refuse(refusal));
         };
-        let mut call = GatedCall::new(request, session);
-        let disk = RecordingDisk::new(disk);
+        let call = GatedCall::new(request, session);
+        self.decide(call, disk);
+    }
+
+    pub(in crate::gate) fn decide(&mut self, mut call: GatedCall, real_disk: &dyn Disk) {
+        let Some(session) = self.sessions.get(call.session) else {
+            return self.impossible(SESSION_OUTLIVES_CALLS);
+        };
+        let disk = RecordingDisk::new(real_disk);
         let mut judgement = call.judge(session, &disk);
-        if call.take_handoff(&judgement.decision, &disk) {
+        let first_screening =
+            Screening::of_every_call(&call, session).filter(|_| judgement.decision.verdict != Verdict::Deny);
+        if first_screening.is_none() && call.take_handoff(&judgement.decision, &disk) {
             judgement = call.judge(session, &disk);
         }
         let decision = match judgement.decision.verdict {
+            _ if first_screening.is_some() => match self.lack_of_room(&call, session, &judgement.decision) {
+                Some(denial) => denial,
+                None => {
+                    let decided = call.decided(session, judgement.decision.clone(), disk.into_facts());
+                    self.out.record(Event::PermissionScreened(decided));
+                    return self.ask(call, judgement, None, first_screening);
+                }
+            },
             Verdict::Allow => {
-                let decided = call.decided(session, judgement.decision, disk.into_facts());
+                let decided = call.decided(session, judgement.decision.clone(), disk.into_facts());
+                call.note_run(session, &judgement, real_disk);
                 self.out.record(Event::PermissionAllowed(decided));
                 self.note_call(&call);
                 return self.allow(call, None);
@@ -35,7 +54,7 @@ impl Gate {
                     None => session.policy().propose(&call.case.call, &context, &judgement, &disk),
                     Some(_) => None,
                 };
-                let screening = Screening::of(&call.case, session, &judgement);
+                let screening = Screening::of(&call, session, &judgement);
                 let obstacle =
                     self.obstacle_to_asking(&call, session, &judgement.decision, proposal.as_ref());
                 // A hook can answer even when there is no person to ask.
@@ -43,6 +62,10 @@ impl Gate {
                     Some(denial) => denial,
                     None => {
                         let decided = call.decided(session, judgement.decision.clone(), disk.into_facts());
+                        // After a yes in the agent's own prompt, the call runs before the proxy hears of it.
+                        if matches!(call.details.prompt, Prompt::AgentsOwn { .. }) {
+                            call.note_run(session, &judgement, real_disk);
+                        }
                         self.out.record(Event::PermissionAsked(decided));
                         self.note_call(&call);
                         return self.ask(call, judgement, proposal, screening);
@@ -59,7 +82,8 @@ impl Gate {
         let Some(session) = self.sessions.get(request.session) else { return };
         let call = GatedCall::new(request, session);
         let disk = RecordingDisk::new(disk);
-        let decision = call.judge(session, &disk).decision;
+        let Judgement { decision, trace, .. } = call.judge(session, &disk);
+        call.case.note_run(&trace, disk.history());
         self.out.record(Event::ToolUnasked(call.decided(session, decision.clone(), disk.into_facts())));
         // Agents also report things that are no tool calls, so an unknown tool counts only if a rule names it.
         let is_mere_guess = call.case.stub().is_some() && decision.matched_rule_id.is_none();

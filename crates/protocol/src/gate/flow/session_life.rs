@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::gate::queue::Work;
 use crate::gate::sessions::Session;
 use crate::gate::{Gate, Outcome, Owner, SessionKey};
-use crate::vocabulary::{CallId, Effect, Event, Lease, Place, Scope, SessionState};
+use crate::vocabulary::{CallId, Caller, Effect, Event, Lease, Place, Scope, SessionState};
 use countersign_policy::policy::{Approvals, Context, Mode, Policy};
 
 impl Gate {
@@ -76,10 +76,18 @@ impl Gate {
         self.sessions.get(key).map(Session::name)
     }
 
-    /// Says that several clients are behind a session.
-    pub(crate) fn share_session(&mut self, key: SessionKey) {
+    /// Says who is behind a session that came over HTTP.
+    pub(crate) fn set_caller(&mut self, key: SessionKey, caller: &Caller) {
         if let Some(session) = self.sessions.get_mut(key) {
-            session.is_shared = true;
+            session.is_shared = caller.shared;
+            Arc::make_mut(&mut session.actor).user = Some(caller.name().to_owned());
+        }
+    }
+
+    /// Says that a session starts with the conversation of the one called `origin`.
+    pub(crate) fn set_forked_from(&mut self, key: SessionKey, origin: String) {
+        if let Some(session) = self.sessions.get_mut(key) {
+            Arc::make_mut(&mut session.actor).forked_from = Some(origin);
         }
     }
 

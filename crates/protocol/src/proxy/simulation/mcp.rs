@@ -29,7 +29,12 @@ impl Layout {
         let server = |name: &str| ConfiguredServer { name: name.to_owned(), ..ConfiguredServer::default() };
         match self.is_gateway {
             true => Setup::Gateway { servers: SERVERS.map(server).into(), listens: self.listens },
-            false => Setup::Mcp { name: SERVERS[0].to_owned(), listens: self.listens, folders: None },
+            false => Setup::Mcp {
+                bound: Vec::new(),
+                name: SERVERS[0].to_owned(),
+                listens: self.listens,
+                folders: None,
+            },
         }
     }
 }

@@ -37,8 +37,7 @@ pub struct Servers {
 
 impl ServersFile {
     pub fn read(path: &Path) -> Result<Self, ConfigError> {
-        let missing = || Finding::error("file", "there is no such file").help("check the path").in_file(path);
-        Ok(Self(Text::read(path)?.ok_or_else(missing)?))
+        Text::read_named(path).map(Self)
     }
 
     /// The text as it is on disk.

@@ -25,6 +25,8 @@ pub struct Rewritten {
     pub content: String,
     /// The servers whose entries changed.
     pub changed: Vec<String>,
+    /// Those among them that did not run through the proxy before.
+    pub bare: Vec<String>,
     /// Those among them that are remote and have no `Authorization` header.
     pub may_need_login: Vec<String>,
     /// The servers that run through the proxy afterwards.
@@ -145,6 +147,9 @@ pub fn wrap_servers(
                 }
                 if !own.is_empty() {
                     rewritten.may_need_login.extend(lacks_credentials(entry).then(|| name.clone()));
+                    rewritten
+                        .bare
+                        .extend((!entry.words().is_ok_and(|words| runs_proxy(&words))).then(|| name.clone()));
                     rewritten.changed.push(name.clone());
                 }
                 rewritten.governed.push(name);

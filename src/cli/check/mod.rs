@@ -1,30 +1,28 @@
 //! `countersign check`.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod checker;
+mod sequence;
+pub(super) mod test;
+
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::process::ExitCode;
 
 use miette::miette;
-use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::Map;
 
+use self::checker::Checker;
+use self::sequence::{Request, Sequence};
 use super::options::PolicyOptions;
 use super::output::{finish, warn_briefly};
-use countersign_policy::action::{Call, Hints};
+use countersign_policy::action::{Actor, Call};
 use countersign_policy::policy::call_with_argument;
-use countersign_policy::policy::{
-    CONNECTION, Context, Decision, Judgement, PERMISSION_REQUEST, Policy, Reason, Verdict, check_tool_name,
-    connection_call,
-};
-use countersign_policy::text::{printable, shortened};
-use countersign_store::config::Pins;
+use countersign_policy::policy::{Context, Decision, Judgement, Policy, Reason, Verdict, check_tool_name};
+use countersign_policy::text::printable;
+use countersign_store::history::StoredHistory;
 use countersign_store::real_disk::RealDisk;
-use countersign_store::secrets::Secrets;
 
 /// The parts of a call that are listed, of a script that may have thousands.
 const MOST_PARTS: usize = 40;
-/// A program that runs a batch may never read stderr, whose pipe must not fill.
-const MOST_NOTES: usize = 10;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -42,94 +40,11 @@ pub(super) struct Args {
     /// Judge the call as made by this subagent (repeat for nested ones, outermost first)
     #[arg(long, value_name = "NAME")]
     subagent: Vec<String>,
+    /// Judge the call as made by the caller with this name under `--listen`
+    #[arg(long, value_name = "NAME")]
+    user: Option<String>,
     #[command(flatten)]
     options: PolicyOptions,
-}
-
-/// One line of a batch.
-#[derive(Deserialize)]
-struct Request {
-    tool: String,
-    #[serde(default)]
-    input: Map<String, Value>,
-}
-
-/// Judges calls as a running proxy would, with the pinned definitions in place of the servers' own.
-struct Checker<'a> {
-    policy: &'a Policy,
-    context: Context<'a>,
-    pins: Pins,
-    secrets: Secrets,
-    /// By server and tool: the hints, and whether the definition has changed since.
-    pinned: BTreeMap<String, BTreeMap<String, (Hints, bool)>>,
-    /// The notes that have been written to stderr.
-    told: BTreeSet<String>,
-}
-
-impl Checker<'_> {
-    fn judge(&mut self, call: Call) -> (Call, Judgement) {
-        let (call, has_changed) = self.with_definition(call);
-        let mut judgement = self.policy.decide(&call, &self.context, &RealDisk);
-        if let Some(denial) =
-            self.secrets.refreshed().carried_by(&call).and_then(|carried| carried.denial(&call, &judgement))
-        {
-            judgement.decision = denial;
-        }
-        if has_changed && judgement.decision.verdict == Verdict::Allow {
-            let why = "The tool's definition has changed since it was pinned, so earlier allows do not apply. \
-                       `countersign pins list` shows the difference.";
-            judgement.decision = match self.policy.settings().never_asks(judgement.mode) {
-                true => Decision::builtin(Verdict::Deny, Reason::DontAsk, why),
-                false => Decision::builtin(Verdict::Ask, Reason::AskRule, why),
-            };
-        }
-        (call, judgement)
-    }
-
-    /// `call` with the server and hints of its pinned tool, and whether that has changed since.
-    fn with_definition(&mut self, call: Call) -> (Call, bool) {
-        let found: Vec<_> = call
-            .mcp_readings()
-            .filter_map(|(server, tool)| Some((server, tool, self.pin(server, tool)?)))
-            .collect();
-        let lack = match found.as_slice() {
-            [(server, tool, (hints, has_changed))] => {
-                let call = Call { hints: *hints, ..Call::mcp(server, tool, call.input.clone()) };
-                return (call, *has_changed && self.policy.settings().pin_tools);
-            }
-            [] if call.server_and_tool().is_none() || call.tool == PERMISSION_REQUEST => {
-                return (call, false);
-            }
-            [] => "has no pinned definition",
-            _ => "is pinned for several servers",
-        };
-        let tool = shortened(&call.tool, 200);
-        self.tell(format!(
-            "`{tool}` {lack}, so it is judged without its server's hints. A running proxy may differ"
-        ));
-        (call, false)
-    }
-
-    fn pin(&mut self, server: &str, tool: &str) -> Option<(Hints, bool)> {
-        let server = Call::server_name_in_rules(server);
-        if !self.pinned.contains_key(&server) {
-            let tools = self.pins.tools_of(&server).unwrap_or_else(|error| {
-                self.tell(error.to_string());
-                BTreeMap::new()
-            });
-            let tools = tools.into_iter().map(|(name, tool)| (name, (tool.hints, tool.has_changed)));
-            self.pinned.insert(server.clone(), tools.collect());
-        }
-        self.pinned.get(&server)?.get(tool).copied()
-    }
-
-    fn tell(&mut self, note: String) {
-        if self.told.len() < MOST_NOTES && !self.told.contains(&note) {
-            // A closed stderr must not cost the decisions.
-            let _ = writeln!(io::stderr(), "note: {}.", printable(&note));
-            self.told.insert(note);
-        }
-    }
 }
 
 pub(super) fn run(args: Args) -> miette::Result<ExitCode> {
@@ -137,18 +52,18 @@ pub(super) fn run(args: Args) -> miette::Result<ExitCode> {
     let loaded = sources.load(sources.workspace())?;
     warn_briefly(&loaded.warnings);
     let policy = &std::sync::Arc::new(loaded.policy);
-    let (workspace, mode) = (sources.workspace(), policy.settings().mode);
-    let context = Context { workspace, mode, subagents: &args.subagent, ..Context::default() };
     let out = &mut BufWriter::new(io::stdout().lock());
-    let pins = Pins::of(sources.home());
-    let mut secrets = Secrets::default();
-    secrets.set_policy(workspace, policy);
-    let checker =
-        &mut Checker { policy, context, pins, secrets, pinned: BTreeMap::new(), told: BTreeSet::new() };
+    let checker = &mut Checker::new(&sources, policy, &args.subagent);
     let written = match &args.tool {
-        None => batch(checker, out),
+        None => batch(checker, args.user, out),
         Some(tool) => {
-            let (call, judgement) = checker.judge(call(tool, args.argument.as_deref())?);
+            let actor = Actor { user: args.user, ..Actor::default() };
+            let (call, judgement) = checker.judge(
+                call(tool, args.argument.as_deref())?,
+                &actor,
+                &StoredHistory::of(sources.home()),
+            );
+            let context = Context { actor: Some(&actor), ..checker.context };
             match args.json {
                 true => write_line(&judgement.decision, out),
                 false => explain(policy, &call, &judgement, &context, out),
@@ -207,7 +122,8 @@ fn explain(
     Ok(())
 }
 
-fn batch(checker: &mut Checker, out: &mut impl Write) -> io::Result<()> {
+fn batch(checker: &mut Checker, user: Option<String>, out: &mut impl Write) -> io::Result<()> {
+    let mut sequence = Sequence::new(user);
     let limit = checker.policy.settings().limits.message_size;
     let mut input = BufReader::new(io::stdin().lock());
     let mut line = Vec::new();
@@ -232,17 +148,7 @@ fn batch(checker: &mut Checker, out: &mut impl Write) -> io::Result<()> {
             continue;
         } else {
             match serde_json::from_slice::<Request>(text) {
-                Ok(request) => {
-                    let destination = request
-                        .input
-                        .get("destination")
-                        .and_then(|text| text.as_str())
-                        .filter(|_| request.tool == CONNECTION);
-                    let call = destination
-                        .map(connection_call)
-                        .unwrap_or_else(|| Call::new(request.tool, request.input));
-                    checker.judge(call).1.decision
-                }
+                Ok(request) => sequence.judge(checker, request).decision,
                 Err(error) => {
                     let why = format!(r#"The line is not {{"tool": "...", "input": {{...}}}}: {error}."#);
                     Decision::builtin(Verdict::Deny, Reason::Malformed, why)
