@@ -100,7 +100,9 @@ fn record(home: &Path, lines: usize, size: u64) -> io::Result<PathBuf> {
     };
     exchange("initialize", r#"{"protocolVersion":"2025-11-25","capabilities":{}}"#, 1)?;
     exchange("tools/list", "{}", 1)?;
-    let journal = std::fs::read_dir(home.join("journal"))?.next().expect("the run has a journal")?.path();
+    let mut files = std::fs::read_dir(home.join("journal"))?.flatten().map(|entry| entry.path());
+    let journal =
+        files.find(|path| path.extension().is_some_and(|own| own == "jsonl")).expect("the run has a journal");
     let file = File::open(&journal)?;
     while file.metadata()?.len() < size {
         exchange("tools/call", r#"{"name":"read","arguments":{"query":"table"}}"#, WINDOW)?;

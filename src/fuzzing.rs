@@ -136,7 +136,7 @@ pub fn rules(input: &[u8]) {
 /// A journal. It is read, reported and replayed, or refused.
 pub fn journal(input: &[u8]) {
     with_file(".jsonl", input, |path| {
-        let _ = Report::page(path, None, ProgressBar::hidden);
+        let _ = Report::page(&[(path.into(), None)], &jiff::tz::TimeZone::UTC, ProgressBar::hidden);
         let _ = crate::Journal::open(path).map(Iterator::collect::<Result<Vec<Value>, _>>);
         if let Ok(Ok(mut replay)) = Reader::open(path).map(Replay::new) {
             while let Ok(Some(_)) = replay.next_event() {}

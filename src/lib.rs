@@ -11,6 +11,7 @@ pub mod fuzzing;
 mod fuzzing;
 mod hub_client;
 mod library;
+mod otlp;
 mod runtime;
 mod sandbox;
 #[cfg(test)]

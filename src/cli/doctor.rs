@@ -17,6 +17,7 @@ use countersign_policy::text::printable;
 use countersign_protocol::vocabulary::ServerSpec;
 use countersign_store::config::{ConfigError, Home, ServersFile, Sources, wrap_servers};
 use countersign_store::files;
+use countersign_store::journal::{store, upkeep};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -123,6 +124,8 @@ fn check_state(home: &Home, report: &mut Report) {
         }
         Ok(_) => report.add(Health::Fine, name),
     }
+    upkeep::size_warning(&store::all(home).unwrap_or_default())
+        .inspect(|text| report.add(Health::Note, text));
 }
 
 fn check_sandbox(policy: Option<&Policy>, report: &mut Report) {

@@ -55,17 +55,50 @@ pub(super) fn run(args: Args) -> miette::Result<ExitCode> {
         (!args.policy.is_empty()).then(|| amendment(&args.policy)).transpose()?.map(WhatIf::new);
     let mut habits = Habits::default();
     audit::printing(|out| {
-        let mut has_finding = false;
+        let (mut has_finding, mut total) = (false, Total::default());
         for path in &paths {
             let outcome = match &mut what_if {
                 None if args.suggest => gather(path, &mut habits),
-                what_if => replay(path, what_if.as_mut(), args.json, out),
+                what_if => replay(path, what_if.as_mut(), args.json, &mut total, out),
             };
             has_finding |= audit::one_of_many(outcome, paths.len())?;
         }
-        let text = if args.suggest { suggestions(&habits, args.json) } else { String::new() };
+        let text = match args.suggest {
+            true => suggestions(&habits, args.json),
+            false if args.json || paths.len() == 1 && args.run != "all" => String::new(),
+            false => total.describe(paths.len() as u64, what_if.is_some()),
+        };
         audit::conclude(&text, has_finding, out)
     })
+}
+
+#[derive(Default)]
+struct Total {
+    /// The runs that were replayed, by their status.
+    runs: std::collections::BTreeMap<&'static str, u64>,
+    decisions: u64,
+    changed: u64,
+}
+
+impl Total {
+    fn describe(&self, runs: u64, has_other_policy: bool) -> String {
+        let failed = Some(runs - self.runs.values().sum::<u64>())
+            .filter(|count| *count > 0)
+            .map(|count| format!("{count} not replayed"));
+        let each: Vec<_> =
+            self.runs.iter().map(|(status, count)| format!("{count} {status}")).chain(failed).collect();
+        let changed = if has_other_policy {
+            format!(", of which {} would change", self.changed)
+        } else {
+            String::new()
+        };
+        format!(
+            "\nTotal: {} ({}), with {}{changed}.\n",
+            counted(runs, "run"),
+            each.join(", "),
+            counted(self.decisions, "decision")
+        )
+    }
 }
 
 fn amendment(options: &PolicyOptions) -> miette::Result<Amendment> {
@@ -83,6 +116,7 @@ fn replay(
     path: &Path,
     mut what_if: Option<&mut WhatIf>,
     json: bool,
+    total: &mut Total,
     out: &mut dyn Write,
 ) -> Result<bool, Stop> {
     let (mut replay, run) = (start(path)?, store::name_of(path));
@@ -104,6 +138,8 @@ fn replay(
     }
     let tally = replay.finish();
     let is_broken = audit::warn_if_broken(path, tally.chain_broken_at);
+    *total.runs.entry(if is_broken { "broken" } else { tally.status() }).or_default() += 1;
+    (total.decisions, total.changed) = (total.decisions + tally.decisions, total.changed + changed);
     if json {
         let (opening, status) = (opening.unwrap_or_default(), tally.status());
         let members = json!(tally).to_string();

@@ -80,9 +80,19 @@ impl RemoteStore {
         Ok(Self { hub, client, cache, changed })
     }
 
-    fn read<T>(&self, reader: impl FnOnce(&QuestionCache) -> Result<T, InboxError>) -> Result<T, InboxError> {
-        let lost = || self.hub.unreachable("the connection was lost, or the sign-in has expired");
-        reader(self.cache.borrow().as_ref().ok_or_else(lost)?)
+    async fn read<T>(
+        &self,
+        reader: impl FnOnce(&QuestionCache) -> Result<T, InboxError>,
+    ) -> Result<T, InboxError> {
+        if let Some(cache) = self.cache.borrow().as_ref() {
+            return reader(cache);
+        }
+        // A subscription that fails does not say why, and a request does.
+        match self.client.request::<serde::de::IgnoredAny, _>("approvals.list", NamedParams(json!({}))).await
+        {
+            Err(refusal @ jsonrpsee::core::ClientError::Call(_)) => Err(self.hub.failure(refusal)),
+            _ => Err(self.hub.unreachable("the connection was lost")),
+        }
     }
 }
 
@@ -112,11 +122,11 @@ fn apply(cache: &mut QuestionCache, updates: &[ReceivedUpdate]) {
 
 impl QuestionStore for RemoteStore {
     fn since(&self, revision: Option<i64>) -> BoxFuture<'_, Result<Vec<QuestionRecord>, InboxError>> {
-        Box::pin(async move { self.read(|cache| cache.since(revision)) })
+        Box::pin(async move { self.read(|cache| cache.since(revision)).await })
     }
 
     fn find(&self, id: CallId) -> BoxFuture<'_, Result<Vec<QuestionRecord>, InboxError>> {
-        Box::pin(async move { self.read(|cache| Ok(cache.find(id))) })
+        Box::pin(async move { self.read(|cache| Ok(cache.find(id))).await })
     }
 
     fn changes(&self) -> watch::Receiver<()> {

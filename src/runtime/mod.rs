@@ -47,7 +47,7 @@ use countersign_protocol::results::Routes;
 use countersign_protocol::vocabulary::{Caller, Peer, Reach, ServerSpec};
 use countersign_store::config::{ConfigError, Sources};
 use countersign_store::files;
-use countersign_store::journal::Writer;
+use countersign_store::journal::{Writer, upkeep};
 
 /// What the proxy stands in front of.
 #[derive(Debug)]
@@ -324,6 +324,8 @@ async fn start(plan: Plan) -> Result<u8, RunError> {
         >> 11;
     let now = Timestamp::now();
     let journal = Writer::create(&home, policy.settings(), now);
+    let (of_home, settings) = (home.clone(), policy.settings().journal.clone());
+    let tidying = tokio::task::spawn_blocking(move || upkeep::tidy(&of_home, &settings));
     let command = words.iter().map(|word| word.to_string_lossy().into_owned()).collect();
     let outlet =
         outlet::OutletPort::open(approver, hub, &home, journal.run(), policy.settings().approvals, notices)
@@ -351,6 +353,9 @@ async fn start(plan: Plan) -> Result<u8, RunError> {
     }
     let status = driver.run(news).await;
     drop(stdio);
+    if let Ok(Some(warning)) = tidying.await {
+        Stderr::default().notice(&format!("warning: {warning}"));
+    }
     if let Some(listener) = listener {
         listener.finish().await;
     }

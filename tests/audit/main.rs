@@ -2,12 +2,15 @@
 
 mod durability;
 mod format;
+mod history;
 mod masking;
 mod reading;
 mod replaying;
+mod searching;
 mod serving;
 #[path = "../support/mod.rs"]
 mod support;
+mod upkeep;
 mod versions;
 
 use serde_json::{Value, json};

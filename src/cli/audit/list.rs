@@ -9,7 +9,7 @@ use jiff::tz::TimeZone;
 use super::Printed;
 use countersign_policy::text::{printable, shortened};
 use countersign_store::config::Home;
-use countersign_store::journal::{Outcome, Summary, span, store};
+use countersign_store::journal::{Outcome, PublicKey, Summary, span, store, upkeep};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -35,7 +35,10 @@ pub(super) fn run(args: &Args, out: &mut dyn Write) -> Printed {
             )?;
         }
     }
-    for summary in paths.iter().map(|path| Summary::of(path)) {
+    let (home, mut has_partial) = (Home::locate().ok(), false);
+    let key_of = |path| PublicKey::expected(home.as_ref()?, path).ok()?;
+    for summary in paths.iter().map(|path| Summary::of(path, key_of(path))) {
+        has_partial |= summary.partial;
         if args.json {
             writeln!(out, "{}", serde_json::to_string(&summary).map_err(io::Error::other)?)?;
         } else {
@@ -43,6 +46,13 @@ pub(super) fn run(args: &Args, out: &mut dyn Write) -> Printed {
         }
         out.flush()?;
     }
+    if has_partial && !args.json {
+        writeln!(
+            out,
+            "\nA count with + is of the part of its journal that is intact and sealed. See `countersign audit verify all`."
+        )?;
+    }
+    upkeep::size_warning(&paths).inspect(|text| super::warn(text));
     Ok(ExitCode::SUCCESS)
 }
 
@@ -54,15 +64,16 @@ fn cells(summary: &Summary) -> [String; 9] {
     let started = summary.started.map(|time| time.to_zoned_datetime(TimeZone::system()));
     let lasted =
         summary.started.zip(summary.ended).map(|(start, end)| end.duration_since(start).unsigned_abs());
+    let count = |outcome| format!("{}{}", summary.count(outcome), if summary.partial { "+" } else { "" });
     [
         summary.run.clone(),
         started.map(|time| time.strftime("%Y-%m-%d %H:%M").to_string()).unwrap_or_default(),
         lasted.map(span).unwrap_or_default(),
-        summary.count(Outcome::Allowed).to_string(),
-        summary.count(Outcome::Asked).to_string(),
-        summary.count(Outcome::Denied).to_string(),
+        count(Outcome::Allowed),
+        count(Outcome::Asked),
+        count(Outcome::Denied),
         ByteSize(summary.bytes).to_string(),
-        summary.state.into(),
+        summary.standing().into(),
         printable(&shortened(&summary.command.join(" "), 60)).into_owned(),
     ]
 }
@@ -71,6 +82,6 @@ fn write_row(cells: [&str; 9], out: &mut dyn Write) -> io::Result<()> {
     let [run, started, lasted, allowed, asked, denied, size, state, command] = cells;
     writeln!(
         out,
-        "{run:<26}  {started:<16}  {lasted:>11}  {allowed:>7}  {asked:>5}  {denied:>6}  {size:>9}  {state:<8}  {command}"
+        "{run:<26}  {started:<16}  {lasted:>11}  {allowed:>7}  {asked:>5}  {denied:>6}  {size:>9}  {state:<9}  {command}"
     )
 }

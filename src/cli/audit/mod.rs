@@ -1,8 +1,12 @@
 //! `countersign audit`.
 
+mod compress;
+mod feed;
 mod list;
 mod prune;
 mod read;
+mod selection;
+mod summary;
 mod verify;
 
 use std::io::{self, BufWriter, Write};
@@ -16,7 +20,9 @@ use countersign_store::config::Home;
 use countersign_store::journal::{PublicKey, ReadError, store};
 
 #[derive(Debug, clap::Args)]
-#[command(after_help = "RUN is a run's id or the start of one, a journal's path, `last` or `all`.")]
+#[command(
+    after_help = "RUN is a run's id or the start of one, the path of a journal or of a folder of them, `last` or `all`."
+)]
 pub(super) struct Args {
     #[command(subcommand)]
     command: Command,
@@ -28,14 +34,20 @@ enum Command {
     List(list::Args),
     /// Show a run as a timeline
     Show(read::ShowArgs),
-    /// Check that a journal is whole, unchanged and sealed with a known key
+    /// Add up the calls of a day, a month or all runs
+    Summary(summary::Args),
+    /// Check that journals are whole, unchanged and sealed with a known key, and that none is missing
     Verify(verify::Args),
-    /// Print records as JSON Lines or CSV
+    /// Print records or calls, or send calls to an OpenTelemetry collector
     Export(read::ExportArgs),
-    /// Write a run as one HTML page
+    /// Write runs as one HTML page
     Report(read::ReportArgs),
     /// Delete old journals
     Prune(prune::Args),
+    /// Compress the journals of runs that have ended
+    Compress(compress::Args),
+    /// Print one short value that pins the history so far, for `verify all --anchor`
+    Anchor,
     /// Print the public key that this user's journals are sealed with
     Key,
 }
@@ -48,6 +60,9 @@ pub(super) fn run(args: Args) -> miette::Result<ExitCode> {
         Command::Export(args) => read::export(args, out),
         Command::Report(args) => read::report(&args, out),
         Command::Prune(args) => prune::run(&args, out),
+        Command::Summary(args) => summary::run(args, out),
+        Command::Compress(args) => compress::run(&args, out),
+        Command::Anchor => verify::anchor(out),
         Command::Key => Ok(writeln!(out, "{}", own_key()?).map(|()| ExitCode::SUCCESS)?),
     })
 }
@@ -60,6 +75,8 @@ fn own_key() -> miette::Result<PublicKey> {
 #[derive(Debug)]
 pub(super) enum Stop {
     Output(io::Error),
+    /// One journal cannot be read.
+    Journal(ReadError),
     Failed(miette::Report),
 }
 
@@ -77,7 +94,7 @@ impl From<miette::Report> for Stop {
 
 impl From<ReadError> for Stop {
     fn from(error: ReadError) -> Self {
-        Self::Failed(error.into())
+        Self::Journal(error)
     }
 }
 
@@ -89,16 +106,34 @@ pub(super) fn printing(command: impl FnOnce(&mut dyn Write) -> Printed) -> miett
     match command(&mut out) {
         Ok(status) => output::finish(out.flush(), status),
         Err(Stop::Output(cause)) => output::finish(Err(cause), ExitCode::SUCCESS),
+        Err(Stop::Journal(error)) => Err(error.into()),
         Err(Stop::Failed(report)) => Err(report),
     }
 }
 
 /// The journals that RUN names. A path needs no home folder.
 pub(super) fn journals(run: &str) -> miette::Result<Vec<PathBuf>> {
+    if let Some(folder) = folder_named(run) {
+        let paths = store::all_in(folder)?;
+        return if paths.is_empty() {
+            Err(store::StoreError::Empty { folder: folder.into() }.into())
+        } else {
+            Ok(paths)
+        };
+    }
     if run.contains('/') || (Path::new(run).is_file() && !["last", "all"].contains(&run)) {
         return Ok(vec![run.into()]);
     }
     Ok(store::find(&Home::locate()?, run)?)
+}
+
+fn folder_named(run: &str) -> Option<&Path> {
+    Some(Path::new(run)).filter(|folder| folder.is_dir() && !["last", "all"].contains(&run))
+}
+
+fn warn(text: &str) {
+    // With stderr closed there is nobody left to tell.
+    let _ = writeln!(io::stderr(), "warning: {text}");
 }
 
 pub(super) fn one_journal(run: &str) -> miette::Result<PathBuf> {
@@ -111,8 +146,9 @@ pub(super) fn one_journal(run: &str) -> miette::Result<PathBuf> {
 /// Whether a journal gave a finding. One that cannot be read among `count` should not hide the others.
 pub(super) fn one_of_many(outcome: Result<bool, Stop>, count: usize) -> Result<bool, Stop> {
     match outcome {
+        Err(Stop::Journal(error)) if count > 1 => one_of_many(Err(Stop::Failed(error.into())), count),
         Err(Stop::Failed(report)) if count > 1 => {
-            let _ = writeln!(io::stderr(), "warning: {report}");
+            warn(&report.to_string());
             Ok(true)
         }
         other => other,
@@ -129,11 +165,7 @@ pub(super) fn progress_bar() -> ProgressBar {
 /// Warns on stderr if a journal's chain is broken. True if it is.
 pub(super) fn warn_if_broken(path: &Path, broken_at: Option<u64>) -> bool {
     if let Some(record) = broken_at {
-        let path = path.display();
-        let _ = writeln!(
-            io::stderr(),
-            "warning: {path} has been changed: its hash chain breaks at record {record}"
-        );
+        warn(&format!("{} has been changed: its hash chain breaks at record {record}", path.display()));
     }
     broken_at.is_some()
 }

@@ -8,13 +8,14 @@ use bytesize::ByteSize;
 use miette::miette;
 
 use super::Printed;
-use countersign_store::journal::store::{self, Retention};
-use countersign_store::journal::{Reader, counted, is_live};
+use countersign_store::config::Home;
+use countersign_store::journal::upkeep::{self, Retention};
+use countersign_store::journal::{Continuity, PublicKey, Reader, counted, is_live, store};
 
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("which").required(true).multiple(true))]
 pub(super) struct Args {
-    /// Delete this run
+    /// Delete this run, or record that its journal is lost
     #[arg(group = "which", conflicts_with_all = ["older_than", "keep", "max_size"])]
     run: Option<String>,
     /// Delete journals last written longer ago than this, such as 30d
@@ -32,10 +33,22 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args, out: &mut dyn Write) -> Printed {
+    let home = Home::locate().map_err(miette::Report::from)?;
+    if let Some(run) = args.run.as_ref().filter(|run| !args.dry_run && is_lost(&home, run)) {
+        upkeep::prune(&home, &[store::path_of(&home, run)], "it was missing already")
+            .map_err(miette::Report::from)?;
+        writeln!(out, "Recorded that the journal of {run} is lost.")?;
+        return Ok(ExitCode::SUCCESS);
+    }
     let (paths, count) = match &args.run {
         Some(run) => (super::journals(run)?, Some(0)),
         None => (super::list::stored()?, args.keep),
     };
+    if args.run.as_deref().and_then(super::folder_named).is_some() {
+        return Err(
+            miette!(help = "name one run, or use --older-than", "a whole folder is not pruned").into()
+        );
+    }
     if let (Some(run), [path]) = (&args.run, paths.as_slice()) {
         if is_live(path) {
             return Err(
@@ -50,14 +63,20 @@ pub(super) fn run(args: &Args, out: &mut dyn Write) -> Printed {
     let retention = Retention { age: args.older_than, count, size: args.max_size.map(|size| size.as_u64()) };
     let surplus = retention.surplus(paths, SystemTime::now());
     let verb = if args.dry_run { "Would delete" } else { "Deleted" };
+    if !args.dry_run {
+        let paths: Vec<_> = surplus.iter().map(|(path, _)| path.clone()).collect();
+        upkeep::prune(&home, &paths, "`audit prune`").map_err(miette::Report::from)?;
+    }
     for (path, size) in &surplus {
-        if !args.dry_run {
-            std::fs::remove_file(path)
-                .map_err(|cause| miette!("cannot delete {}: {cause}", path.display()))?;
-        }
         writeln!(out, "{}  {}", store::name_of(path), ByteSize(*size))?;
     }
     let freed = ByteSize(surplus.iter().map(|(_, size)| size).sum());
     writeln!(out, "{verb} {}, {freed}.", counted(surplus.len() as u64, "journal"))?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn is_lost(home: &Home, run: &str) -> bool {
+    let is_expected =
+        || Some(Continuity::read(&home.journal_dir(), PublicKey::existing(home).ok()??).names(run));
+    store::stored_in(&home.journal_dir(), run).is_none() && is_expected() == Some(true)
 }

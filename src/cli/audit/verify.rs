@@ -1,19 +1,25 @@
 //! `countersign audit verify`.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::Path;
 
-use serde_json::json;
+use miette::miette;
+use serde_json::{Value, json};
 
-use super::Printed;
+use super::{Printed, Stop};
+use countersign_policy::text::printable;
 use countersign_store::config::Home;
-use countersign_store::journal::{Provenance, PublicKey, store, verify};
+use countersign_store::journal::{Continuity, Provenance, PublicKey, Verification, counted, store, verify};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
-    /// A run's id, a journal's path, `last` or `all`
+    /// Runs' ids, journals' paths or `last`. With `all` or a folder, missing runs are found too
     #[arg(default_value = "last")]
-    run: String,
+    run: Vec<String>,
+    /// What `audit anchor` or an earlier `verify all` printed. The history must lead to it
+    #[arg(long)]
+    anchor: Option<String>,
     #[command(flatten)]
     key: KeyOption,
     /// Print one JSON object for each run
@@ -39,49 +45,129 @@ impl KeyOption {
 }
 
 pub(super) fn run(args: &Args, out: &mut dyn Write) -> Printed {
-    let (mut text, mut has_finding) = (String::new(), false);
-    let paths = super::journals(&args.run)?;
-    for path in &paths {
-        let result = match verify(path, args.key.load(path)?, &super::progress_bar()) {
-            Ok(result) => result,
-            Err(error) => {
-                has_finding |= super::one_of_many(Err(error.into()), paths.len())?;
-                continue;
+    let mut verdict = Verdict { args, text: String::new(), has_finding: false };
+    let is_whole = |run: &String| run == "all" || super::folder_named(run).is_some();
+    if args.anchor.is_some() && !args.run.iter().any(is_whole) {
+        return Err(
+            miette!(help = "verify `all`, or a folder", "an anchor is about the whole history").into()
+        );
+    }
+    for run in &args.run {
+        match super::folder_named(run) {
+            Some(folder) => verdict.check_folder(folder)?,
+            None if run == "all" => {
+                verdict.check_folder(&Home::locate().map_err(miette::Report::from)?.journal_dir())?
             }
-        };
-        let (run, status, explanation) = (store::name_of(path), result.status(), result.explanation());
+            None => drop(
+                super::journals(run)?
+                    .iter()
+                    .map(|path| verdict.check(path, args.run.len()))
+                    .collect::<Result<Vec<_>, _>>()?,
+            ),
+        }
+    }
+    super::conclude(&verdict.text, verdict.has_finding, out)
+}
+
+pub(super) fn anchor(out: &mut dyn Write) -> Printed {
+    let history =
+        Continuity::read(&Home::locate().map_err(miette::Report::from)?.journal_dir(), super::own_key()?);
+    if history.broken_at.is_some() {
+        return Err(miette!(help = "run `countersign audit verify all`", "the ledger is broken").into());
+    }
+    let anchor =
+        history.anchor().ok_or_else(|| miette!(help = "the next run starts it", "there is no ledger yet"))?;
+    super::conclude(&format!("{anchor}\n"), false, out)
+}
+
+struct Verdict<'a> {
+    args: &'a Args,
+    text: String,
+    has_finding: bool,
+}
+
+impl Verdict<'_> {
+    fn add(
+        &mut self,
+        run: &str,
+        status: &str,
+        explanation: &str,
+        result: &Verification,
+        worker: Option<String>,
+    ) {
+        self.has_finding |= status != "verified";
         let key = result.key.map(|key| key.to_string());
-        let worker = Home::locate()
-            .ok()
-            .and_then(|home| Provenance::of(&home, path))
-            .map(|provenance| provenance.worker);
-        has_finding |= result.finding.is_some();
-        if args.json {
+        if self.args.json {
             let mut object = json!({
                 "run": run,
                 "status": status,
                 "explanation": explanation,
-                "first_bad_record": result.finding.and_then(|finding| finding.record()),
+                "first_bad_record": result.finding.as_ref().and_then(|finding| finding.record()),
                 "records": result.records,
                 "seals": result.seals,
                 "sealed_through": result.sealed_through,
                 "key": key,
             });
-            if let Some(worker) = worker {
-                object["worker"] = worker.into();
-            }
-            text += &format!("{object}\n");
-            continue;
+            worker.into_iter().for_each(|worker| object["worker"] = Value::from(worker));
+            return self.text += &format!("{object}\n");
         }
-        text += &format!("{run}: {status}: {explanation}.\n");
-        text.extend(worker.map(|worker| {
-            format!("  The worker {} shipped it.\n", countersign_policy::text::printable(&worker))
-        }));
+        self.text += &format!("{run}: {status}: {explanation}.\n");
+        self.text.extend(worker.map(|worker| format!("  The worker {} shipped it.\n", printable(&worker))));
         if let Some(key) = key.filter(|_| status == "untrusted") {
-            text += &format!(
+            self.text += &format!(
                 "  It names the key {key}\n  Pass --key with what `countersign audit key` prints for its owner.\n"
             );
         }
     }
-    super::conclude(&text, has_finding, out)
+
+    /// `None` if it is one of several, and cannot be read.
+    fn check(&mut self, path: &Path, among: usize) -> Result<Option<Verification>, Stop> {
+        let result = match verify(path, self.args.key.load(path)?, &super::progress_bar()) {
+            Ok(result) => result,
+            Err(error) => {
+                self.has_finding |= super::one_of_many(Err(error.into()), among)?;
+                return Ok(None);
+            }
+        };
+        self.add(&store::name_of(path), result.status(), &result.explanation(), &result, worker_of(path));
+        Ok(Some(result))
+    }
+
+    fn check_folder(&mut self, folder: &Path) -> Result<(), Stop> {
+        let (paths, mut checked) = (store::all_in(folder).map_err(miette::Report::from)?, BTreeMap::new());
+        for path in &paths {
+            // A worker's ledger stays on its own machine.
+            let result = self.check(path, paths.len())?.filter(|_| worker_of(path).is_none());
+            checked.extend(result.map(|result| (store::name_of(path), result)));
+        }
+        let history =
+            self.args.key.load(folder)?.map(|key| Continuity::read(folder, key)).unwrap_or_default();
+        let gaps = history.gaps(folder, &checked, self.args.anchor.as_deref());
+        if paths.is_empty() && gaps.is_empty() && history.anchor().is_none() {
+            return Err(miette::Report::from(store::StoreError::Empty { folder: folder.into() }).into());
+        }
+        for gap in &gaps {
+            self.add(gap.subject(), gap.status(), &gap.to_string(), &Verification::default(), None);
+        }
+        if let Some(last) = history.last_pruning.as_ref().filter(|_| !self.args.json) {
+            let runs = counted(history.pruned.len() as u64, "run");
+            self.text += &format!(
+                "Pruned, with a signed record: {runs}, last at {:.0} by {} ({}).\n",
+                last.time, last.by, last.reason
+            );
+        }
+        match history.anchor() {
+            _ if self.args.json || !gaps.is_empty() => {}
+            Some(anchor) => {
+                self.text +=
+                    &format!("No run of the ledger is missing. Keep this elsewhere, for --anchor: {anchor}\n")
+            }
+            None => self.text += "There is no ledger of this key here, so a missing run would go unseen.\n",
+        }
+        Ok(())
+    }
+}
+
+fn worker_of(path: &Path) -> Option<String> {
+    Some(Provenance::of(&Home::locate().ok()?, path)?.worker)
 }

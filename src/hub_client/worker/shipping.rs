@@ -22,14 +22,10 @@ pub(super) struct UnshippedJournal {
     _lock: File,
 }
 
-fn folder(home: &Home) -> PathBuf {
-    home.state_dir().join("unshipped")
-}
-
 impl UnshippedJournal {
     pub(super) fn register(home: &Home, run: &str, hub: &HubUrl) -> io::Result<Self> {
-        files::create_private_folder(&folder(home))?;
-        let note = folder(home).join(run);
+        files::create_private_folder(&store::unshipped_folder(home))?;
+        let note = store::unshipped_folder(home).join(run);
         let mut file = File::create(&note)?;
         file.lock()?;
         write!(file, "{LABEL}{hub}")?;
@@ -38,14 +34,16 @@ impl UnshippedJournal {
 
     /// The journals of ended runs that `hub` does not have all of. Each is locked as it is returned.
     pub(super) fn left_over(home: &Home, hub: &HubUrl) -> impl Iterator<Item = Self> {
-        std::fs::read_dir(folder(home)).into_iter().flatten().flatten().filter_map(move |entry| {
-            let (run, note) = (entry.file_name().into_string().ok()?, entry.path());
-            let (journal, file) = (store::path_of(home, &run), File::open(&note).ok()?);
-            let is_owed = !is_live(&journal)
-                && file.try_lock().is_ok()
-                && io::read_to_string(&file).ok()? == format!("{LABEL}{hub}");
-            is_owed.then_some(Self { run, journal, note, _lock: file })
-        })
+        std::fs::read_dir(store::unshipped_folder(home)).into_iter().flatten().flatten().filter_map(
+            move |entry| {
+                let (run, note) = (entry.file_name().into_string().ok()?, entry.path());
+                let (journal, file) = (store::path_of(home, &run), File::open(&note).ok()?);
+                let is_owed = !is_live(&journal)
+                    && file.try_lock().is_ok()
+                    && io::read_to_string(&file).ok()? == format!("{LABEL}{hub}");
+                is_owed.then_some(Self { run, journal, note, _lock: file })
+            },
+        )
     }
 
     /// What follows the `start` bytes that the hub has. A journal that was deleted has nothing more.

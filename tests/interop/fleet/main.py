@@ -132,6 +132,37 @@ def check_trust(folder, hub):
     subprocess.run([*command, "--hub-ca", "ca.pem"], cwd=folder, env=at(folder / "laptop"), check=True)
 
 
+def check_addresses(folder, postgres):
+    """The options of libpq. The certificate names 127.0.0.1, and not localhost."""
+    postgres.sql("CREATE ROLE bound LOGIN SUPERUSER PASSWORD 'word'; CREATE ROLE certified LOGIN SUPERUSER")
+    for place, options, fault in [
+        ("bound:word@127.0.0.1", "channel_binding=require&sslrootcert=ca.pem", None),
+        ("hub@localhost", "sslmode=verify-ca&sslrootcert=ca.pem", None),
+        ("hub@localhost", "sslmode=verify-full&sslrootcert=ca.pem", "not valid for name"),
+        ("hub@localhost", "sslmode=verify-ca&sslrootcert=cert.pem", "certificate"),
+        ("certified@127.0.0.1", "sslrootcert=ca.pem&sslcert=cert.pem&sslkey=key.pem", None),
+        ("certified@127.0.0.1", "sslrootcert=ca.pem", "client certificate"),
+        ("hub@127.0.0.1", "sslcrl=list.pem", "`sslcrl`"),
+    ]:
+        url = f"{postgres.url.replace('hub@127.0.0.1', place)}/postgres?{options}"
+        command = [COUNTERSIGN, "serve", "--listen", "0", "--database", url]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        with subprocess.Popen(command, cwd=folder, env=at(folder / "trial"), text=True, **pipes) as hub:
+            has_started = bool(hub.stdout.readline())
+            hub.terminate()
+            said = hub.stderr.read()
+        assert has_started if fault is None else not has_started and fault in said, (url, said)
+
+
+def check_outage(folder, hub, postgres):
+    postgres.crash()
+    options = f"approvals list --hub https://127.0.0.1:{hub.port} --hub-token-file approvers --hub-ca ca.pem"
+    command = [COUNTERSIGN, *options.split()]
+    failed = subprocess.run(command, cwd=folder, env=at(folder / "laptop"), capture_output=True, text=True, check=False)
+    postgres.start()
+    assert failed.returncode == 2 and "database cannot be used" in failed.stderr, failed.stderr
+
+
 def main():
     with contextlib.ExitStack() as cleanup:
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
@@ -146,6 +177,8 @@ def main():
             hub.start()
             cleanup.callback(hub.kill)
         check_trust(folder, hubs[0])
+        check_addresses(folder, postgres)
+        check_outage(folder, hubs[0], postgres)
         port, stopping, confirmed = balance(hubs), threading.Event(), []
         workers = [Worker(folder, number, port, stopping) for number in range(WORKERS)]
         for worker in workers:

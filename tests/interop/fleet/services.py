@@ -44,7 +44,7 @@ class Postgres:
         # It refuses to run as root.
         self.user = "postgres" if os.geteuid() == 0 else None
         self.folder.mkdir()
-        for name in ["cert.pem", "key.pem"]:
+        for name in ["cert.pem", "key.pem", "ca.pem"]:
             shutil.copy(folder / name, self.folder)
         if self.user:
             folder.chmod(0o711)
@@ -53,7 +53,11 @@ class Postgres:
         self.run("initdb", "--no-sync", "--auth=trust", "--username=hub")
         with open(self.folder / "data/postgresql.conf", "a") as settings:
             settings.write(f"port={port}\nlisten_addresses='127.0.0.1'\nunix_socket_directories=''\n")
-            settings.write("ssl=on\nssl_cert_file='../cert.pem'\nssl_key_file='../key.pem'\n")
+            settings.write("ssl=on\nssl_cert_file='../cert.pem'\nssl_key_file='../key.pem'\nssl_ca_file='../ca.pem'\n")
+        rules = self.folder / "data/pg_hba.conf"
+        own = "hostssl all bound 127.0.0.1/32 scram-sha-256\n"
+        own += "hostssl all certified 127.0.0.1/32 trust clientcert=verify-ca\n"
+        rules.write_text(own + rules.read_text())
 
     def run(self, program, *arguments):
         command = [self.programs / program, "-D", "data", *arguments]
@@ -61,6 +65,9 @@ class Postgres:
 
     def start(self):
         self.run("pg_ctl", "start", "--log=log")
+
+    def sql(self, statement):
+        subprocess.run([self.programs / "psql", "-qc", statement, f"{self.url}/postgres"], check=True)
 
     def crash(self):
         self.run("pg_ctl", "stop", "--mode=immediate")

@@ -14,9 +14,11 @@ export const issuer = `http://127.0.0.1:${server.address().port}`;
 /** Starts the provider anew, with one new key of this kind. */
 export function restart(hub, algorithm) {
   const pair = algorithm === 'RS256' ? generateKeyPairSync('rsa', { modulusLength: 2048 }) : generateKeyPairSync('ec', { namedCurve: 'P-256' });
+  // With the second kind of key it also takes the secret only in a request's body.
+  const method = algorithm === 'RS256' ? 'client_secret_basic' : 'client_secret_post';
   const provider = new Provider(issuer, {
     clients: [
-      { client_id: 'page', client_secret: SECRET, redirect_uris: [`${hub}auth/callback`] },
+      { client_id: 'page', client_secret: SECRET, token_endpoint_auth_method: method, redirect_uris: [`${hub}auth/callback`] },
       {
         client_id: 'terminal',
         token_endpoint_auth_method: 'none',
@@ -25,6 +27,7 @@ export function restart(hub, algorithm) {
         redirect_uris: [],
       },
     ],
+    clientAuthMethods: [method, 'none'],
     clientDefaults: { id_token_signed_response_alg: algorithm },
     jwks: { keys: [pair.privateKey.export({ format: 'jwk' })] },
     cookies: { keys: [SECRET] },

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::access::Caller;
-use super::{Hub, approvals, grants, runs, sessions};
+use super::{Hub, approvals, calls, grants, runs, sessions};
 use countersign_store::inbox::InboxError;
 
 /// Raised when a change would break a client. Methods and members may be added without that.
@@ -154,7 +154,9 @@ pub(super) fn methods(hub: Hub) -> Result<Methods, RegisterMethodError> {
         SchemaSettings::draft07().with(|settings| settings.definitions_path = "/components/schemas".into());
     let mut api =
         Api { module: RpcModule::new(hub), schemas: settings.into_generator(), described: Vec::new() };
-    for register in [approvals::register, sessions::register, grants::register, runs::register] {
+    for register in
+        [approvals::register, sessions::register, grants::register, runs::register, calls::register]
+    {
         register(&mut api)?;
     }
     let errors = Fault::ALL

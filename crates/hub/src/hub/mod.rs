@@ -3,6 +3,7 @@
 mod access;
 mod api;
 mod approvals;
+mod calls;
 mod fleet;
 mod grants;
 mod health;

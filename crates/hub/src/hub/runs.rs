@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use indicatif::ProgressBar;
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use jsonrpsee::core::RegisterMethodError;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -27,6 +28,8 @@ struct List {
 #[serde(deny_unknown_fields)]
 struct Named {
     run: String,
+    /// The IANA name of the zone to give times in. The default is UTC.
+    time_zone: Option<String>,
 }
 
 #[derive(Clone, Serialize, JsonSchema)]
@@ -39,8 +42,15 @@ struct Runs {
 #[derive(Clone, Serialize, JsonSchema)]
 struct Run {
     run: String,
-    /// `running`, `sealed`, `unsealed`, `damaged`, `newer` or `unreadable`. Only its report verifies a run.
+    /// `running`, `sealed`, `unsealed`, `damaged`, `newer` or `unreadable`.
     state: &'static str,
+    /// `verified`, `broken`, `unsealed`, `untrusted` or `unchecked`.
+    verification: &'static str,
+    /// The counts are of the intact part of a journal that is broken or unreadable.
+    partial: bool,
+    /// As the system told the proxy.
+    user: Option<String>,
+    machine: Option<String>,
     #[schemars(with = "Option<String>", extend("format" = "date-time"))]
     started: Option<Timestamp>,
     command: Vec<String>,
@@ -58,23 +68,33 @@ async fn list(hub: Arc<Hub>, _: Caller, List { before }: List) -> Outcome<Runs> 
         let mut paths = store::all(&hub.home).map_err(|error| Fault::Unavailable.because(error))?;
         paths.retain(|path| before.as_ref().is_none_or(|before| store::name_of(path) < *before));
         let runs = paths.iter().rev().take(PAGE).map(|path| {
-            let Summary { run, state, started, command, outcomes, .. } = Summary::of(path);
-            Run { run, state, started, command, outcomes }
+            let summary = Summary::of(path, PublicKey::expected(&hub.home, path).ok().flatten());
+            let Summary {
+                run, state, verification, partial, user, machine, started, command, outcomes, ..
+            } = summary;
+            Run { run, state, verification, partial, user, machine, started, command, outcomes }
         });
         Ok(Runs { runs: runs.collect(), more: paths.len() > PAGE })
     })
     .await
 }
 
-async fn report(hub: Arc<Hub>, _: Caller, Named { run }: Named) -> Outcome<String> {
+async fn report(hub: Arc<Hub>, _: Caller, Named { run, time_zone }: Named) -> Outcome<String> {
     blocking(move || {
-        let paths = store::all(&hub.home).map_err(|error| Fault::Unavailable.because(error))?;
-        let path = paths.iter().find(|path| store::name_of(path) == run);
-        let path = path.ok_or_else(|| Fault::NotFound.because("there is no journal of that run"))?;
+        let path = &journal_of(&hub, &run)?;
         let key = PublicKey::expected(&hub.home, path).map_err(|error| Fault::Unavailable.because(error))?;
-        let page = Report::page(path, key, ProgressBar::hidden)
+        let page = Report::page(&[(path.clone(), key)], &zone(time_zone), ProgressBar::hidden)
             .map_err(|error| Fault::Unavailable.because(error))?;
         Ok(String::from_utf8_lossy(&page).into_owned())
     })
     .await
+}
+
+pub(super) fn journal_of(hub: &Hub, run: &str) -> Outcome<std::path::PathBuf> {
+    store::stored_in(&hub.home.journal_dir(), run)
+        .ok_or_else(|| Fault::NotFound.because("there is no journal of that run"))
+}
+
+pub(super) fn zone(name: Option<String>) -> TimeZone {
+    name.and_then(|name| TimeZone::get(&name).ok()).unwrap_or(TimeZone::UTC)
 }

@@ -127,6 +127,14 @@ impl Provider {
             .set_auth_uri(endpoints.authorization_endpoint.clone())
             .set_token_uri_option(endpoints.token_endpoint.clone())
             .set_device_authorization_url_option(endpoints.device_authorization_endpoint.clone());
+        let takes =
+            |method: &str| endpoints.token_endpoint_auth_methods_supported.iter().any(|own| own == method);
+        let is_in_body = takes("client_secret_post") && !takes("client_secret_basic");
+        let client = client.set_auth_type(if is_in_body {
+            oauth2::AuthType::RequestBody
+        } else {
+            oauth2::AuthType::BasicAuth
+        });
         Ok(match &self.secret {
             Some(secret) => client.set_client_secret(ClientSecret::new(secret.expose().to_owned())),
             None => client,

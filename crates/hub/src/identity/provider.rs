@@ -49,6 +49,8 @@ pub(super) struct Endpoints {
     pub(super) authorization_endpoint: AuthUrl,
     pub(super) token_endpoint: Option<TokenUrl>,
     pub(super) device_authorization_endpoint: Option<DeviceAuthorizationUrl>,
+    #[serde(default)]
+    pub(super) token_endpoint_auth_methods_supported: Vec<String>,
 }
 
 pub(super) struct Metadata {

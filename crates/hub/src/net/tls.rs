@@ -10,9 +10,11 @@ use axum::serve::Listener;
 use futures::StreamExt;
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::WebPkiSupportedAlgorithms;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::{ClientConfig, RootCertStore, ServerConfig};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, ServerConfig};
 use rustls_platform_verifier::BuilderVerifierExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
@@ -48,20 +50,96 @@ fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, TlsError> {
 
 /// Trusts the certificates in the file `authority` and no others, or else the system's.
 pub fn trusting(authority: Option<&Path>) -> Result<ClientConfig, TlsError> {
+    client(ClientOptions { authority, identity: None, takes_any_name: false })
+}
+
+pub(crate) struct ClientOptions<'a> {
+    pub(crate) authority: Option<&'a Path>,
+    /// The files of a certificate of our own, and of its key.
+    pub(crate) identity: Option<(&'a Path, &'a Path)>,
+    /// Any certificate from `authority` will do. With the system's authorities the name is always checked.
+    pub(crate) takes_any_name: bool,
+}
+
+pub(crate) fn client(options: ClientOptions) -> Result<ClientConfig, TlsError> {
     let builder =
         ClientConfig::builder_with_provider(cryptography()).with_safe_default_protocol_versions()?;
-    let Some(path) = authority else { return Ok(builder.with_platform_verifier()?.with_no_client_auth()) };
-    let mut roots = RootCertStore::empty();
-    for certificate in certificates(path)? {
-        roots.add(certificate).map_err(|cause| unusable(path, cause))?;
+    let builder = match options.authority {
+        None => builder.with_platform_verifier()?,
+        Some(path) => {
+            let mut roots = RootCertStore::empty();
+            certificates(path)?
+                .into_iter()
+                .try_for_each(|certificate| roots.add(certificate))
+                .map_err(|cause| unusable(path, cause))?;
+            match options.takes_any_name {
+                true => builder.dangerous().with_custom_certificate_verifier(Arc::new(AnyName(
+                    roots,
+                    cryptography().signature_verification_algorithms,
+                ))),
+                false => builder.with_root_certificates(roots),
+            }
+        }
+    };
+    let Some((chain, key)) = options.identity else { return Ok(builder.with_no_client_auth()) };
+    builder
+        .with_client_auth_cert(certificates(chain)?, private_key(key)?)
+        .map_err(|cause| unusable(key, cause))
+}
+
+/// Checks a server's certificate up to one of these roots, but not whom it names.
+#[derive(Debug)]
+struct AnyName(RootCertStore, WebPkiSupportedAlgorithms);
+
+impl ServerCertVerifier for AnyName {
+    fn verify_server_cert(
+        &self,
+        own: &CertificateDer,
+        intermediates: &[CertificateDer],
+        _: &ServerName,
+        _: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        rustls::client::verify_server_cert_signed_by_trust_anchor(
+            &own.try_into()?,
+            &self.0,
+            intermediates,
+            now,
+            self.1.all,
+        )?;
+        Ok(ServerCertVerified::assertion())
     }
-    Ok(builder.with_root_certificates(roots).with_no_client_auth())
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        own: &CertificateDer,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        rustls::crypto::verify_tls12_signature(message, own, signed, &self.1)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        own: &CertificateDer,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        rustls::crypto::verify_tls13_signature(message, own, signed, &self.1)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<rustls::SignatureScheme> {
+        self.1.supported_schemes()
+    }
+}
+
+fn private_key(path: &Path) -> Result<PrivateKeyDer<'static>, TlsError> {
+    // The parser's message could quote the key.
+    PrivateKeyDer::from_pem_slice(&read(path)?).map_err(|_| unusable(path, "it holds no private key"))
 }
 
 pub fn acceptor(chain: &Path, key: &Path) -> Result<TlsAcceptor, TlsError> {
-    // The parser's message could quote the key.
-    let secret =
-        PrivateKeyDer::from_pem_slice(&read(key)?).map_err(|_| unusable(key, "it holds no private key"))?;
+    let secret = private_key(key)?;
     let builder =
         ServerConfig::builder_with_provider(cryptography()).with_safe_default_protocol_versions()?;
     let config = builder.with_no_client_auth().with_single_cert(certificates(chain)?, secret);

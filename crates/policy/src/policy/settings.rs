@@ -260,6 +260,14 @@ pub struct JournalSettings {
     #[serde(deserialize_with = "optional_size", skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<Size>")]
     pub max_size: Option<u64>,
+    /// A proxy that starts deletes the journals that were last written longer ago, such as `"90d"`.
+    #[serde(with = "optional_duration", skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub keep_for: Option<Duration>,
+    /// A proxy that starts deletes the oldest journals until the rest fit in this.
+    #[serde(deserialize_with = "optional_size", skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Size>")]
+    pub keep_size: Option<u64>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

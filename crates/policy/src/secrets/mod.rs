@@ -148,6 +148,22 @@ impl Masker {
         text
     }
 
+    /// As [`Self::mask`] for JSON that also lists paths. A word that is a secret by its place in a command may have
+    /// been taken for a file's name, and nothing about that path would show it.
+    pub fn mask_with_paths<'a>(&self, json: &'a [u8]) -> Cow<'a, [u8]> {
+        const MOST_SECRETS: usize = 64;
+        let Cow::Owned(mut masked) = self.mask(json, Syntax::Json) else { return Cow::Borrowed(json) };
+        for secret in scan::secrets(json, Syntax::Json).into_iter().take(MOST_SECRETS).map(|span| &json[span])
+        {
+            let places = memchr::memmem::find_iter(&masked, secret).map(|start| start..start + secret.len());
+            let is_name = |span: &Range<usize>| {
+                masked[..span.start].ends_with(b"/") && matches!(masked.get(span.end), Some(b'/' | b'"'))
+            };
+            masked = self.mask_spans(&masked, places.filter(is_name).collect()).unwrap_or(masked);
+        }
+        Cow::Owned(masked)
+    }
+
     fn mask_spans(&self, text: &[u8], spans: Vec<Range<usize>>) -> Option<Vec<u8>> {
         let placeholder = |secret: &[u8]| placeholder::for_journal(&self.salt, secret);
         (!spans.is_empty()).then(|| replace(text, spans, placeholder).into_owned())

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::sessions::Session;
 use super::{Permit, SessionKey};
 use crate::vocabulary::{CallId, CallKind, Case, Decided, Question, Refusal, RefusalName, subject};
-use countersign_policy::action::{Call, Disk, Facts};
+use countersign_policy::action::{Action, Call, Disk, Facts};
 use countersign_policy::policy::{Decision, Judgement, Mode, Reason, Verdict};
 
 /// One of the protocol machines. The gate tells them apart only by the methods here.
@@ -170,7 +170,13 @@ impl GatedCall {
         (leased.decision.verdict == Verdict::Allow).then_some(leased)
     }
 
-    pub(super) fn decided(&self, session: &Session, decision: Decision, facts: Facts) -> Box<Decided> {
+    pub(super) fn decided(
+        &self,
+        session: &Session,
+        decision: Decision,
+        action: &Action,
+        facts: Facts,
+    ) -> Box<Decided> {
         Box::new(Decided {
             id: self.id,
             session: Some(session.name().to_owned()),
@@ -181,6 +187,7 @@ impl GatedCall {
             decision,
             caution: self.details.caution.clone(),
             bypass_mode: session.mode() == Mode::BypassPermissions && self.case.subagents.is_empty(),
+            touches: crate::vocabulary::Touched::of(action),
             facts,
             case: Some(self.case.clone()),
         })

@@ -206,6 +206,8 @@ pub struct Decided {
     pub(crate) caution: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) bypass_mode: bool,
+    #[serde(default, skip_serializing_if = "super::Touched::is_empty")]
+    pub(crate) touches: super::Touched,
     /// What the decision learned from the disk.
     #[serde(default, skip_serializing_if = "Facts::is_empty")]
     pub facts: Facts,

@@ -13,6 +13,7 @@ mod refusal;
 mod screening;
 mod server;
 mod session;
+mod touched;
 mod transcript;
 
 pub use call_id::{CallId, NotACallId};
@@ -35,6 +36,7 @@ pub use screening::{Advice, Opinion, ScreeningKind, ScreeningTask};
 pub use server::{BadRemote, Reach, Remote, ServerSpec};
 pub use session::{Caller, Lease, ModeKey, SessionState, Steering};
 pub(crate) use session::{Place, Scope};
+pub use touched::Touched;
 pub use transcript::Transcript;
 
 /// The keys that the proxy adds to `_meta`.

@@ -134,6 +134,22 @@ fn withhold(part: &mut LayerFile, findings: &mut Vec<Finding>) -> Option<RuleSet
                 .push(part.locate_setting(finding.help("choose it with a flag, or in your own policy"), key));
         }
     }
+    for key in ["keep_for", "keep_size"] {
+        if part
+            .document
+            .settings
+            .get_mut("journal")
+            .and_then(|table| table.as_object_mut()?.remove(key))
+            .is_some()
+        {
+            let message =
+                format!("a repository may not delete your journals with `journal.{key}`; it is ignored");
+            findings.push(part.locate_setting(
+                Finding::warning("repository", message).help("set it in your own policy"),
+                "journal",
+            ));
+        }
+    }
     if part.is_trusted {
         return None;
     }

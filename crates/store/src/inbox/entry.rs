@@ -142,7 +142,10 @@ impl InboxEntry {
 
     /// Who asks and why, and what "always" would write, each under a label.
     pub fn facts(&self) -> Vec<(&'static str, String)> {
-        let session = shortened(&self.context.session.session_id, LONGEST_NAME);
+        let session = crate::journal::session_label(
+            &self.run,
+            &shortened(&self.context.session.session_id, LONGEST_NAME),
+        );
         let place = self.workspace.as_ref().map(|folder| format!(", in {folder}")).unwrap_or_default();
         let mut facts = vec![("From", format!("{}, session {}{place}", self.asker, printable(&session)))];
         for (label, texts) in [("Why", &self.reasons), ("Always", &self.always)] {

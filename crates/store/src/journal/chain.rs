@@ -53,6 +53,16 @@ impl Chain {
         Self { lines: Vec::new(), records: 0, previous: ORIGIN, clock: (i64::MIN, String::new()) }
     }
 
+    /// Goes on from the record `last`.
+    pub(super) fn after(last: &Line) -> Self {
+        Self { records: last.seq, previous: *last.hash, ..Self::new() }
+    }
+
+    /// The hash of the last record.
+    pub(super) fn end(&self) -> String {
+        String::from_utf8_lossy(&self.previous).into_owned()
+    }
+
     /// Adds a record, unless `lines` would outgrow `room`. `members` writes `"event":…` and what follows it.
     pub(super) fn push(&mut self, now: Timestamp, room: u64, members: impl FnOnce(&mut Vec<u8>)) -> bool {
         let start = self.open(now);
@@ -68,8 +78,13 @@ impl Chain {
     }
 
     pub(super) fn push_seal(&mut self, now: Timestamp, key: &SigningKey, is_final: bool) {
+        self.push_signed(now, key, SEALED, if is_final { FINAL } else { INTERIM });
+    }
+
+    /// Each of `members` has a leading comma.
+    pub(super) fn push_signed(&mut self, now: Timestamp, key: &SigningKey, event: &str, members: &str) {
         let start = self.open(now);
-        let _ = write!(self.lines, "\"event\":\"{SEALED}\"{}", if is_final { FINAL } else { INTERIM });
+        let _ = write!(self.lines, "\"event\":\"{event}\"{members}");
         let signature = key.sign(&sealed_bytes(&self.previous, &self.lines[start..]));
         let _ = write!(self.lines, "{SIGNATURE}{}\"", hex::encode(signature.to_bytes()));
         self.close(start);
@@ -131,6 +146,10 @@ impl<'a> Line<'a> {
     /// Whether the record is unchanged, and follows the one whose hash is `previous`.
     pub(super) fn follows(&self, previous: &Hash) -> bool {
         digest(&[previous, self.covered.as_bytes()]) == *self.hash
+    }
+
+    pub(super) fn hash_text(&self) -> String {
+        String::from_utf8_lossy(self.hash).into_owned()
     }
 
     pub(crate) fn is_final_seal(&self) -> bool {

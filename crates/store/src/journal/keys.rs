@@ -85,7 +85,7 @@ impl PublicKey {
     }
 
     /// This user's key, if one has been made.
-    pub(super) fn existing(home: &Home) -> Result<Option<Self>, KeyError> {
+    pub fn existing(home: &Home) -> Result<Option<Self>, KeyError> {
         Ok(read_secret(&secret_file(home))?.map(|key| Self(key.verifying_key())))
     }
 

@@ -1,13 +1,14 @@
 //! Streams the rows of a journal that a filter selects, with what is known of each row's call filled in.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use globset::GlobMatcher;
 use jiff::Timestamp;
 
 use super::chain::Watch;
+use super::people::{People, session_label};
 use super::reader::{ReadError, Reader, damaged};
 use super::row::{Outcome, Row, Weight, span};
+use super::search::{Search, is_session};
 use countersign_policy::text::shortened;
 
 /// How many calls are remembered. Ids sort by age, so the oldest is forgotten first.
@@ -19,25 +20,30 @@ const LONGEST_REMEMBERED_SUBJECT: usize = 1000;
 /// A row is selected if it passes every test that is set, or belongs to a call that has.
 #[derive(Debug, Clone, Default)]
 pub struct Filter {
-    /// Any part of a call's id.
-    pub id: Option<String>,
-    pub session: Option<String>,
-    pub tool: Option<GlobMatcher>,
-    pub outcomes: Vec<Outcome>,
-    pub since: Option<Timestamp>,
-    pub until: Option<Timestamp>,
+    /// Of its tests, those that need whole calls are not made here: see `calls`.
+    pub search: Search,
+    /// The ids of the only calls that are selected.
+    pub calls: Option<BTreeSet<String>>,
     /// Whether frames, seals and ticks are selected too.
     pub plumbing: bool,
+    /// Whether frames that concern no call go undescribed.
+    pub is_terse: bool,
+    /// The last record that is read for now.
+    pub last_record: Option<u64>,
 }
 
 impl Filter {
-    fn selects(&self, row: &Row, outcomes: &[Outcome]) -> bool {
-        self.id.as_ref().is_none_or(|part| row.id.as_ref().is_some_and(|id| id.contains(part)))
-            && (self.session.is_none() || self.session == row.session)
-            && self.tool.as_ref().is_none_or(|glob| row.tool.as_ref().is_some_and(|tool| glob.is_match(tool)))
-            && (self.outcomes.is_empty() || outcomes.iter().any(|outcome| self.outcomes.contains(outcome)))
-            && self.since.is_none_or(|since| row.time >= since)
-            && self.until.is_none_or(|until| row.time <= until)
+    fn selects(&self, run: &str, row: &Row, outcomes: &[Outcome]) -> bool {
+        let Search { id, session, tool, outcomes: wanted, since, until, .. } = &self.search;
+        id.as_ref().is_none_or(|part| row.id.as_ref().is_some_and(|id| id.contains(part)))
+            && self.calls.as_ref().is_none_or(|calls| row.id.as_ref().is_some_and(|id| calls.contains(id)))
+            && session.as_ref().is_none_or(|name| {
+                row.session.as_ref().is_some_and(|own| is_session(name, &session_label(run, own)))
+            })
+            && tool.as_ref().is_none_or(|glob| row.tool.as_ref().is_some_and(|tool| glob.is_match(tool)))
+            && (wanted.is_empty() || outcomes.iter().any(|outcome| wanted.contains(outcome)))
+            && since.is_none_or(|since| row.time >= since)
+            && until.is_none_or(|until| row.time <= until)
             && (self.plumbing || row.weight == Weight::Story)
     }
 }
@@ -64,7 +70,8 @@ pub struct Query {
     pub chain: Watch,
     /// Whether the last record read is the final seal.
     pub is_sealed: bool,
-    filter: Filter,
+    pub filter: Filter,
+    pub(super) people: People,
     servers: Vec<String>,
     calls: BTreeMap<String, Call>,
     /// An agent reports how a call went under its own id for it.
@@ -80,6 +87,7 @@ impl Query {
     pub fn new(reader: Reader, filter: Filter) -> Self {
         let (calls, tasks, held, undecided, ready) = Default::default();
         Self {
+            people: People::new(reader.header.claimed.clone()),
             reader,
             chain: Watch::default(),
             is_sealed: false,
@@ -95,7 +103,8 @@ impl Query {
 
     /// The next selected row. After `None`, a later call gives what has been appended since.
     pub fn next_row(&mut self) -> Result<Option<Row>, ReadError> {
-        while self.ready.is_empty() {
+        while self.ready.is_empty() && self.filter.last_record.is_none_or(|last| self.reader.records() < last)
+        {
             let Some(line) = self.reader.next_line()? else {
                 self.release();
                 break;
@@ -103,7 +112,7 @@ impl Query {
             self.chain.see(&line);
             self.is_sealed = line.is_final_seal();
             let seq = line.seq;
-            match Row::of(&line, self.filter.plumbing && self.filter.id.is_none()) {
+            match Row::of(&line, self.filter.plumbing && !self.filter.is_terse) {
                 Ok(row) => self.admit(row),
                 Err(damage) => return Err(damaged(self.reader.path(), seq, damage)),
             }
@@ -113,6 +122,7 @@ impl Query {
 
     fn admit(&mut self, mut row: Row) {
         self.name_servers(&mut row);
+        self.name_people(&mut row);
         self.follow_task(&mut row);
         let is_undecided = row.id.as_ref().is_some_and(|id| !self.calls.contains_key(id));
         if is_undecided && row.weight == Weight::Plumbing {
@@ -167,6 +177,31 @@ impl Query {
         }
     }
 
+    fn name_people(&mut self, row: &mut Row) {
+        self.people.see(row);
+        let session = row.session.as_deref();
+        let person = match (row.event.as_str(), &row.by) {
+            ("run.started", _) if self.people.origin.user.is_some() => {
+                return row.detail += &format!(", by {} (claimed)", self.people.origin);
+            }
+            ("session.started" | "session.closed" | "session.expired" | "mode.changed", _) => {
+                let name = session.unwrap_or_default();
+                let place =
+                    if row.event == "mode.changed" { row.detail.len().saturating_sub(name.len()) } else { 0 };
+                if row.detail.get(place..).is_some_and(|rest| rest.starts_with(name)) {
+                    row.detail.replace_range(
+                        place..place + name.len(),
+                        &session_label(&self.reader.header.run, name),
+                    );
+                }
+                None
+            }
+            (_, Some(by)) if row.waited.is_some() => self.people.approver(by, session),
+            _ => None,
+        };
+        row.detail.extend(person.map(|(name, trust)| format!(" [{name}, {}]", trust.name())));
+    }
+
     fn follow_task(&mut self, row: &mut Row) {
         let Some(task) = row.task.take() else { return };
         match &row.id {
@@ -188,7 +223,7 @@ impl Query {
         let is_selected = match row.id.as_ref().and_then(|id| self.calls.get_mut(id)) {
             Some(call) => {
                 call.absorb(&mut row);
-                let is_selected = self.filter.selects(&row, &call.outcomes);
+                let is_selected = self.filter.selects(&self.reader.header.run, &row, &call.outcomes);
                 if row.event == "answer.received" && call.proposed.is_some() {
                     call.unshown_edit = (!is_selected).then(|| Box::new(row.clone()));
                 } else if call.is_edited && is_selected {
@@ -197,7 +232,7 @@ impl Query {
                 }
                 is_selected
             }
-            None => self.filter.selects(&row, row.outcome.as_slice()),
+            None => self.filter.selects(&self.reader.header.run, &row, row.outcome.as_slice()),
         };
         if is_selected {
             self.ready.push_back(row);
@@ -205,7 +240,7 @@ impl Query {
     }
 }
 
-fn remember<T>(kept: &mut BTreeMap<String, T>, key: String, value: T) {
+pub(super) fn remember<T>(kept: &mut BTreeMap<String, T>, key: String, value: T) {
     if kept.len() >= CALLS_KEPT {
         kept.pop_first();
     }

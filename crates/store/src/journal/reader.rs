@@ -1,15 +1,16 @@
 //! Reads a journal one line at a time, in memory that does not grow with it.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
-use indicatif::{ProgressBar, ProgressBarIter};
+use indicatif::ProgressBar;
 use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::chain::{Line, OPENED, VERSION};
 use super::record::Header;
+use super::store;
 
 const LONGEST_HEADER: u64 = 1 << 16;
 /// Leaves room for the largest message with every byte escaped.
@@ -36,6 +37,8 @@ pub enum Damage {
     Malformed,
     #[error("has a byte order mark or a CRLF line end, so the file was saved or copied as text")]
     Reencoded,
+    #[error("cannot be decompressed")]
+    Compression,
     #[error("is longer than 1 GiB")]
     TooLong,
     #[error("has members that cannot be read ({0})")]
@@ -43,9 +46,32 @@ pub enum Damage {
 }
 
 #[derive(Debug)]
+enum Source {
+    Plain(indicatif::ProgressBarIter<File>),
+    Compressed(Box<flate2::read::MultiGzDecoder<indicatif::ProgressBarIter<File>>>),
+}
+
+impl Read for Source {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self {
+            Self::Plain(file) => file.read(buffer),
+            Self::Compressed(file) => file.read(buffer),
+        }
+    }
+}
+
+/// An error of the system has a number, and one of the decoder has none.
+fn read_failure(path: &Path, record: u64, cause: io::Error) -> ReadError {
+    match cause.raw_os_error() {
+        None if store::is_compressed(path) => damaged(path, record, Damage::Compression),
+        _ => ReadError::File { path: path.into(), cause },
+    }
+}
+
+#[derive(Debug)]
 pub struct Reader {
     path: PathBuf,
-    input: BufReader<ProgressBarIter<File>>,
+    input: BufReader<Source>,
     /// The last line given out, or the start of one whose end has not been written yet.
     line: Vec<u8>,
     records: u64,
@@ -60,15 +86,17 @@ impl Reader {
 
     /// Opens the journal at `path`, and keeps `progress` at the number of bytes read.
     pub fn with_progress(path: &Path, progress: &ProgressBar) -> Result<Self, ReadError> {
-        let unreadable = |cause| ReadError::File { path: path.into(), cause };
-        let mut file = File::open(path).map_err(unreadable)?;
-        let mut first = Vec::new();
-        BufReader::new((&file).take(LONGEST_HEADER)).read_until(b'\n', &mut first).map_err(unreadable)?;
-        let (header, started) = read_header(path, &first)?;
-        file.rewind().map_err(unreadable)?;
+        let unreadable = |cause| read_failure(path, 1, cause);
+        let file = File::open(path).map_err(unreadable)?;
         progress.set_length(file.metadata().map_err(unreadable)?.len());
-        let input = BufReader::with_capacity(1 << 17, progress.wrap_read(file));
-        Ok(Self { path: path.into(), input, line: Vec::new(), records: 0, header, started })
+        let source = match store::is_compressed(path) {
+            true => Source::Compressed(Box::new(flate2::read::MultiGzDecoder::new(progress.wrap_read(file)))),
+            false => Source::Plain(progress.wrap_read(file)),
+        };
+        let (mut input, mut first) = (BufReader::with_capacity(1 << 17, source), Vec::new());
+        (&mut input).take(LONGEST_HEADER).read_until(b'\n', &mut first).map_err(unreadable)?;
+        let (header, started) = read_header(path, &first)?;
+        Ok(Self { path: path.into(), input, line: first, records: 0, header, started })
     }
 
     pub fn path(&self) -> &Path {
@@ -77,12 +105,13 @@ impl Reader {
 
     /// The next whole record. After `None`, a later call gives what has been appended since.
     pub fn next_line(&mut self) -> Result<Option<Line<'_>>, ReadError> {
-        if self.line.ends_with(b"\n") {
+        // The first line was read for the header.
+        if self.line.ends_with(b"\n") && self.records > 0 {
             self.line.clear();
         }
-        let room = LONGEST_RECORD - self.line.len() as u64;
+        let room = if self.records == 0 { 0 } else { LONGEST_RECORD - self.line.len() as u64 };
         if let Err(cause) = (&mut self.input).take(room).read_until(b'\n', &mut self.line) {
-            return Err(ReadError::File { path: self.path.clone(), cause });
+            return Err(read_failure(&self.path, self.records + 1, cause));
         }
         let line = match self.line.strip_suffix(b"\n") {
             Some(text) => split(text),
@@ -91,6 +120,10 @@ impl Reader {
         };
         self.records += 1;
         line.map(Some).map_err(|damage| damaged(&self.path, self.records, damage))
+    }
+
+    pub(super) fn records(&self) -> u64 {
+        self.records
     }
 
     /// Whether the file ends inside a record, once `next_line` has given `None`.

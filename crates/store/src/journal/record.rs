@@ -32,6 +32,10 @@ pub struct Header {
     pub(crate) level: JournalLevel,
     /// The version of Countersign that wrote it.
     pub(crate) program: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) claimed: Option<super::people::Origin>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) follows: Option<super::ledger::Link>,
 }
 
 /// Writes the members of entries, without their secrets.
@@ -74,7 +78,7 @@ impl Encoder {
         let members = &self.scratch[1..self.scratch.len() - 1];
         // The id is left out of masking, since a user's pattern for hexadecimal keys could match it.
         let (label, rest) = members.split_at(label_length(members));
-        Ok(match self.masker.mask(rest, Syntax::Json) {
+        Ok(match self.masker.mask_with_paths(rest) {
             Cow::Borrowed(_) => Cow::Borrowed(members),
             Cow::Owned(rest) => Cow::Owned([label, &rest].concat()),
         })
@@ -112,6 +116,7 @@ fn digested(event: &Event) -> serde_json::Result<Value> {
     let mut event = serde_json::to_value(event)?;
     if let Some(members) = event.as_object_mut() {
         members.shift_remove("facts");
+        members.shift_remove("touches");
         if let Some(arguments) = members.get_mut("answer").and_then(|answer| answer.get_mut("arguments")) {
             *arguments = serde_json::json!({ "sha256": sha256(arguments.to_string().as_bytes()) });
         }

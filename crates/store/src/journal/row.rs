@@ -15,7 +15,20 @@ use countersign_policy::text::shortened;
 use countersign_protocol::wire::read_json;
 
 /// What became of a call.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    clap::ValueEnum,
+    serde::Serialize,
+    serde::Deserialize,
+    schemars::JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
 pub enum Outcome {
     /// Allowed by the policy
     #[value(alias = "allow")]
@@ -55,7 +68,7 @@ impl Outcome {
         Self::of(event).filter(|_| event != "task.cancelled")
     }
 
-    pub(crate) fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Self::Allowed => "allowed",
             Self::Asked => "asked",
@@ -124,6 +137,11 @@ impl Row {
             None => row.read_event(&line.parse()?),
         }
         Ok(row)
+    }
+
+    /// Its time, what happened in a word, and the rest in a sentence.
+    pub fn step(&self) -> (Timestamp, &'static str, &str) {
+        (self.time, self.label, &self.detail)
     }
 
     /// Whether the policy spoke here, rather than an approver or a peer.

@@ -1,16 +1,15 @@
-//! The folder of journals: naming runs, finding them, and choosing which to delete.
+//! The folder of journals: naming runs and finding them.
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
 
-use super::file::is_live;
 use crate::config::Home;
 use countersign_policy::text::printable;
 
-const EXTENSION: &str = "jsonl";
+const EXTENSION: &str = ".jsonl";
+const COMPRESSED: &str = ".gz";
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum StoreError {
@@ -35,27 +34,64 @@ pub(super) fn new_run_id(now: Timestamp) -> String {
     format!("{}-{:06}{:04x}", now.strftime("%Y%m%d-%H%M%S"), now.subsec_microsecond(), random & 0xffff)
 }
 
+/// Whether `name` has the form of the ids that [`new_run_id`] makes.
+pub(super) fn is_run_id(name: &str) -> bool {
+    name.split('-')
+        .map(|part| part.bytes().all(|byte| byte.is_ascii_hexdigit()).then_some(part.len()))
+        .eq([8, 6, 10].map(Some))
+}
+
+/// Where the journal of `run` is written.
 pub fn path_of(home: &Home, run: &str) -> PathBuf {
-    home.journal_dir().join(format!("{run}.{EXTENSION}"))
+    home.journal_dir().join(format!("{run}{EXTENSION}"))
+}
+
+/// The journal of `run` in `folder`, in whichever form it is there.
+pub fn stored_in(folder: &Path, run: &str) -> Option<PathBuf> {
+    let plain = folder.join(format!("{run}{EXTENSION}"));
+    [plain.clone(), compressed(&plain)].into_iter().find(|path| !run.contains('/') && path.is_file())
+}
+
+pub(super) fn compressed(plain: &Path) -> PathBuf {
+    let mut name = plain.as_os_str().to_owned();
+    name.push(COMPRESSED);
+    name.into()
+}
+
+pub(super) fn is_compressed(path: &Path) -> bool {
+    path.as_os_str().as_encoded_bytes().ends_with(COMPRESSED.as_bytes())
+}
+
+/// It has a file for each journal that a hub does not have all of.
+pub fn unshipped_folder(home: &Home) -> PathBuf {
+    home.state_dir().join("unshipped")
 }
 
 /// The run that the file at `path` is named after.
 pub fn name_of(path: &Path) -> String {
-    printable(&path.file_stem().unwrap_or_default().to_string_lossy()).into_owned()
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let name = name.strip_suffix(COMPRESSED).unwrap_or(&name);
+    printable(name.rsplit_once('.').map_or(name, |(stem, _)| stem)).into_owned()
 }
 
 /// The user's journals, oldest first.
 pub fn all(home: &Home) -> Result<Vec<PathBuf>, StoreError> {
-    let folder = home.journal_dir();
+    all_in(&home.journal_dir())
+}
+
+pub fn all_in(folder: &Path) -> Result<Vec<PathBuf>, StoreError> {
     let listed =
-        std::fs::read_dir(&folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut paths: Vec<PathBuf> = match listed {
+        std::fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
+    let names: Vec<std::ffi::OsString> = match listed {
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => Vec::new(),
-        other => other.map_err(|cause| StoreError::Folder { folder, cause })?,
+        other => other.map_err(|cause| StoreError::Folder { folder: folder.into(), cause })?,
     };
-    paths.retain(|path| path.extension().is_some_and(|extension| extension == EXTENSION));
-    paths.sort();
-    Ok(paths)
+    let mut names: Vec<_> = names.iter().filter_map(|name| name.to_str()).collect();
+    names.retain(|name| name.trim_end_matches(COMPRESSED).ends_with(EXTENSION));
+    names.sort_unstable();
+    // While a journal is being compressed, it is there in both forms.
+    names.dedup_by_key(|name| name.trim_end_matches(COMPRESSED));
+    Ok(names.into_iter().map(|name| folder.join(name)).collect())
 }
 
 /// The journals that `run` names: `all`, `last`, or the start of one run's id.
@@ -73,33 +109,5 @@ pub fn find(home: &Home, run: &str) -> Result<Vec<PathBuf>, StoreError> {
                 count => Err(StoreError::Ambiguous { run: run.into(), count }),
             }
         }
-    }
-}
-
-/// What to keep. A journal goes if it breaks any of the bounds that are given.
-#[derive(Debug, Default)]
-pub struct Retention {
-    pub age: Option<Duration>,
-    pub count: Option<usize>,
-    pub size: Option<u64>,
-}
-
-impl Retention {
-    /// Those of `paths`, oldest first, that should go, with their sizes. A live journal never does.
-    pub fn surplus(&self, paths: Vec<PathBuf>, now: SystemTime) -> Vec<(PathBuf, u64)> {
-        let (mut surplus, mut total) = (Vec::new(), 0);
-        for (newer, path) in paths.into_iter().rev().enumerate() {
-            let Ok(metadata) = path.metadata() else { continue };
-            let age = metadata.modified().ok().and_then(|written| now.duration_since(written).ok());
-            total += metadata.len();
-            let is_surplus = self.age.zip(age).is_some_and(|(most, age)| age > most)
-                || self.count.is_some_and(|most| newer >= most)
-                || self.size.is_some_and(|most| total > most);
-            if is_surplus && !is_live(&path) {
-                surplus.push((path, metadata.len()));
-            }
-        }
-        surplus.reverse();
-        surplus
     }
 }

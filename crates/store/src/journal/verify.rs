@@ -5,9 +5,10 @@ use std::path::Path;
 
 use indicatif::ProgressBar;
 
-use super::chain::{FULL, ORIGIN, SEALED};
+use super::chain::{FULL, Hash, Line, ORIGIN, SEALED};
 use super::keys::PublicKey;
 use super::reader::{Damage, ReadError, Reader};
+use countersign_policy::text::{printable, shortened};
 
 /// What a check of one journal found.
 #[derive(Debug, Default)]
@@ -22,6 +23,11 @@ pub struct Verification {
     /// The key that the journal names as its own.
     pub key: Option<PublicKey>,
     pub finding: Option<Finding>,
+    /// The hash of the last record that is chained correctly.
+    pub(super) end: String,
+    /// Its place in the ledger, if the trusted key is its own.
+    pub(super) link: Option<super::ledger::Link>,
+    pub(super) was_live: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -40,6 +46,8 @@ pub enum Finding {
         "the seal at record {seal} is not genuine: records {first} to {seal} have been rewritten in part"
     )]
     Rewritten { first: u64, seal: u64 },
+    #[error("the file holds the journal of another run, {0}")]
+    OtherRun(String),
     #[error("it has no final seal{}", if *torn { " and ends inside a record" } else { "" })]
     Unsealed { torn: bool },
     #[error("it is sealed with another key than the one supplied")]
@@ -58,6 +66,7 @@ impl Finding {
             | Self::Repeated { record, .. }
             | Self::AfterEnd { record }
             | Self::Rewritten { first: record, .. } => Some(record),
+            Self::OtherRun(_) => Some(1),
             Self::Unsealed { .. } | Self::OtherKey | Self::NoKey => None,
         }
     }
@@ -99,11 +108,26 @@ pub fn verify(
     trusted: Option<PublicKey>,
     progress: &ProgressBar,
 ) -> Result<Verification, ReadError> {
-    let mut result = Verification::default();
-    let finding = match Reader::with_progress(path, progress).and_then(|reader| walk(reader, &mut result)) {
+    verify_each(path, trusted, progress, |_| {})
+}
+
+/// As [`verify`], and hands each record that is chained correctly to `see`.
+pub(super) fn verify_each(
+    path: &Path,
+    trusted: Option<PublicKey>,
+    progress: &ProgressBar,
+    see: impl FnMut(&Line),
+) -> Result<Verification, ReadError> {
+    let mut result = Verification { was_live: super::is_live(path), ..Verification::default() };
+    let mut end = ORIGIN;
+    let finding = match Reader::with_progress(path, progress)
+        .and_then(|reader| walk(reader, &mut result, &mut end, see))
+    {
         Err(ReadError::Damaged { record, damage, .. }) => Some(Finding::Damaged { record, damage }),
         other => other?,
     };
+    result.end = String::from_utf8_lossy(&end).into_owned();
+    result.link.take_if(|_| trusted != result.key);
     result.finding = match (finding, trusted) {
         (Some(finding), _) if finding.record().is_some() => Some(finding),
         (_, Some(_)) if trusted != result.key => Some(Finding::OtherKey),
@@ -114,27 +138,39 @@ pub fn verify(
 }
 
 /// Checks that the journal agrees with itself and with the key that it names.
-fn walk(mut reader: Reader, result: &mut Verification) -> Result<Option<Finding>, ReadError> {
+fn walk(
+    mut reader: Reader,
+    result: &mut Verification,
+    previous: &mut Hash,
+    mut see: impl FnMut(&Line),
+) -> Result<Option<Finding>, ReadError> {
     result.key = PublicKey::parse(&reader.header.key);
-    let (mut previous, mut has_ended) = (ORIGIN, false);
+    let name = super::store::name_of(reader.path());
+    // A copy may be given any other name.
+    if super::store::is_run_id(&name) && name != reader.header.run {
+        return Ok(Some(Finding::OtherRun(printable(&shortened(&reader.header.run, 80)).into_owned())));
+    }
+    result.link = reader.header.follows.clone();
+    let mut has_ended = false;
     while let Some(line) = reader.next_line()? {
         let (record, found) = (result.records + 1, line.seq);
         match found.cmp(&record) {
             _ if has_ended => return Ok(Some(Finding::AfterEnd { record })),
             Ordering::Greater => return Ok(Some(Finding::Missing { record, found })),
             Ordering::Less => return Ok(Some(Finding::Repeated { record, found })),
-            Ordering::Equal if !line.follows(&previous) => return Ok(Some(Finding::Changed { record })),
+            Ordering::Equal if !line.follows(previous) => return Ok(Some(Finding::Changed { record })),
             Ordering::Equal => {}
         }
         result.is_full |= line.event == FULL;
         if line.event == SEALED {
-            if !result.key.is_some_and(|key| line.is_signed(&previous, &key.0)) {
+            if !result.key.is_some_and(|key| line.is_signed(previous, &key.0)) {
                 return Ok(Some(Finding::Rewritten { first: result.sealed_through + 1, seal: record }));
             }
             (result.seals, result.sealed_through) = (result.seals + 1, record);
             has_ended = line.is_final_seal();
         }
-        (previous, result.records) = (*line.hash, record);
+        see(&line);
+        (*previous, result.records) = (*line.hash, record);
     }
     Ok(match (has_ended, reader.is_torn()) {
         (true, false) => None,

@@ -10,6 +10,8 @@ use jiff::{SignedDuration, Timestamp};
 use super::chain::{Chain, FULL, OPENED, VERSION};
 use super::file::JournalFile;
 use super::keys::{self, PublicKey};
+use super::ledger::Ledger;
+use super::people::Origin;
 use super::record::{Encoder, Header};
 use super::store;
 use crate::config::Home;
@@ -59,6 +61,8 @@ struct OpenJournal {
     waiting: Vec<(Timestamp, JournalEntry)>,
     waiting_size: usize,
     seal_due: Option<Timestamp>,
+    run: String,
+    folder: PathBuf,
 }
 
 impl Writer {
@@ -152,26 +156,34 @@ impl OpenJournal {
         let key = keys::signing_key(home).map_err(io::Error::other)?;
         let masker = Masker::new(settings, keys::random()?).map_err(io::Error::other)?;
         let settings = &settings.journal;
+        // Without the ledger the run still has its journal, and is entered when it ends.
+        let mut ledger = Ledger::lock(&home.journal_dir(), &key).ok();
         let header = serde_json::to_string(&Header {
             version: VERSION,
             run: run.into(),
             key: PublicKey(key.verifying_key()).to_string(),
             level: settings.level,
             program: env!("CARGO_PKG_VERSION").into(),
+            claimed: Some(Origin::here()),
+            follows: ledger.as_ref().and_then(Ledger::link),
         })?;
         let mut open = Self {
             file: JournalFile::create(path)?,
             chain: Chain::new(),
             encoder: Encoder { masker, level: settings.level, scratch: Vec::new() },
-            key,
+            key: key.clone(),
             sync: settings.sync,
             max_size: settings.max_size.unwrap_or(u64::MAX),
             waiting: Vec::new(),
             waiting_size: 0,
             seal_due: None,
+            run: run.into(),
+            folder: home.journal_dir(),
         };
-        open.push_own(now, OPENED, header.trim_matches(['{', '}']));
-        open.write()?;
+        open.push_own(now, OPENED, &header[1..header.len() - 1]);
+        // On a full disk, a file without its first line would never verify.
+        open.write().inspect_err(|_| drop(std::fs::remove_file(path)))?;
+        let _ = ledger.as_mut().map(|ledger| ledger.opened(run));
         if open.sync == JournalSync::Decision {
             // A new file is only as durable as its entry in the folder.
             std::fs::File::open(home.journal_dir())?.sync_all()?;
@@ -242,6 +254,10 @@ impl OpenJournal {
     fn close(&mut self, now: Timestamp) -> io::Result<()> {
         self.chain.push_seal(now, &self.key, true);
         self.file.write(&self.chain.lines)?;
-        self.file.sync()
+        self.file.sync()?;
+        // The journal is whole even if the ledger cannot say so.
+        let _ = Ledger::lock(&self.folder, &self.key)
+            .and_then(|mut ledger| ledger.closed(&self.run, self.chain.end()));
+        Ok(())
     }
 }

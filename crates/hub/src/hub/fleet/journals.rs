@@ -42,7 +42,10 @@ pub(super) async fn copy_for_ever(database: Arc<FleetDatabase>, home: Home) {
 async fn copy(database: &FleetDatabase, home: &Home, shipment: &Shipment) -> Result<(), InboxError> {
     let path = store::path_of(home, &shipment.run);
     let origin = Provenance::new(&shipment.worker, &shipment.key);
-    if !path.exists() {
+    if store::stored_in(&home.journal_dir(), &shipment.run).is_some_and(|stored| stored != path) {
+        // Only a journal that had arrived whole is compressed.
+        return Ok(());
+    } else if !path.exists() {
         files::create_private_folder(&home.journal_dir())
             .and_then(|()| origin.keep(home, &shipment.run))
             .map_err(InboxError::hub)?;

@@ -282,7 +282,9 @@ pub(super) fn countersign(line: &CommandLine, behaviour: &mut Behaviour) {
     let only_looks = match words.as_slice() {
         [] | ["check" | "test" | "lint" | "help" | "replay" | "demo" | "acp" | "mcp" | "run", ..] => true,
         ["approvals" | "grants" | "pins"] | ["approvals" | "grants" | "pins", "list"] => true,
-        ["audit"] | ["audit", "list" | "show" | "verify" | "export" | "report"] => true,
+        ["audit"] | ["audit", "list" | "show" | "verify" | "export" | "report" | "summary" | "anchor"] => {
+            true
+        }
         _ => line.has("-h --help") && line.before_dashes.is_none() && line.options.len() == 1,
     };
     // It only asks. The command is judged when that request reaches the gate.

@@ -147,12 +147,17 @@ impl Gate {
         let case = Arc::new(asked.case.with_arguments(arguments));
         let edited = GatedCall { case, details: asked.details.clone(), ..*asked };
         let disk = RecordingDisk::new(disk);
-        let decision = edited.judge(session, &disk).decision;
+        let countersign_policy::policy::Judgement { decision, action, .. } = edited.judge(session, &disk);
         let verdict = match decision.verdict {
             Verdict::Deny => Err(format!("the policy denies the edited call. {}", explanation(&decision))),
             Verdict::Ask | Verdict::Allow => approval.admits(answer, &decision.demands, self.now),
         };
-        self.out.record(Event::PermissionReviewed(edited.decided(session, decision, disk.into_facts())));
+        self.out.record(Event::PermissionReviewed(edited.decided(
+            session,
+            decision,
+            &action,
+            disk.into_facts(),
+        )));
         verdict
     }
 

@@ -136,7 +136,8 @@ impl Gate {
         let judgement = approval.call().judge(session, &disk);
         approval.reviewed(session, &judgement);
         let decision = judgement.decision;
-        let reviewed = approval.call().decided(session, decision.clone(), disk.into_facts());
+        let reviewed =
+            approval.call().decided(session, decision.clone(), &judgement.action, disk.into_facts());
         self.out.record(Event::PermissionReviewed(reviewed));
         let reason = decision.justification.clone();
         let (ending, refusal) = match decision.verdict {

@@ -94,7 +94,12 @@ impl Gate {
         let judgement = call.judge(session, &disk);
         let decision = judgement.decision.clone();
         let (key, refusal) = (call.session, call.refusal(decision.clone()));
-        self.out.record(Event::PermissionReviewed(call.decided(session, decision, disk.into_facts())));
+        self.out.record(Event::PermissionReviewed(call.decided(
+            session,
+            decision,
+            &judgement.action,
+            disk.into_facts(),
+        )));
         let was_approved = self.permits.was_approved(id, &refusal.decision.demands);
         match refusal.decision.verdict {
             verdict if verdict == Verdict::Allow || verdict == Verdict::Ask && was_approved => {

@@ -34,13 +34,19 @@ impl Gate {
             _ if first_screening.is_some() => match self.lack_of_room(&call, session, &judgement.decision) {
                 Some(denial) => denial,
                 None => {
-                    let decided = call.decided(session, judgement.decision.clone(), disk.into_facts());
+                    let decided = call.decided(
+                        session,
+                        judgement.decision.clone(),
+                        &judgement.action,
+                        disk.into_facts(),
+                    );
                     self.out.record(Event::PermissionScreened(decided));
                     return self.ask(call, judgement, None, first_screening);
                 }
             },
             Verdict::Allow => {
-                let decided = call.decided(session, judgement.decision.clone(), disk.into_facts());
+                let decided =
+                    call.decided(session, judgement.decision.clone(), &judgement.action, disk.into_facts());
                 call.note_run(session, &judgement, real_disk);
                 self.out.record(Event::PermissionAllowed(decided));
                 self.note_call(&call);
@@ -61,7 +67,12 @@ impl Gate {
                 match obstacle.filter(|denial| denial.reason != Reason::NobodyToAsk || screening.is_none()) {
                     Some(denial) => denial,
                     None => {
-                        let decided = call.decided(session, judgement.decision.clone(), disk.into_facts());
+                        let decided = call.decided(
+                            session,
+                            judgement.decision.clone(),
+                            &judgement.action,
+                            disk.into_facts(),
+                        );
                         // After a yes in the agent's own prompt, the call runs before the proxy hears of it.
                         if matches!(call.details.prompt, Prompt::AgentsOwn { .. }) {
                             call.note_run(session, &judgement, real_disk);
@@ -73,7 +84,12 @@ impl Gate {
                 }
             }
         };
-        self.out.record(Event::PermissionDenied(call.decided(session, decision.clone(), disk.into_facts())));
+        self.out.record(Event::PermissionDenied(call.decided(
+            session,
+            decision.clone(),
+            &judgement.action,
+            disk.into_facts(),
+        )));
         self.note_call(&call);
         self.queue.tell(call.owner, Outcome::Refuse(call.refusal(decision)));
     }
@@ -82,9 +98,14 @@ impl Gate {
         let Some(session) = self.sessions.get(request.session) else { return };
         let call = GatedCall::new(request, session);
         let disk = RecordingDisk::new(disk);
-        let Judgement { decision, trace, .. } = call.judge(session, &disk);
+        let Judgement { decision, trace, action, .. } = call.judge(session, &disk);
         call.case.note_run(&trace, disk.history());
-        self.out.record(Event::ToolUnasked(call.decided(session, decision.clone(), disk.into_facts())));
+        self.out.record(Event::ToolUnasked(call.decided(
+            session,
+            decision.clone(),
+            &action,
+            disk.into_facts(),
+        )));
         // Agents also report things that are no tool calls, so an unknown tool counts only if a rule names it.
         let is_mere_guess = call.case.stub().is_some() && decision.matched_rule_id.is_none();
         if decision.verdict == Verdict::Deny && !is_mere_guess {
@@ -142,6 +163,7 @@ impl Gate {
             refusal: Some(RefusalName::of(decision.reason)),
             caution: None,
             bypass_mode: session.is_some() && self.mode(session) == Mode::BypassPermissions,
+            touches: Default::default(),
             facts: Facts::default(),
             case: None,
         })));

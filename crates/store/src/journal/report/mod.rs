@@ -1,16 +1,19 @@
-//! What the HTML report says about a run: counts over all of it, and a timeline of bounded length.
+//! What the HTML report says about runs: counts over all their calls, and a timeline of bounded length.
 
 mod page;
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use indicatif::ProgressBar;
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
 
 use super::row::{Outcome, Row};
-use super::{Filter, PublicKey, Query, ReadError, Reader, verify};
+use super::{
+    CallRow, Calls, Filter, PublicKey, Query, ReadError, Reader, Verification, session_label, store, verify,
+};
 use countersign_policy::text::shortened;
 
 /// The most items of each kind, routine and notable, in the timeline. Browsers slow down beyond this.
@@ -45,7 +48,11 @@ pub struct Report {
     last: Timestamp,
     /// What the proxy was started with.
     opening: String,
+    /// Each run with what its verification found.
+    runs: Vec<(String, Verification)>,
+    /// Each call counts once, by what became of it.
     counts: Counts,
+    questions: u64,
     tools: BTreeMap<String, Counts>,
     /// For each stretch of `2^coarseness` milliseconds, what was decided in it.
     bars: Vec<Counts>,
@@ -58,57 +65,64 @@ pub struct Report {
 }
 
 impl Report {
-    /// The page about the journal at `path`, which is read twice: to verify it, and to show it.
+    /// The page about `journals`, each with the key that it must have. Times are those of `zone`.
     pub fn page(
-        path: &Path,
-        trusted: Option<PublicKey>,
+        journals: &[(PathBuf, Option<PublicKey>)],
+        zone: &TimeZone,
         progress: fn() -> ProgressBar,
     ) -> Result<Vec<u8>, ReadError> {
-        let check = verify(path, trusted, &progress())?;
-        let mut query = Query::new(Reader::with_progress(path, &progress())?, Filter::default());
         let mut report = Self::default();
-        loop {
-            match query.next_row() {
-                Ok(Some(row)) => report.add(row),
+        for (path, trusted) in journals {
+            let check = verify(path, *trusted, &progress())?;
+            match report.read(path, progress) {
                 // The page reports any damage at its top.
-                Err(ReadError::Damaged { .. }) if check.finding.is_some() => break,
-                Ok(None) => break,
-                Err(error) => return Err(error),
+                Err(ReadError::Damaged { record, .. })
+                    if check.finding.is_some() && (record > 1 || journals.len() > 1) => {}
+                other => other?,
             }
+            report.runs.push((store::name_of(path), check));
         }
         let mut page = Vec::new();
         // Writing to memory cannot fail.
-        let _ = report.write(&query.reader.header.run, &check, &mut page);
+        let _ = report.write(zone, &mut page);
         Ok(page)
     }
 
-    pub(crate) fn add(&mut self, mut row: Row) {
-        let first = *self.first.get_or_insert(row.time);
-        self.last = row.time;
-        row.json = String::new();
-        row.detail = shortened(&row.detail, LONGEST_TEXT).into_owned();
-        row.subject = row.subject.map(|subject| shortened(&subject, LONGEST_TEXT).into_owned());
-        if row.label == "started" {
-            self.opening.clone_from(&row.detail);
+    fn read(&mut self, path: &Path, progress: fn() -> ProgressBar) -> Result<(), ReadError> {
+        let mut calls = Calls::new(Reader::with_progress(path, &progress())?);
+        self.first.get_or_insert(calls.query.reader.started);
+        while let Ok(Some(call)) = calls.next_call() {
+            self.count(&call);
         }
-        self.waits.extend(row.waited);
-        if let Some(outcome) = Outcome::to_count(&row.event) {
-            let tool = row
-                .tool
-                .clone()
-                .filter(|tool| self.tools.len() < MOST_TOOLS || self.tools.contains_key(tool));
-            *self
-                .tools
-                .entry(tool.unwrap_or_else(|| "other tools".into()))
-                .or_default()
-                .entry(outcome)
-                .or_default() += 1;
-            *self.counts.entry(outcome).or_default() += 1;
-            if row.is_decision() {
-                *self.bar(row.time.duration_since(first).as_millis()).entry(outcome).or_default() += 1;
+        calls.unfinished().for_each(|call| self.count(call));
+        let mut query = Query::new(Reader::with_progress(path, &progress())?, Filter::default());
+        while let Some(mut row) = query.next_row()? {
+            self.last = self.last.max(row.time);
+            row.json = String::new();
+            row.detail = shortened(&row.detail, LONGEST_TEXT).into_owned();
+            row.subject = row.subject.map(|subject| shortened(&subject, LONGEST_TEXT).into_owned());
+            row.session = row.session.map(|session| session_label(&query.reader.header.run, &session));
+            if row.label == "started" {
+                self.opening.clone_from(&row.detail);
             }
+            self.list(row);
         }
-        self.list(row);
+        Ok(())
+    }
+
+    fn count(&mut self, call: &CallRow) {
+        let has_room = self.tools.len() < MOST_TOOLS || self.tools.contains_key(&call.tool);
+        let tool =
+            self.tools.entry(if has_room { call.tool.clone() } else { "other tools".into() }).or_default();
+        for counts in [tool, &mut self.counts] {
+            *counts.entry(call.outcome).or_default() += 1;
+        }
+        *self
+            .bar(call.time.duration_since(self.first.unwrap_or(call.time)).as_millis())
+            .entry(call.outcome)
+            .or_default() += 1;
+        self.questions += u64::from(call.asked);
+        self.waits.extend(call.waited_ms.filter(|_| call.asked).map(Duration::from_millis));
     }
 
     fn bar(&mut self, elapsed_ms: i128) -> &mut Counts {

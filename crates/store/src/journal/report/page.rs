@@ -5,13 +5,15 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use clap::ValueEnum;
+use jiff::tz::TimeZone;
 
 use super::{Counts, Report, TimelineItem};
 use crate::journal::row::{Outcome, counted, span};
-use crate::journal::verify::Verification;
 use countersign_policy::text::printable;
 
 const STYLE: &str = include_str!("style.css");
+/// The runs that are named for not verifying.
+const MOST_FINDINGS: usize = 100;
 
 /// Recorded text, which stays text in an element or a quoted attribute.
 struct Text<'a>(&'a str);
@@ -29,41 +31,103 @@ fn count(counts: &Counts, outcome: Outcome) -> u64 {
     counts.get(&outcome).copied().unwrap_or_default()
 }
 
+/// As the last word about a call, `asked` means that no answer came.
+fn fate(outcome: Outcome) -> &'static str {
+    if outcome == Outcome::Asked { "unanswered" } else { outcome.name() }
+}
+
 impl Report {
-    pub(crate) fn write(&mut self, run: &str, check: &Verification, out: &mut dyn Write) -> io::Result<()> {
+    pub(super) fn write(&mut self, zone: &TimeZone, out: &mut dyn Write) -> io::Result<()> {
         self.waits.sort();
-        let (run, first) = (Text(run), self.first.unwrap_or_default());
+        let first = self.first.unwrap_or_default();
+        let (title, opening) = match self.runs.as_slice() {
+            [(run, _)] => {
+                (format!("Run {}", Text(run)), format!("<p><code>{}</code></p>", Text(&self.opening)))
+            }
+            runs => (counted(runs.len() as u64, "run"), String::new()),
+        };
         writeln!(
             out,
             "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n\
              <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
              <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
-             <title>Countersign run {run}</title>\n<style>\n{STYLE}</style></head><body>\n\
-             <header><p class=\"brand\">Countersign audit report</p><h1>Run {run}</h1>\n\
-             <p>{} UTC, for {}</p><p><code>{}</code></p></header>\n\
-             <p class=\"seal {status}\"><b>{status}</b> {}.<br><small>Key named in the journal: <code>{}</code></small></p>",
-            first.strftime("%A %-d %B %Y, %H:%M:%S"),
+             <title>Countersign: {title}</title>\n<style>\n{STYLE}</style></head><body><main>\n\
+             <header><p class=\"brand\">Countersign audit report</p><h1>{title}</h1>\n<p>{}, for {}</p>{opening}</header>",
+            first.to_zoned_datetime(zone.clone()).strftime("%A %-d %B %Y, %H:%M:%S UTC%:z"),
             span(self.last.duration_since(first).unsigned_abs()),
-            Text(&self.opening),
-            Text(&check.explanation()),
-            check.key.map_or_else(|| "none".into(), |key| key.to_string()),
-            status = check.status(),
         )?;
-        write!(out, "<ul class=\"figures\">")?;
-        for outcome in Outcome::value_variants() {
-            let (name, count) = (outcome.name(), count(&self.counts, *outcome));
-            write!(
-                out,
-                "<li class=\"{}\"><b>{count}</b>{name}</li>",
-                if count == 0 { "none" } else { name }
-            )?;
-        }
-        writeln!(out, "</ul>")?;
+        self.write_checks(out)?;
+        self.write_tiles(out)?;
         self.write_activity(out)?;
         self.write_waits(out)?;
         self.write_tools(out)?;
-        self.write_timeline(out)?;
-        writeln!(out, "</body></html>")
+        self.write_timeline(zone, out)?;
+        writeln!(out, "</main></body></html>")
+    }
+
+    fn write_checks(&self, out: &mut dyn Write) -> io::Result<()> {
+        let mut say = |status: &str, html: String| {
+            writeln!(out, "<p class=\"seal {status}\"><b>{status}</b> {html}</p>")
+        };
+        if let [(_, check)] = self.runs.as_slice() {
+            let key = check.key.map_or_else(|| "none".into(), |key| key.to_string());
+            say(
+                check.status(),
+                format!(
+                    "{}.<br><small>Key named in the journal: <code>{key}</code></small>",
+                    Text(&check.explanation())
+                ),
+            )?;
+        } else {
+            let (sound, others): (Vec<_>, Vec<_>) =
+                self.runs.iter().partition(|(_, check)| check.finding.is_none());
+            for (run, check) in others.iter().take(MOST_FINDINGS) {
+                say(check.status(), format!("<code>{}</code>: {}.", Text(run), Text(&check.explanation())))?;
+            }
+            let names: Vec<_> = sound.iter().map(|(run, _)| Text(run).to_string()).collect();
+            let html = format!(
+                "{} of {} runs. <code>countersign audit verify all</code> tells whether any is missing.",
+                sound.len(),
+                self.runs.len()
+            );
+            say(if sound.is_empty() { "none" } else { "verified" }, html)?;
+            writeln!(
+                out,
+                "<details><summary class=\"note\">The verified runs</summary><code>{}</code></details>",
+                names.join(" ")
+            )?;
+        }
+        match self.runs.iter().any(|(_, check)| check.status() == "broken") {
+            true => writeln!(
+                out,
+                "<p class=\"note\">What follows is as far as a broken journal can be read, and may be forged.</p>"
+            ),
+            false => Ok(()),
+        }
+    }
+
+    /// Each is a radio button, by which the style sheet filters the timeline.
+    fn write_tiles(&self, out: &mut dyn Write) -> io::Result<()> {
+        write!(
+            out,
+            "<fieldset class=\"figures\"><legend class=\"note\">What became of each call. Choose one to filter the timeline.</legend>"
+        )?;
+        write!(
+            out,
+            "<label><input type=\"radio\" name=\"show\" checked><b>{}</b>calls</label>",
+            self.counts.values().sum::<u64>()
+        )?;
+        for outcome in Outcome::value_variants() {
+            let (name, count) = (outcome.name(), count(&self.counts, *outcome));
+            let class = if count == 0 { "none" } else { name };
+            write!(
+                out,
+                "<label class=\"{class}\"><input type=\"radio\" name=\"show\" id=\"{name}\"><b>{count}</b>{}</label>",
+                fate(*outcome)
+            )?;
+            write!(out, "<style>body:has(#{name}:checked) ol > :not(.{name}) {{ display: none }}</style>")?;
+        }
+        writeln!(out, "</fieldset>")
     }
 
     fn write_activity(&self, out: &mut dyn Write) -> io::Result<()> {
@@ -73,7 +137,7 @@ impl Report {
         let width = Duration::from_millis(1 << self.coarseness);
         write!(
             out,
-            "<h2>Decisions over time</h2><div class=\"bars\" role=\"img\" aria-label=\"Decisions over time\">"
+            "<h2>Calls over time</h2><div class=\"bars\" role=\"img\" aria-label=\"Calls over time\">"
         )?;
         for bar in &self.bars {
             write!(out, "<div>")?;
@@ -86,8 +150,12 @@ impl Report {
             }
             write!(out, "</div>")?;
         }
-        let (width, tallest) = (span(width), counted(tallest, "decision"));
-        writeln!(out, "</div><p class=\"note\">Each bar is {width} wide. The tallest holds {tallest}.</p>")
+        let (width, tallest) = (span(width), counted(tallest, "call"));
+        write!(out, "</div><p class=\"legend\">")?;
+        self.counts.keys().try_for_each(|outcome| {
+            write!(out, "<span class=\"{}\">{}</span>", outcome.name(), fate(*outcome))
+        })?;
+        writeln!(out, "</p><p class=\"note\">Each bar is {width} wide. The tallest holds {tallest}.</p>")
     }
 
     fn write_waits(&self, out: &mut dyn Write) -> io::Result<()> {
@@ -97,7 +165,7 @@ impl Report {
         }
         let percentile = |share: usize| self.waits[(self.waits.len() * share).div_ceil(100) - 1];
         let total = self.waits.iter().fold(Duration::ZERO, |total, wait| total.saturating_add(*wait));
-        write!(out, "<ul class=\"figures\">")?;
+        write!(out, "<ul class=\"figures\"><li><b>{}</b>asked</li>", self.questions)?;
         for (name, time) in [
             ("median", percentile(50)),
             ("90th percentile", percentile(90)),
@@ -113,8 +181,8 @@ impl Report {
         if self.tools.is_empty() {
             return Ok(());
         }
-        write!(out, "<h2>Tools</h2><div class=\"wide\"><table><tr><th>tool</th>")?;
-        self.counts.keys().try_for_each(|outcome| write!(out, "<th>{}</th>", outcome.name()))?;
+        write!(out, "<h2>Tools</h2><div class=\"wide\" tabindex=\"0\"><table><tr><th>tool</th>")?;
+        self.counts.keys().try_for_each(|outcome| write!(out, "<th>{}</th>", fate(*outcome)))?;
         let mut tools: Vec<_> = self.tools.iter().collect();
         tools.sort_by_key(|(_, counts)| std::cmp::Reverse(counts.values().sum::<u64>()));
         for (tool, counts) in tools {
@@ -126,13 +194,15 @@ impl Report {
         writeln!(out, "</tr></table></div>")
     }
 
-    fn write_timeline(&self, out: &mut dyn Write) -> io::Result<()> {
+    fn write_timeline(&self, zone: &TimeZone, out: &mut dyn Write) -> io::Result<()> {
         writeln!(
             out,
-            "<h2>Timeline</h2><p class=\"note\">Times are UTC. Open a call for its whole life.\n\
+            "<h2>Timeline</h2><p class=\"note\">Open a call for its whole life.\n\
              <label><input type=\"checkbox\" id=\"notable\"> Hide what the policy allowed</label></p><ol>"
         )?;
-        self.items.iter().try_for_each(|item| item.write(out))?;
+        let has_days =
+            self.runs.len() > 1 || self.last.duration_since(self.first.unwrap_or(self.last)).as_hours() >= 12;
+        self.items.iter().try_for_each(|item| item.write(zone, has_days, out))?;
         writeln!(out, "</ol>")?;
         match self.offered.iter().sum::<usize>() - self.items.len() {
             0 => Ok(()),
@@ -146,9 +216,16 @@ impl Report {
 }
 
 impl TimelineItem {
-    fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+    fn write(&self, zone: &TimeZone, has_days: bool, out: &mut dyn Write) -> io::Result<()> {
+        let local = |time: jiff::Timestamp, form: &str| {
+            time.to_zoned_datetime(zone.clone()).strftime(form).to_string()
+        };
         let Some(first) = self.steps.first() else { return Ok(()) };
-        let time = format!("<time title=\"{}\">{}</time>", first.time, first.time.strftime("%H:%M:%S%.3f"));
+        let time = format!(
+            "<time title=\"{}\">{}</time>",
+            first.time,
+            local(first.time, if has_days { "%m-%d %H:%M" } else { "%H:%M:%S%.3f" })
+        );
         let (Some(id), Some(outcome)) = (&first.id, self.outcome()) else {
             let (label, detail) = (first.label, Text(&first.detail));
             return writeln!(out, "<li class=\"event\">{time}<b>{label}</b><span>{detail}</span></li>");
@@ -171,7 +248,7 @@ impl TimelineItem {
             write!(
                 out,
                 "<dt>{} {}</dt><dd>{}{}</dd>",
-                step.time.strftime("%H:%M:%S%.3f"),
+                local(step.time, "%H:%M:%S%.3f"),
                 step.label,
                 Text(&step.detail),
                 other.map(|subject| format!("<br><code>{}</code>", Text(subject))).unwrap_or_default(),

@@ -2,6 +2,7 @@
 
 mod postgres;
 mod postgres_tls;
+mod postgres_url;
 mod queries;
 mod sql;
 mod sqlite;
@@ -11,7 +12,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use tokio::sync::{mpsc, oneshot, watch};
 
-pub use postgres::PostgresUrl;
+pub use postgres_url::PostgresUrl;
 pub(super) use queries::{QuestionRow, RunClaim, Shipment, Write};
 use sql::{DatabaseError, Row, SqlBackend, Statement, statement};
 

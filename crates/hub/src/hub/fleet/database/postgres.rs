@@ -1,20 +1,17 @@
 //! The database that several hubs share. Each has two connections: one writes, and one reads and listens.
 
 use std::collections::HashMap;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::{BoxFuture, MaybeDone, maybe_done};
 use tokio::sync::{Mutex, watch};
 use tokio::task::AbortHandle;
-use tokio_postgres::config::{Host, SslMode};
 use tokio_postgres::types::{ToSql, Type};
-use tokio_postgres::{AsyncMessage, Client, Config};
+use tokio_postgres::{AsyncMessage, Client};
 
-use super::postgres_tls::Tls;
+use super::postgres_url::PostgresUrl;
 use super::sql::{DatabaseError, MIGRATIONS, Row, SqlBackend, Statement, Value, statement};
-use crate::net::tls;
 
 const REPLY_TIME: Duration = Duration::from_secs(15);
 /// A hub that is cut off in the middle of a write must not keep the others waiting.
@@ -23,46 +20,6 @@ const LISTEN: &str = "LISTEN countersign";
 /// Hubs that start together take turns.
 const BEGIN_MIGRATION: &str = "BEGIN; SELECT pg_advisory_xact_lock(hashtext('countersign'));
                                CREATE TABLE IF NOT EXISTS migrations (version BIGINT PRIMARY KEY)";
-
-/// It may hold a password, so it has no `Debug` and no error quotes it.
-pub struct PostgresUrl {
-    config: Config,
-    tls: Tls,
-}
-
-impl PostgresUrl {
-    pub fn new(url: &str, authority: Option<&Path>) -> miette::Result<Self> {
-        // Here `require` already verifies the certificate and the host name.
-        let url = url
-            .replace("sslmode=verify-full", "sslmode=require")
-            .replace("sslmode=verify-ca", "sslmode=require");
-        let parsed = url.parse::<Config>().ok().filter(|config| !config.get_hosts().is_empty());
-        let Some(mut config) = parsed else {
-            miette::bail!(
-                help = "write it like postgres://USER@HOST/DATABASE?sslmode=require",
-                "--database is not a PostgreSQL address that Countersign can read"
-            );
-        };
-        if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
-            config.password(password);
-        }
-        // Whoever can alter this traffic can approve calls, so TLS is never merely preferred.
-        if config.get_ssl_mode() == SslMode::Prefer {
-            let is_local = |host: &Host| match host {
-                Host::Tcp(name) => {
-                    name == "localhost" || name.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
-                }
-                Host::Unix(_) => true,
-            };
-            let is_plain = authority.is_none() && config.get_hosts().iter().all(is_local);
-            config.ssl_mode(if is_plain { SslMode::Disable } else { SslMode::Require });
-        }
-        config.application_name("countersign");
-        let trust =
-            (config.get_ssl_mode() != SslMode::Disable).then(|| tls::trusting(authority)).transpose()?;
-        Ok(Self { config, tls: Tls::new(trust) })
-    }
-}
 
 pub(super) struct Postgres {
     url: PostgresUrl,

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use futures::future::BoxFuture;
+use ring::digest;
 use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
@@ -55,8 +56,38 @@ pub(super) struct Stream(tokio_rustls::client::TlsStream<Socket>);
 
 impl TlsStream for Stream {
     fn channel_binding(&self) -> ChannelBinding {
-        ChannelBinding::none()
+        let certificate = self.0.get_ref().1.peer_certificates().and_then(<[_]>::first);
+        let hash = certificate
+            .and_then(|certificate| Some(digest::digest(binding_digest(certificate)?, certificate)));
+        hash.map_or_else(ChannelBinding::none, |hash| {
+            ChannelBinding::tls_server_end_point(hash.as_ref().to_vec())
+        })
     }
+}
+
+/// By RFC 5929 it is the digest of the certificate's signature, and at least SHA-256.
+fn binding_digest(certificate: &[u8]) -> Option<&'static digest::Algorithm> {
+    const RSA: &[u8] = &[0x2a, 0x86, 0x48, 0x86, 0xf7, 0x0d, 0x01, 0x01];
+    const ECDSA: &[u8] = &[0x2a, 0x86, 0x48, 0xce, 0x3d, 0x04, 0x03];
+    // The signature's algorithm follows the signed part, and starts with its identifier.
+    let (_, after_signed) = first_value(first_value(certificate)?.0)?;
+    let (identifier, _) = first_value(first_value(after_signed)?.0)?;
+    match identifier.split_last()? {
+        (4 | 5 | 11, RSA) | (2, ECDSA) => Some(&digest::SHA256),
+        (12, RSA) | (3, ECDSA) => Some(&digest::SHA384),
+        (13, RSA) | (4, ECDSA) => Some(&digest::SHA512),
+        _ => None,
+    }
+}
+
+/// The content of the first DER value, and what follows it.
+fn first_value(der: &[u8]) -> Option<(&[u8], &[u8])> {
+    let [_tag, first, rest @ ..] = der else { return None };
+    let (digits, rest) = rest.split_at_checked(usize::from(first.saturating_sub(0x80)))?;
+    let long = digits
+        .iter()
+        .try_fold(0_usize, |length, digit| length.checked_mul(256)?.checked_add(usize::from(*digit)))?;
+    rest.split_at_checked(if digits.is_empty() { usize::from(*first) } else { long })
 }
 
 impl AsyncRead for Stream {
