@@ -74,14 +74,25 @@ impl OutletPort {
     }
 
     /// The input that carries out a request, or else the reply if the machine has nothing to do.
-    pub(super) fn admit(&self, request: ApproverRequest, gate: &Gate) -> ControlFlow<ProxyReply, Input> {
+    pub(super) fn admit(
+        &self,
+        request: ApproverRequest,
+        gate: &Gate,
+        policies: &super::policies::Policies,
+    ) -> ControlFlow<ProxyReply, Input> {
         use ControlFlow::{Break, Continue};
         match request {
             // Only a hub gets here: it is still connected, for the journal.
             _ if !self.takes_requests => {
                 Break(ProxyReply::Refused("the worker's `approvals` setting leaves out the hub".to_owned()))
             }
-            ApproverRequest::Sessions => Break(ProxyReply::Sessions(gate.session_states())),
+            ApproverRequest::Sessions => {
+                let mut states = gate.session_states();
+                states
+                    .iter_mut()
+                    .for_each(|state| state.policy_fault = policies.failure_in(&state.workspace));
+                Break(ProxyReply::Sessions(states))
+            }
             ApproverRequest::Revoke(id) => Continue(Input::Revoke(id)),
             ApproverRequest::Steer(steering) => Continue(Input::Steer(steering)),
             ApproverRequest::Answer { id, digest, answer } => match gate.question(id) {

@@ -102,6 +102,11 @@ impl Policies {
         Some(Input::Steer(Steering { session: key.session, by, mode: Some(mode), revoke_grants: false }))
     }
 
+    /// Why the last good policy is in force in `workspace`, if it is.
+    pub(super) fn failure_in(&self, workspace: &Option<PathBuf>) -> Option<String> {
+        self.workspaces.get(workspace)?.failure.clone()
+    }
+
     pub(super) fn pins(&self) -> config::Pins {
         config::Pins::of(self.sources.home())
     }

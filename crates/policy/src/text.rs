@@ -56,9 +56,10 @@ pub fn with_causes(error: &dyn std::error::Error) -> String {
     printable(&text).into_owned()
 }
 
-/// Controls, line separators, direction overrides and characters of no width.
+/// Controls, direction overrides, characters of no width, and white space that a shell does not split at.
 pub fn is_deceptive(character: char) -> bool {
     character.is_control()
+        || character.is_whitespace() && character != ' '
         || matches!(
             character,
             '\u{ad}'

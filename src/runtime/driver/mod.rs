@@ -237,7 +237,7 @@ impl Driver {
                 self.stderr.notice(&format!("{error}. Approvers will not find questions there."))
             }
             Notice::Outlet(OutletEvent::Request(request, approver)) => {
-                let reply = match self.outlet.admit(request, self.proxy.gate()) {
+                let reply = match self.outlet.admit(request, self.proxy.gate(), &self.policies) {
                     ControlFlow::Break(reply) => reply,
                     ControlFlow::Continue(input) => {
                         self.inputs.push(input);

@@ -21,6 +21,7 @@ from logins import EXPIRED, login
 from misreadings import misreadings
 from mock_model import MockModel
 from own_files import own_files
+from page import page
 from rig import Run
 from screens import screens, screens_in_sandbox
 from working_day import working_day, working_day_in_terminal
@@ -46,6 +47,7 @@ SCENARIOS = {
     "screens": (screens, list(AGENTS)),
     "screens-sandboxed": (screens_in_sandbox, ["claude"]),
     "v2": (scenarios.version_2, ["claude", "codex"]),
+    "page": (page, ["claude", "codex"]),
     "acpx": (scenarios.acpx, ["claude"]),
 }
 

@@ -7,22 +7,24 @@ import { createInterface } from 'node:readline';
 import { Client } from '@modelcontextprotocol/sdk/client/index.js';
 import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js';
 
+// Each proxy that is started is ended at the exit.
+process.setMaxListeners(0);
 export const { COUNTERSIGN, PEERS } = process.env;
 export const workspace = resolve('shop');
 mkdirSync(workspace, { recursive: true });
 
 /** The official client, in front of the official filesystem server. */
-export async function files() {
+export async function files(...options) {
   const server = [`${PEERS}/node_modules/.bin/mcp-server-filesystem`, workspace];
-  const args = ['mcp', '--name', 'files', '--deny', 'Read(.env)', '--', ...server];
+  const args = ['mcp', '--name', 'files', '--deny', 'Read(.env)', ...options, '--', ...server];
   const client = new Client({ name: 'desktop-client', version: '1' });
   await client.connect(new StdioClientTransport({ command: COUNTERSIGN, args, cwd: workspace, env: process.env, stderr: 'ignore' }));
   return { call: (name, input) => client.callTool({ name, arguments: input }), close: () => client.close() };
 }
 
 /** An orchestrator and the scripted agent. `shell` gives the answer that the agent heard. */
-export async function agent() {
-  const args = ['acp', '--approvals', 'inbox', '--ask', 'Bash(git push *)', '--', 'node', resolve('agent.mjs')];
+export async function agent(...options) {
+  const args = ['acp', ...options, '--approvals', 'inbox', '--ask', 'Bash(git push *)', '--', 'node', resolve('agent.mjs')];
   const proxy = spawn(COUNTERSIGN, args, { cwd: workspace, stdio: ['pipe', 'pipe', 'ignore'] });
   const open = [];
   createInterface({ input: proxy.stdout }).on('line', (line) => {
@@ -37,7 +39,8 @@ export async function agent() {
     const text = JSON.stringify({ kind: 'execute', rawInput: { command } });
     return (await request('session/prompt', { sessionId, prompt: [{ type: 'text', text }] }))?._meta.heard;
   };
-  return { shell, close: () => proxy.stdin.end(), kill: () => proxy.kill('SIGKILL') };
+  process.on('exit', () => proxy.kill('SIGKILL'));
+  return { shell, request, close: () => proxy.stdin.end(), kill: (signal = 'SIGKILL') => proxy.kill(signal) };
 }
 
 export const EDIT = {

@@ -1,46 +1,18 @@
 // The hub's page, at the size of a desktop and of a phone.
 import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
-import { once } from 'node:events';
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 
-import { chromium } from 'playwright-core';
-
 import { COUNTERSIGN, EDIT, agent, files, workspace } from './callers.mjs';
+import { DESKTOP, card, empty, finish, hub, open, phone as phoneOf, picture, port, press, serve, token, url } from './stage.mjs';
 
-async function serve(port) {
-  const hub = spawn(COUNTERSIGN, ['serve', '--listen', port], { stdio: ['ignore', 'pipe', 'inherit'] });
-  process.on('exit', () => hub.kill());
-  const [line] = await once(createInterface({ input: hub.stdout }), 'line');
-  return { hub, url: new URL(line.split(/ +/)[1]) };
-}
-
-const { hub, url } = await serve('0');
-const token = readFileSync(`${process.env.COUNTERSIGN_HOME}/serve-token`, 'utf8').trim();
-const args = ['--disable-gpu', '--disable-quic', '--disable-background-networking', '--disable-component-update'];
-const browser = await chromium.launch({ executablePath: process.env.CHROMIUM, args });
-const faults = [];
-
-async function open(options, address) {
-  const page = await (await browser.newContext(options)).newPage();
-  page.on('pageerror', (error) => faults.push(error.message));
-  page.on('console', (message) => message.text().includes('Content Security Policy') && faults.push(message.text()));
-  await page.goto(address);
-  return page;
-}
-
-const picture = (page, name) => process.env.PICTURES && page.screenshot({ path: `${process.env.PICTURES}/${name}.png` });
-const card = (page, text) => page.locator('article:not(.ended)', { hasText: text });
-const press = (within, name) => within.getByRole('button', { name, exact: true }).click();
-const empty = (page) => page.getByText('No call is waiting.').waitFor();
 const write = (path, content) => server.call('write_file', { path, content });
 
-const desktop = await open({ viewport: { width: 960, height: 720 } }, `${url}#token=${token}`);
+const desktop = await open(DESKTOP);
 await empty(desktop);
-assert.equal(desktop.url(), url.href);
-const phoneOptions = { viewport: { width: 375, height: 740 }, isMobile: true, hasTouch: true, colorScheme: 'dark' };
-const phone = await open(phoneOptions, url.href);
+assert.equal(desktop.url(), url);
+const phone = await open(phoneOf(375), url);
 await phone.getByLabel('Token').fill('wrong');
 await press(phone, 'Sign in');
 await phone.getByText('does not accept that token').waitFor();
@@ -61,7 +33,7 @@ await picture(desktop, 'inbox');
 await picture(phone, 'phone');
 await press(card(phone, 'git push'), 'Deny');
 assert.equal(await push, 'reject_once');
-await card(phone, 'edit_file').getByRole('button', { name: 'Allow once' }).tap();
+await card(phone, 'edit_file').getByRole('button', { name: 'Allow once' }).click();
 assert.ok(!(await edit).isError);
 assert.match(readFileSync(`${workspace}/${EDIT.path}`, 'utf8'), /MAX_AGE/);
 await empty(desktop);
@@ -107,7 +79,7 @@ console.log('ok: an edit leaves the other numbers as they were');
 const disguised = coder.shell(`make '<img src=x>\u202e\u001b[2K' ${'x'.repeat(5000)}${' '.repeat(300)}; rm -r build`);
 const long = card(phone, '<img src=x>\\u{202e}\\u{1b}[2K');
 assert.ok(await long.getByRole('button', { name: 'Allow once' }).isDisabled());
-await long.getByRole('button', { name: /^Show all/ }).tap();
+await long.getByRole('button', { name: /^Show all/ }).click();
 assert.match(await long.locator('.call').innerText(), /\[300 spaces\] ; rm -r build$/);
 assert.equal(await long.locator('img').count(), 0);
 assert.ok(await phone.evaluate('document.documentElement.scrollWidth <= 375'));
@@ -119,16 +91,18 @@ const waiting = write('later.txt', 'text');
 await card(desktop, 'later.txt').waitFor();
 hub.kill('SIGKILL');
 await desktop.getByText('The hub cannot be reached').waitFor();
-const second = await serve(url.port);
+await serve(port);
 await desktop.getByText('The hub cannot be reached').waitFor({ state: 'hidden' });
 await press(card(desktop, 'later.txt'), 'Always');
+await press(desktop, 'Allow always');
 assert.ok(!(await waiting).isError);
 console.log('ok: the page and the question outlast a restart of the hub');
 
 await desktop.getByRole('link', { name: 'Grants' }).click();
 await desktop.locator('#view').getByText('mcp__files__write_file').waitFor();
 await picture(desktop, 'grants');
-await press(desktop, 'Revoke');
+await press(desktop.locator('.grant', { hasText: 'mcp__files__write_file' }), 'Revoke');
+await press(desktop, 'Revoke it');
 await desktop.getByText('Nothing is allowed for good.').waitFor();
 await desktop.getByRole('link', { name: 'Sessions' }).click();
 const session = desktop.locator('#view .card', { hasText: 'fix-login' });
@@ -150,7 +124,4 @@ await desktop.frameLocator('iframe').getByText('write it under docs/').first().w
 await picture(desktop, 'report');
 console.log('ok: a past run is browsed');
 
-assert.deepEqual(faults, []);
-coder.close();
-await browser.close();
-second.hub.kill();
+await finish();

@@ -159,6 +159,9 @@ pub(super) fn methods(hub: Hub) -> Result<Methods, RegisterMethodError> {
     {
         register(&mut api)?;
     }
+    api.method("hub.ping", "Does nothing, to show that the hub replies.", |_, _, _: NoParams| async {
+        Ok(())
+    })?;
     let errors = Fault::ALL
         .map(|fault| (format!("{fault:?}"), json!({ "code": fault as i32, "message": fault.meaning() })));
     let document = json!({

@@ -46,12 +46,17 @@ const LARGEST_BATCH: u32 = 1024;
 const MOST_SUBSCRIPTIONS: u32 = 4;
 
 /// The page holds no data, so it is served to anyone. It asks for the token itself.
-const FILES: [(&str, &str, &str); 6] = [
+const FILES: [(&str, &str, &str); 11] = [
     ("/", "text/html; charset=utf-8", include_str!("page/index.html")),
     ("/style.css", "text/css; charset=utf-8", include_str!("page/style.css")),
     ("/icon.svg", "image/svg+xml", include_str!("page/icon.svg")),
     ("/app.js", "text/javascript", include_str!("page/app.js")),
     ("/inbox.js", "text/javascript", include_str!("page/inbox.js")),
+    ("/card.js", "text/javascript", include_str!("page/card.js")),
+    ("/guard.js", "text/javascript", include_str!("page/guard.js")),
+    ("/sessions.js", "text/javascript", include_str!("page/sessions.js")),
+    ("/runs.js", "text/javascript", include_str!("page/runs.js")),
+    ("/figures.js", "text/javascript", include_str!("page/figures.js")),
     ("/shared.js", "text/javascript", include_str!("page/shared.js")),
 ];
 

@@ -12,10 +12,10 @@ use super::Hub;
 use super::access::Caller;
 use super::api::{Api, Fault, NoParams, Outcome};
 use countersign_policy::policy::Mode;
-use countersign_protocol::vocabulary::{SessionState, Steering};
-use countersign_store::inbox::{ApproverRequest, ProxyReply};
+use countersign_protocol::vocabulary::{CallId, SessionState, Steering};
+use countersign_store::inbox::{ApproverRequest, InboxError, ProxyReply};
 
-/// A proxy that takes longer, such as a suspended one, is left out of the list.
+/// A proxy that takes longer, such as a suspended one, counts as not replying.
 const LISTING_TIME: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Serialize, JsonSchema)]
@@ -41,8 +41,25 @@ struct RevokeGrants {
     session: String,
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct RevokeLease {
+    run: String,
+    id: CallId,
+}
+
+#[derive(Clone, Serialize, JsonSchema)]
+struct Proxy {
+    run: String,
+    /// False for one that is suspended or cut off. Its sessions are then not known.
+    replies: bool,
+    sessions: Vec<SessionState>,
+}
+
 pub(super) fn register(api: &mut Api) -> Result<(), RegisterMethodError> {
     api.method("sessions.list", "The open sessions of the proxies that use the inbox.", list)?;
+    api.method("proxies.list", "Those proxies with their sessions, and whether each replies.", proxies)?;
+    api.method("sessions.revokeLease", "Takes back what a `request_permissions` was granted.", revoke_lease)?;
     api.method(
         "sessions.setMode",
         "Changes a session's mode, and judges its waiting calls again.",
@@ -51,17 +68,32 @@ pub(super) fn register(api: &mut Api) -> Result<(), RegisterMethodError> {
     api.method("sessions.revokeGrants", "Forgets all that was allowed for a session.", revoke_grants)
 }
 
-async fn list(hub: Arc<Hub>, _: Caller, _: NoParams) -> Outcome<Vec<RunSession>> {
-    let of_run = async |run: String| {
-        let replied = hub.store.send(&run, ApproverRequest::Sessions);
-        match tokio::time::timeout(LISTING_TIME, replied).await {
-            Ok(Ok(ProxyReply::Sessions(states))) => {
-                states.into_iter().map(|state| RunSession { run: run.clone(), state }).collect()
-            }
-            _ => Vec::new(),
-        }
+async fn proxies(hub: Arc<Hub>, _: Caller, _: NoParams) -> Outcome<Vec<Proxy>> {
+    let of_run = async |run: String| match tokio::time::timeout(
+        LISTING_TIME,
+        hub.store.send(&run, ApproverRequest::Sessions),
+    )
+    .await
+    {
+        Ok(Ok(ProxyReply::Sessions(sessions))) => Some(Proxy { run, replies: true, sessions }),
+        Ok(Ok(_) | Err(InboxError::Gone(_))) => None,
+        Ok(Err(_)) | Err(_) => Some(Proxy { run, replies: false, sessions: Vec::new() }),
     };
-    Ok(join_all(hub.store.runs().await?.into_iter().map(of_run)).await.concat())
+    Ok(join_all(hub.store.runs().await?.into_iter().map(of_run)).await.into_iter().flatten().collect())
+}
+
+async fn list(hub: Arc<Hub>, caller: Caller, params: NoParams) -> Outcome<Vec<RunSession>> {
+    let of_proxy = |Proxy { run, sessions, .. }| {
+        sessions.into_iter().map(move |state| RunSession { run: run.clone(), state })
+    };
+    Ok(proxies(hub, caller, params).await?.into_iter().flat_map(of_proxy).collect())
+}
+
+async fn revoke_lease(hub: Arc<Hub>, _: Caller, RevokeLease { run, id }: RevokeLease) -> Outcome<()> {
+    match hub.store.send(&run, ApproverRequest::Revoke(id)).await? {
+        ProxyReply::Done => Ok(()),
+        _ => Err(Fault::NotFound.because("that grant has ended")),
+    }
 }
 
 async fn set_mode(hub: Arc<Hub>, caller: Caller, SetMode { run, session, mode }: SetMode) -> Outcome<()> {

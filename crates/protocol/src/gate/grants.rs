@@ -1,17 +1,21 @@
 //! What approvers have said in one session that spares later calls a question.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 
-use crate::vocabulary::CallId;
+use crate::vocabulary::{CallId, summary};
+use countersign_policy::action::Call;
 use countersign_policy::policy::Demand;
+use countersign_policy::secrets::masked;
+use countersign_policy::text::{printable, shortened};
 
 /// A call that carries out an older approval than these is asked about again.
 const MOST_APPROVALS_KEPT: usize = 64;
+const MOST_SHOWN: usize = 100;
 
 #[derive(Debug, Default)]
 pub(super) struct Grants {
-    /// The calls that are allowed for the session.
-    keys: BTreeSet<String>,
+    /// The calls that are allowed for the session, each with a line that shows it.
+    keys: BTreeMap<String, String>,
     /// Those that only stand in until the rules of an "always" load. If kept, they would outlast its revocation.
     until_reload: Vec<String>,
     /// The latest approved calls, each with the demands that its approver met.
@@ -20,15 +24,20 @@ pub(super) struct Grants {
 
 impl Grants {
     pub(super) fn holds(&self, key: &str) -> bool {
-        self.keys.contains(key)
+        self.keys.contains_key(key)
     }
 
     pub(super) fn count(&self) -> usize {
         self.keys.len()
     }
 
-    pub(super) fn add(&mut self, key: String) {
-        self.keys.insert(key);
+    pub(super) fn shown(&self) -> Vec<String> {
+        self.keys.values().take(MOST_SHOWN).cloned().collect()
+    }
+
+    pub(super) fn add(&mut self, key: String, call: &Call) {
+        let line = format!("{}: {}", call.tool, summary(call));
+        self.keys.insert(key, printable(&shortened(&masked(&line), 300)).into_owned());
     }
 
     pub(super) fn end_at_reload(&mut self, key: String) {

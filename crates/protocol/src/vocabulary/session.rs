@@ -45,6 +45,12 @@ pub struct SessionState {
     pub(crate) modes: Vec<Mode>,
     /// How many calls were allowed for the session.
     pub(crate) grants: usize,
+    /// Up to 100 of them, safe to show.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) granted: Vec<String>,
+    /// Why its policy's files do not load, so that the last good policy is in force.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub policy_fault: Option<String>,
     /// What was granted through `request_permissions`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub leases: Vec<Lease>,

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use similar::{ChangeTag, TextDiff};
 
 use countersign_policy::action::{Access, Call, Subject};
-use countersign_policy::text::printable;
+use countersign_policy::text::is_deceptive;
 use countersign_protocol::gate::Preview;
 
 /// The names that tools give to the text before and after an edit.
@@ -26,6 +26,9 @@ const DIFFING_TIME: Duration = Duration::from_millis(200);
 /// Longer runs are counted instead of shown, so that they cannot push what follows out of sight.
 const MOST_SPACES: usize = 40;
 const MOST_EMPTY_LINES: usize = 2;
+/// Stand for a tab, and for a space that ends a changed line.
+const TAB: char = '⇥';
+const SPACE: char = '␣';
 
 /// What the lines of a block are.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -146,7 +149,11 @@ fn is_listed(preview: &Preview, arguments: &Map<String, Value>) -> bool {
 
 impl Layout {
     fn line(&mut self, kind: BlockKind, line: &str) {
-        let line = with_spaces_counted(&printable(&line.replace('\t', "    ")));
+        let mut line = unambiguous(&with_spaces_counted(line));
+        if matches!(kind, BlockKind::Added | BlockKind::Removed) {
+            let kept = line.trim_end_matches(' ').len();
+            line.replace_range(kept.., &SPACE.to_string().repeat(line.len() - kept));
+        }
         match self.blocks.last_mut().filter(|block| block.kind == kind) {
             Some(block) => block.text.extend(["\n", &line]),
             None => self.blocks.push(Block { kind, text: line }),
@@ -246,9 +253,30 @@ impl Layout {
                     ChangeTag::Insert => BlockKind::Added,
                 };
                 self.line(kind, change.value().trim_end_matches('\n'));
+                if change.tag() != ChangeTag::Equal
+                    && change.missing_newline()
+                    && old.ends_with('\n') != new.ends_with('\n')
+                {
+                    self.line(BlockKind::Note, "[no line feed at the end]");
+                }
             }
         }
     }
+}
+
+/// No two lines come out alike: what only looks like one of our marks or escapes is spelled out too.
+fn unambiguous(line: &str) -> String {
+    let mut shown = String::with_capacity(line.len());
+    for (place, character) in line.char_indices() {
+        let is_lookalike =
+            matches!(character, TAB | SPACE) || character == '\\' && line[place..].starts_with("\\u{");
+        match character {
+            '\t' => shown.push(TAB),
+            _ if is_lookalike || is_deceptive(character) => shown.extend(character.escape_unicode()),
+            _ => shown.push(character),
+        }
+    }
+    shown
 }
 
 fn with_spaces_counted(line: &str) -> String {
@@ -259,7 +287,8 @@ fn with_spaces_counted(line: &str) -> String {
         shown += word;
         match gap.chars().count() {
             ..=MOST_SPACES => shown += gap,
-            count => shown += &format!(" [{count} spaces] "),
+            count if gap.bytes().all(|byte| byte == b' ') => shown += &format!(" [{count} spaces] "),
+            count => shown += &format!(" [{count} blanks, not all spaces] "),
         }
         rest = after;
     }
@@ -287,12 +316,31 @@ mod tests {
         assert_eq!(
             shown("Bash", json!({ "command": command, "timeout": 5 })),
             [
-                "> ls [500 spaces] ; rm a\\r\\u{1b}[2K\\u{202e}",
+                "> ls [500 blanks, not all spaces] ; rm a\\u{d}\\u{1b}[2K\\u{202e}",
                 "  [99 empty lines]",
                 "> rm b",
                 "· timeout: 5"
             ]
         );
+    }
+
+    #[test]
+    fn different_texts_never_look_alike() {
+        let texts = [
+            "a\tb",
+            "a    b",
+            "a⇥b",
+            "a b",
+            "a\u{a0}b",
+            "a\\u{a0}b",
+            "a\rb",
+            "a\\rb",
+            "a b ",
+            "a b␣",
+            "a b\n",
+        ];
+        let edit = |text| shown("Edit", json!({ "file_path": "a", "old_string": "x", "new_string": text }));
+        assert_eq!(std::collections::BTreeSet::from(texts.map(edit)).len(), texts.len());
     }
 
     #[test]

@@ -1,116 +1,91 @@
 // @ts-check
-// Signing in, staying connected, and the views beside the inbox.
+// Signing in, staying connected, and which view is on show.
 
+import "./guard.js";
 import * as inbox from "./inbox.js";
-import { call, connect, make, part, printable, sentence, toast } from "./shared.js";
+import * as runs from "./runs.js";
+import * as sessions from "./sessions.js";
+import { Unreachable, call, connect, make, part, sentence, toast } from "./shared.js";
+
+/** @typedef {{ element: HTMLElement, refresh: () => Promise<void>, keepsPlace?: boolean }} View */
 
 const TOKEN_KEY = "countersign.token";
 const RETRY_MS = 1500;
+/** How often the hub is asked for a sign of life, and how long it has to give one. */
+const PING_MS = 2500;
+const REFRESH_MS = 2000;
+/** A view that is slow to load is loaded less often. */
+const REST_PER_WORK = 3;
+const LONGEST_REST_MS = 60_000;
 
-/**
- * @typedef {{ run: string, session: string, agent: string, workspace: string | null, mode: string, modes: string[], grants: number, waiting: number }} Session
- * @typedef {{ id: string, rule: string, workspace: string | null, created: string | null }} Grant
- * @typedef {{ run: string, state: string, started: string | null, command: string[], outcomes: Record<string, number> }} Run
- */
+const fault = make("p", { className: "fault", role: "alert" });
+/** None stands for the inbox. @type {View | undefined} */
+let view;
+let shownAddress = "";
+/** The last search, as it was left. @type {{ address: string, view: View, top: number, focus: Element | null } | undefined} */
+let left;
+let refreshTimer = 0;
+let refreshes = 0;
 
-/** @param {string | null} time */
-const when = (time) => (time ? new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" }) : "");
-
-/** @type {(cards: Node[], title: string, hint: string) => Node[]} */
-const orEmpty = (cards, title, hint) => (cards.length ? cards : [make("p", { className: "empty" }, make("b", {}, title), hint)]);
-
-/** @type {(method: string, params: object, done: string) => Promise<void>} */
-const change = (method, params, done) => call(method, params).then(() => done, sentence).then(toast).then(show);
-
-/** @param {Session} state */
-function sessionCard({ run, session, agent, workspace, mode, modes, grants, waiting }) {
-  const picker = make("select", { ariaLabel: "Mode" }, ...modes.map((name) => make("option", { selected: name === mode }, name)));
-  const apply = make("button", { disabled: true }, "Change mode");
-  picker.onchange = () => (apply.disabled = picker.value === mode);
-  apply.onclick = () => change("sessions.setMode", { run, session, mode: picker.value }, `The mode is now ${picker.value}.`);
-  const revoke = make("button", { className: "danger end" }, `Revoke ${grants} session grant${grants === 1 ? "" : "s"}`);
-  revoke.onclick = () => change("sessions.revokeGrants", { run, session }, "Those calls will be asked about again.");
-  return make(
-    "div",
-    { className: "card" },
-    make(
-      "div",
-      { className: "row" },
-      make("h2", {}, printable(agent)),
-      waiting > 0 && make("span", { className: "tag asked" }, `${waiting} waiting`),
-      make("a", { className: "end", href: `#runs/${run}` }, "Journal"),
-    ),
-    make("p", { className: "faint" }, printable(`Session ${session}${workspace ? `, in ${workspace}` : ""}`)),
-    make("div", { className: "row" }, picker, apply, grants > 0 && revoke),
-  );
+/** @param {string} address */
+function viewAt(address) {
+  const [path, query] = address.split("?");
+  const [name, run, id] = path.split("/").map((step) => new URLSearchParams(`step=${step}`).get("step") ?? "");
+  if (name === "#sessions") return sessions.sessions();
+  if (name === "#grants") return sessions.grants();
+  if (name !== "#runs") return undefined;
+  return id ? runs.life(run, id) : run ? runs.report(run) : runs.search(new URLSearchParams(query));
 }
 
-/** @param {Grant} grant */
-function grantCard({ id, rule, workspace, created }) {
-  const revoke = make("button", { className: "danger end", onclick: () => change("grants.revoke", { id }, "Revoked.") }, "Revoke");
-  const scope = printable(`${workspace ? `In ${workspace}` : "Everywhere"}${created ? `, since ${when(created)}` : ""}`);
-  const text = make("div", {}, make("code", {}, printable(rule)), make("p", { className: "faint" }, scope));
-  return make("div", { className: "card" }, make("div", { className: "row" }, text, revoke));
-}
-
-/** @param {Run} summary */
-function runCard({ run, state, started, command, outcomes }) {
-  const counts = Object.entries(outcomes).map(([name, count]) => make("span", { className: `tag ${name}` }, `${count} ${name}`));
-  const line = command.join(" ");
-  return make(
-    "a",
-    { className: "card", href: `#runs/${encodeURIComponent(run)}` },
-    make("div", { className: "row" }, make("h2", {}, when(started) || run), make("span", { className: `tag end ${state}` }, state)),
-    make("code", { className: "faint" }, printable(line.length > 160 ? `${line.slice(0, 160)}…` : line)),
-    make("div", { className: "row" }, ...counts),
-  );
-}
-
-/**
- * @param {string} [before]
- * @returns {Promise<Node[]>}
- */
-async function runCards(before) {
-  const { runs, more } = await call("runs.list", { before });
-  const older = make("button", {}, "Show older runs");
-  older.onclick = () => runCards(runs.at(-1).run).then((cards) => older.replaceWith(...cards), (error) => toast(sentence(error)));
-  return [...runs.map(runCard), ...(more ? [older] : [])];
-}
-
-/** @param {string} run */
-async function report(run) {
-  const frame = make("iframe", { title: `Report of run ${run}` });
-  frame.setAttribute("sandbox", "");
-  frame.srcdoc = await call("runs.report", { run });
-  return [make("a", { href: "#runs" }, "← All runs"), frame];
-}
-
-/** @type {Map<string, (detail?: string) => Promise<Node[]>>} */
-const VIEWS = new Map([
-  ["#sessions", async () => orEmpty((await call("sessions.list")).map(sessionCard), "No session is open.", "Those of running proxies appear here.")],
-  ["#grants", async () => orEmpty((await call("grants.list")).map(grantCard), "Nothing is allowed for good.", "Each answer of “Always” adds a rule here.")],
-  ["#runs", async (run = "") => (run ? report(decodeURIComponent(run)) : orEmpty(await runCards(), "There are no runs yet.", "Each proxy writes a journal."))],
-]);
-
-async function show() {
-  const address = location.hash;
-  const [name, detail] = address.split("/");
-  const view = VIEWS.get(name);
-  for (const link of document.querySelectorAll("nav a")) {
-    link.ariaCurrent = link.getAttribute("href") === (view ? name : "#inbox") ? "page" : null;
+function show() {
+  if (!part("sign-in").hidden) return;
+  const [address, focus] = [location.hash || "#inbox", document.activeElement];
+  if (address !== shownAddress) {
+    const place = left?.address === address ? left : undefined;
+    if (view?.keepsPlace) left = { address: shownAddress, view, top: scrollY, focus };
+    [view, shownAddress, fault.textContent] = [place?.view ?? viewAt(address), address, ""];
+    part("view").replaceChildren(fault, view?.element ?? "");
+    [part("view").hidden, part("inbox").hidden] = [!view, Boolean(view)];
+    scrollTo(0, place?.top ?? 0);
+    // A new search has a new form, in which the same field goes on.
+    const next = document.getElementById(focus?.id ?? "") ?? place?.focus;
+    if (next instanceof HTMLElement) next.focus({ preventScroll: true });
   }
-  const content = await view?.(detail).catch((error) => [make("p", { className: "empty" }, sentence(error))]);
-  if (address !== location.hash || !part("sign-in").hidden) return;
-  part("view").replaceChildren(...(content ?? []));
-  [part("view").hidden, part("inbox").hidden] = [!view, Boolean(view)];
+  for (const link of document.querySelectorAll("nav a")) {
+    link.ariaCurrent = (view ? address : "#inbox").startsWith(link.getAttribute("href") ?? "") ? "page" : null;
+  }
+  refresh();
+}
+
+async function refresh() {
+  clearTimeout(refreshTimer);
+  const [own, started] = [++refreshes, performance.now()];
+  if (document.hidden) return;
+  const failure = await (view ?? inbox).refresh().then(() => "", (error) => (error instanceof Unreachable ? "" : sentence(error)));
+  if (own !== refreshes) return;
+  fault.textContent = failure;
+  refreshTimer = setTimeout(refresh, Math.min(LONGEST_REST_MS, REFRESH_MS + REST_PER_WORK * (performance.now() - started)));
+}
+
+/** @param {string} [why] */
+function setOffline(why) {
+  if (!why && !part("offline").hidden) inbox.hubIsBack();
+  if (part("offline").textContent !== (why ?? "")) Object.assign(part("offline"), { textContent: why ?? "", hidden: !why });
+}
+
+/** A suspended hub keeps its connections open, so only silence shows it. */
+async function watchHub() {
+  const late = setTimeout(() => setOffline("The hub cannot be reached: it does not reply. Waiting…"), PING_MS);
+  const replied = await call("hub.ping").then(() => true, (error) => !(error instanceof Unreachable));
+  clearTimeout(late);
+  if (replied && part("offline").textContent?.includes("does not reply")) setOffline();
+  setTimeout(watchHub, PING_MS);
 }
 
 /** @param {string} why */
 function askForToken(why) {
-  localStorage.removeItem(TOKEN_KEY);
-  ["inbox", "view", "offline", "sign-out", "sign-in-again", "count"].forEach((id) => (part(id).hidden = true));
-  part("sign-in").hidden = false;
-  part("refused").textContent = why;
+  ["inbox", "view", "offline", "sign-out", "sign-in-again", "announce", "count"].forEach((id) => (part(id).hidden = true));
+  [part("sign-in").hidden, part("refused").textContent, shownAddress] = [false, why, ""];
   part("token").focus();
 }
 
@@ -133,29 +108,36 @@ function start() {
   part("sign-in").hidden = true;
   connect(token, {
     opened() {
-      [part("offline").hidden, part("sign-out").hidden] = [true, false];
-      part("sign-in-again").hidden = part("provider").hidden;
+      [part("sign-out").hidden, part("sign-in-again").hidden] = [false, part("provider").hidden];
+      part("announce").hidden = globalThis.Notification?.permission !== "default";
       inbox.restart();
       call("approvals.subscribe").then(show, (error) => toast(sentence(error)));
     },
-    notified: inbox.apply,
-    async closed() {
+    notified(changes) {
+      setOffline();
+      inbox.apply(changes);
+    },
+    async closed(failure) {
+      setOffline(`${failure ? sentence(failure) : "The hub cannot be reached"}. Trying again…`);
       const why = await refusal(token);
-      if (why) return askForToken(why);
-      part("offline").hidden = false;
-      setTimeout(start, RETRY_MS);
+      if (!why) return void setTimeout(start, RETRY_MS);
+      if (localStorage.getItem(TOKEN_KEY) === token) localStorage.removeItem(TOKEN_KEY);
+      askForToken(why);
     },
   });
 }
 
-/** Moves a link's token out of the address bar. Returns whether there was one. */
-function takeToken() {
+/** Moves a link's token out of the address bar. A stale one does not replace the one that is kept. */
+async function takeToken() {
   const token = new URLSearchParams(location.hash.slice(1)).get("token");
-  if (token) {
-    localStorage.setItem(TOKEN_KEY, token);
-    history.replaceState(null, "", location.pathname);
+  if (!token) return false;
+  history.replaceState(null, "", location.pathname);
+  if (localStorage.getItem(TOKEN_KEY) && (await refusal(token))) {
+    toast("The hub does not accept that link’s token. You stay signed in as before.");
+    return false;
   }
-  return Boolean(token);
+  localStorage.setItem(TOKEN_KEY, token);
+  return true;
 }
 
 part("sign-in").onsubmit = (event) => {
@@ -169,7 +151,17 @@ part("sign-out").onclick = () => {
   localStorage.removeItem(TOKEN_KEY);
   location.reload();
 };
-addEventListener("hashchange", () => (takeToken() ? location.reload() : show()));
-takeToken();
+part("announce").onclick = async () => {
+  toast((await Notification.requestPermission()) === "granted" ? "New questions will be announced." : "The browser does not allow notifications here.");
+  part("announce").hidden = true;
+};
+history.scrollRestoration = "manual";
+// Another tab has signed out, or in as someone else.
+addEventListener("storage", ({ key }) => (key === TOKEN_KEY || key === null) && location.reload());
+addEventListener("hashchange", async () => ((await takeToken()) ? location.reload() : show()));
+addEventListener("stale", refresh);
+document.addEventListener("visibilitychange", refresh);
 part("provider").hidden = (await fetch("auth/config").catch(() => undefined))?.status !== 200;
+await takeToken();
 start();
+watchHub();

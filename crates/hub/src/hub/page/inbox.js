@@ -1,102 +1,169 @@
 // @ts-check
-// The live inbox: a card for each question.
+// The live inbox: the questions, grouped by session.
 
-import { call, isExact, make, parse, part, printable, sentence, toast } from "./shared.js";
+import { Card, titleOf } from "./card.js";
+import { call, confirmed, counted, inOrder, make, part, sentence, sessionLabel, tag, toast } from "./shared.js";
 
 /**
- * @typedef {{ kind: string, text: string }} Block
- * @typedef {object} Entry
- * @property {string} id
- * @property {string} digest
- * @property {string} asker
- * @property {string | null} workspace
- * @property {string[]} reasons
- * @property {Block[]} blocks
- * @property {string[]} choices
- * @property {string[]} always
- * @property {boolean} editable
- * @property {any} context
+ * @typedef {import("./card.js").Entry} Entry
  * @typedef {{ event: "asked", entry: Entry } | { event: "ended", digest: string, ending: string | null }} Update
  */
 
-const MOST_CARDS = 50;
-/** A call past either of these is folded, and cannot be allowed until it has been unfolded. */
-const MOST_LINES = 40;
-const MOST_CHARACTERS = 4000;
-/** An ended card stays this long, and when cards have moved, a press this soon after was aimed at another. */
-const LINGERING_MS = 700;
-const REACTION_MS = 400;
-const LABELS = {
-  allow_once: "Allow once",
-  allow_session: "For this session",
-  allow_always: "Always",
-  allow_edits_session: "All edits, this session",
-  allow_edits_always: "All edits, always",
-};
+/** A group shows so many cards, and as many more on request. */
+const CARDS_AT_ONCE = 10;
+const MOST_NAMED = 8;
 
-/** The questions by digest, oldest first. @type {Map<string, Entry>} */
+/** @type {Map<string, Group>} */
+const groups = new Map();
+/** The group of each question that waits, by its digest. @type {Map<string, Group>} */
 const waiting = new Map();
-/** @type {Map<string, HTMLElement>} */
-const cards = new Map();
 let clockOffset = 0;
 let isFresh = true;
+
+class Group {
+  /** By digest, oldest first. @type {Map<string, Entry>} */
+  entries = new Map();
+  /** @type {Map<string, Card>} */
+  cards = new Map();
+  room = CARDS_AT_ONCE;
+  list = make("div", {});
+  silence = Object.assign(tag("asked", "its proxy does not reply"), { hidden: true });
+  #fold = make("button", { className: "plain", onclick: () => this.#toggle() });
+  #denyAll = make("button", { className: "danger", onclick: () => this.#deny() }, "Deny all");
+  #more = make("button", { onclick: () => this.#showMore() });
+  #count = tag("");
+
+  /**
+   * @param {string} key
+   * @param {Entry} first
+   */
+  constructor(key, { run, asker, workspace, context }) {
+    this.key = key;
+    this.run = run;
+    this.name = sessionLabel(run, context.session.session_id);
+    const title = make("h2", {}, ...inOrder(asker.split(" > ")[0]), make("small", {}, ...inOrder(` session ${this.name}${workspace ? `, in ${workspace}` : ""}`)));
+    const heading = make("div", { className: "row" }, title, this.#count, this.silence, make("span", { className: "end" }), this.#fold, this.#denyAll);
+    this.element = part("questions").appendChild(make("div", { className: "group", tabIndex: -1 }, heading, this.list, this.#more));
+  }
+
+  draw() {
+    for (const [digest, entry] of this.entries) {
+      if (this.cards.size >= this.room) break;
+      if (this.cards.has(digest)) continue;
+      const card = new Card(entry, () => this.#remove(card));
+      this.cards.set(digest, card);
+      this.list.append(card.element);
+    }
+    const unshown = this.entries.size - this.cards.size;
+    this.#count.textContent = `${this.entries.size} waiting`;
+    this.#fold.textContent = this.list.hidden ? "Show" : "Hide";
+    this.#denyAll.hidden = this.entries.size < 2;
+    Object.assign(this.#more, { hidden: !unshown || this.list.hidden, textContent: `Show more (${unshown} not shown)` });
+    if (!this.entries.size && !this.list.hasChildNodes()) {
+      groups.delete(this.key);
+      this.element.remove();
+    }
+    part("nothing").hidden = groups.size > 0;
+  }
+
+  /**
+   * @param {string} digest
+   * @param {string} ending
+   */
+  end(digest, ending) {
+    this.cards.get(digest)?.end(ending);
+    [this.entries, this.cards, waiting].forEach((map) => map.delete(digest));
+  }
+
+  /** @param {Card} card */
+  #remove({ element }) {
+    if (!element.isConnected) return;
+    const next = element.nextElementSibling ?? element.previousElementSibling;
+    if (element.contains(document.activeElement) && next instanceof HTMLElement) next.focus({ preventScroll: true });
+    element.remove();
+    this.draw();
+  }
+
+  #toggle() {
+    this.list.hidden = !this.list.hidden;
+    this.draw();
+  }
+
+  #showMore() {
+    this.room += CARDS_AT_ONCE;
+    this.draw();
+  }
+
+  /** Only those that waited at the press are denied. */
+  async #deny() {
+    const entries = [...this.entries.values()];
+    const named = [...entries.slice(0, MOST_NAMED).map(titleOf), ...(entries.length > MOST_NAMED ? [`and ${entries.length - MOST_NAMED} more`] : [])];
+    if (!(await confirmed(`Deny ${counted(entries.length, "call")} of session ${this.name}?`, named, "Deny them"))) return;
+    const deny = (/** @type {Entry} */ { id, digest }) => this.cards.get(digest)?.answer("deny") ?? call("approvals.answer", { id, digest, choice: "deny" });
+    const results = await Promise.allSettled(entries.map(deny));
+    const failed = entries.filter((_, index) => results[index].status === "rejected" || !results[index].value);
+    const rest = failed.length ? ` NOT denied: ${failed.slice(0, MOST_NAMED).map(titleOf).join("; ")}` : "";
+    toast(`Denied ${entries.length - failed.length} of ${counted(entries.length, "call")} of session ${this.name}.${rest}`);
+  }
+}
 
 /** The next changes are all that waits. Cards that are still among it keep what was typed into them. */
 export function restart() {
   isFresh = true;
 }
 
+export function hubIsBack() {
+  groups.forEach(({ cards }) => cards.forEach((card) => card.hubIsBack()));
+}
+
 /** @param {{ time: string, updates: Update[] }} changes */
 export function apply({ time, updates }) {
   clockOffset = Date.parse(time) - Date.now();
-  if (isFresh) waiting.clear();
+  const gone = new Set(isFresh ? waiting.keys() : []);
   isFresh = false;
-  /** @type {Map<string, string | null>} */
-  const endings = new Map();
   for (const update of updates) {
-    if (update.event === "asked") {
-      waiting.set(update.entry.digest, update.entry);
-    } else {
-      waiting.delete(update.digest);
-      endings.set(update.digest, update.ending);
+    if (update.event === "ended") {
+      waiting.get(update.digest)?.end(update.digest, update.ending ?? "ended");
+    } else if (!gone.delete(update.entry.digest)) {
+      add(update.entry);
     }
   }
-  for (const [digest, card] of cards) {
-    if (!waiting.has(digest)) retire(digest, card, endings.get(digest) ?? "ended");
-  }
-  for (const entry of waiting.values()) {
-    if (cards.size >= MOST_CARDS) break;
-    if (!cards.has(entry.digest)) cards.set(entry.digest, part("questions").appendChild(question(entry)));
-  }
-  showCounts();
+  gone.forEach((digest) => waiting.get(digest)?.end(digest, "ended"));
+  groups.forEach((group) => group.draw());
+  document.title = waiting.size ? `(${waiting.size}) Countersign` : "Countersign";
+  Object.assign(part("count"), { textContent: waiting.size, hidden: !waiting.size });
   countDown();
 }
 
-/**
- * @param {string} digest
- * @param {HTMLElement} card
- * @param {string} ending
- */
-function retire(digest, card, ending) {
-  cards.delete(digest);
-  card.classList.add("ended");
-  card.inert = true;
-  card.querySelector("time")?.replaceWith(make("span", { className: `tag end ${ending}` }, ending));
-  setTimeout(() => {
-    for (let below = card.nextElementSibling; below instanceof HTMLElement; below = below.nextElementSibling) {
-      below.dataset.moved = String(performance.now());
-    }
-    card.remove();
-    showCounts();
-  }, LINGERING_MS);
+/** @param {Entry} entry */
+function add(entry) {
+  const key = JSON.stringify([entry.run, entry.context.session.session_id]);
+  const group = groups.get(key) ?? new Group(key, entry);
+  groups.set(key, group);
+  group.entries.set(entry.digest, entry);
+  waiting.set(entry.digest, group);
+  announce(entry, key);
 }
 
-function showCounts() {
-  const queued = waiting.size - cards.size;
-  document.title = waiting.size ? `(${waiting.size}) Countersign` : "Countersign";
-  Object.assign(part("count"), { textContent: waiting.size, hidden: !waiting.size });
-  Object.assign(part("queued"), { textContent: `${queued} more will appear as these are answered.`, hidden: !queued });
-  part("nothing").hidden = part("questions").hasChildNodes();
+/** A notification may show on a locked screen, so it has no arguments. @type {(entry: Entry, key: string) => void} */
+function announce({ asker, context }, key) {
+  if (!document.hidden || globalThis.Notification?.permission !== "granted") return;
+  try {
+    new Notification(`${asker} asks to use ${context.approval_context.display_tool_name}`, { tag: key, icon: "icon.svg" }).onclick = () => {
+      location.hash = "#inbox";
+      focus();
+    };
+  } catch (error) {
+    // Browsers on phones take notifications only from a service worker.
+    toast(`This browser shows no notifications for a page. ${sentence(error)}`);
+  }
+}
+
+/** Marks the groups whose proxy is suspended or cut off. */
+export async function refresh() {
+  /** @type {{ run: string, replies: boolean }[]} */
+  const proxies = waiting.size ? await call("proxies.list") : [];
+  groups.forEach(({ run, silence }) => (silence.hidden = !proxies.some((proxy) => proxy.run === run && !proxy.replies)));
 }
 
 function countDown() {
@@ -104,131 +171,9 @@ function countDown() {
     const seconds = Math.max(0, Math.floor((Date.parse(time.dateTime) - Date.now() - clockOffset) / 1000));
     const [hours, minutes] = [Math.floor(seconds / 3600), Math.floor(seconds / 60) % 60];
     const two = (/** @type {number} */ number) => String(number).padStart(2, "0");
-    time.textContent = `${hours ? `${hours}:${two(minutes)}` : minutes}:${two(seconds % 60)} left`;
+    const left = `${hours ? `${hours}:${two(minutes)}` : minutes}:${two(seconds % 60)} left`;
+    if (time.textContent !== left) time.textContent = left;
     time.classList.toggle("soon", seconds < 30);
   }
 }
 setInterval(countDown, 500);
-
-/** @param {Entry} entry */
-function question(entry) {
-  const { approval_context: shown, decision_required_by: deadline } = entry.context;
-  const card = make("article", { className: `card ${shown.risk_label}`, id: entry.id });
-  const { controls, allowing } = controlsOf(entry, card);
-  card.append(
-    make(
-      "div",
-      { className: "row" },
-      make("h2", {}, shown.display_tool_name),
-      make("span", { className: "tag" }, `${shown.risk_label} risk`),
-      make("time", { className: "end", dateTime: deadline }),
-    ),
-    ...callOf(entry.blocks, allowing),
-    facts(entry),
-    controls,
-  );
-  return card;
-}
-
-/**
- * @param {Block[]} blocks
- * @param {HTMLButtonElement[]} allowing
- */
-function callOf(blocks, allowing) {
-  const lines = blocks.flatMap(({ kind, text }) => text.split("\n").map((line) => ({ kind, text: line })));
-  const length = blocks.reduce((sum, { text }) => sum + text.length, 0);
-  const box = make("div", { className: "call" });
-  const fill = (/** @type {number} */ room, /** @type {Block[]} */ some) => {
-    box.replaceChildren();
-    for (const { kind, text } of some) {
-      if (room > 0) box.append(make("div", { className: kind }, text.slice(0, room)));
-      room -= text.length;
-    }
-    allowing.forEach((button) => (button.disabled = room !== Infinity));
-  };
-  if (lines.length <= MOST_LINES && length <= MOST_CHARACTERS) {
-    fill(Infinity, lines);
-    return [box];
-  }
-  fill(MOST_CHARACTERS / 4, lines.slice(0, MOST_LINES / 4));
-  const size = lines.length > MOST_LINES ? `${lines.length} lines` : `${length} characters`;
-  const unfold = make("button", {}, `Show all ${size} to allow it`);
-  unfold.onclick = () => {
-    fill(Infinity, lines);
-    unfold.remove();
-  };
-  return [box, unfold];
-}
-
-/** @param {Entry} entry */
-function facts({ asker, workspace, reasons, always, context }) {
-  const session = printable(context.session.session_id.slice(0, 200));
-  const place = make("span", { className: "faint" }, `, session ${session}${workspace ? `, in ${workspace}` : ""}`);
-  return make(
-    "dl",
-    {},
-    make("dt", {}, "From"),
-    make("dd", {}, make("bdi", {}, asker), place),
-    make("dt", {}, "Why"),
-    ...reasons.map((reason) => make("dd", {}, reason)),
-    always.length > 0 && make("dt", {}, "Always"),
-    ...always.map((rule) => make("dd", {}, make("code", {}, rule))),
-  );
-}
-
-/**
- * @param {Entry} entry
- * @param {HTMLElement} card
- */
-function controlsOf(entry, card) {
-  const controls = make("fieldset", {});
-  const fault = make("p", { className: "fault", role: "alert" });
-  const reason = make("input", { hidden: true, maxLength: 2000, ariaLabel: "Reason", placeholder: "Tell the model why not" });
-  const edited = make("textarea", { hidden: true, spellcheck: false, ariaLabel: "Arguments" });
-
-  const answer = async (/** @type {string} */ choice) => {
-    if (performance.now() - Number(card.dataset.moved) < REACTION_MS) return toast("The list has just moved. Press again.");
-    controls.disabled = true;
-    try {
-      const changes = edited.hidden || choice === "deny" ? {} : { arguments: objectIn(edited.value) };
-      const answer = { id: entry.id, digest: entry.digest, choice, reason: reason.value, ...changes };
-      toast((await call("approvals.answer", answer)).message);
-    } catch (error) {
-      fault.textContent = sentence(error);
-      // The card of a question that ended otherwise is about to go.
-      if (!waiting.has(entry.digest)) toast(fault.textContent);
-      controls.disabled = false;
-    }
-  };
-  const allowing = Object.entries(LABELS)
-    .filter(([choice]) => entry.choices.includes(choice))
-    .map(([choice, label], index) => make("button", { className: index ? "" : "primary", onclick: () => answer(choice) }, label));
-  const deny = make("button", { className: "danger", onclick: () => answer("deny") }, "Deny");
-  const explain = make("button", { className: "plain end" }, "Give a reason");
-  const edit = make("button", { className: "plain" }, "Edit arguments");
-
-  explain.onclick = () => {
-    [reason.hidden, explain.hidden] = [false, true];
-    reason.focus();
-  };
-  reason.onkeydown = ({ key, isComposing }) => key !== "Enter" || isComposing || answer("deny");
-  edit.onclick = () => {
-    const lines = JSON.stringify(entry.context.tool.arguments, null, 2).split("\n");
-    Object.assign(edited, { hidden: !edited.hidden, value: lines.map(printable).join("\n"), rows: Math.min(lines.length + 1, 16) });
-    edit.textContent = edited.hidden ? "Edit arguments" : "Discard the edit";
-    allowing[0].textContent = edited.hidden ? LABELS.allow_once : "Allow as edited";
-    allowing.slice(1).forEach((button) => (button.hidden = !edited.hidden));
-    edited.focus();
-  };
-  const isEditable = entry.editable && isExact(entry.context.tool.arguments);
-  controls.append(edited, reason, fault, make("div", { className: "row actions" }, ...allowing, deny, explain, isEditable && edit));
-  return { controls, allowing };
-}
-
-/** @param {string} json */
-function objectIn(json) {
-  const value = parse(json);
-  if (value === null || typeof value !== "object") throw new Error("the arguments must be one JSON object");
-  if (!isExact(value)) throw new Error("this browser could change a number, so use a newer one or `countersign approvals`");
-  return value;
-}

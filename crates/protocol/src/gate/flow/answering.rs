@@ -88,6 +88,7 @@ impl Gate {
         }
         let (key, question) = (approval.call().session, approval.question().clone());
         let (grant_key, demands) = (approval.grant_key().to_owned(), approval.demands().to_vec());
+        let case = approval.call().case.clone();
         self.end(id, Close::by_answer(answer));
         let Some(session) = self.sessions.get_mut(key) else {
             self.impossible(SESSION_OUTLIVES_CALLS);
@@ -109,7 +110,7 @@ impl Gate {
             let is_same =
                 |id: &CallId| self.approvals.get(*id).is_some_and(|other| other.grant_key() == grant_key);
             self.queue.schedule(self.approvals.of(key).filter(is_same).map(Work::ReviewApproval));
-            session.grants.add(grant_key);
+            session.grants.add(grant_key, &case.call);
         }
         if answer.choice == Choice::AllowEditsSession {
             self.switch_mode(key, Mode::AcceptEdits);

@@ -134,6 +134,8 @@ impl Gate {
             mode: session.mode(),
             modes: Mode::ALL.into_iter().filter(|mode| session.policy().permits_mode(*mode)).collect(),
             grants: session.grants.count(),
+            granted: session.grants.shown(),
+            policy_fault: None,
             leases: session.leases().active().to_vec(),
             waiting: self.approvals.of(key).len(),
         };
