@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use super::event_loop::to_its_end;
 use super::file_change::shown;
 use super::options::PolicyOptions;
-use super::output::{counted, in_one_line, print};
+use super::output::{in_one_line, print};
 use crate::runtime::{known_profiles, probe};
 use countersign_policy::action::Call;
 use countersign_policy::policy::{KnownTool, Policy, Severity};
@@ -17,7 +17,7 @@ use countersign_policy::text::printable;
 use countersign_protocol::vocabulary::ServerSpec;
 use countersign_store::config::{ConfigError, Home, ServersFile, Sources, wrap_servers};
 use countersign_store::files;
-use countersign_store::journal::{store, upkeep};
+use countersign_store::journal::{counted, store, upkeep};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -100,10 +100,28 @@ fn check_policy(sources: &Sources, report: &mut Report) -> Option<Policy> {
         );
     }
     let policy = inspection.into_loaded().ok()?.policy;
-    match policy.spec().rule_sets.iter().map(|set| set.rules.len()).sum() {
+    match policy.spec().rule_sets.iter().map(|set| set.rules.len()).sum::<usize>() {
         0 => report.add(Health::Note, "there is no rule (`countersign init` writes a starter policy)"),
         rules => report
             .add(Health::Fine, format!("{}, in the mode {}", counted(rules, "rule"), policy.settings().mode)),
+    }
+    for (name, hook) in &policy.settings().hooks {
+        let program = hook
+            .command
+            .as_deref()
+            .and_then(|line| shlex::split(line)?.into_iter().next())
+            .filter(|word| word.starts_with(['/', '~']));
+        if let Some(missing) =
+            program.and_then(|word| sources.expand(Path::new(&word), None)).filter(|path| !path.is_file())
+        {
+            report.add(
+                Health::Fault,
+                format!(
+                    "the hook `{name}` runs {}, which is not there (install it, or mend the path)",
+                    shown(&missing)
+                ),
+            );
+        }
     }
     Some(policy)
 }
@@ -200,6 +218,11 @@ async fn check_servers(
         servers.iter().map(|server| probe::list_tools(&server.name, &server.reach, sources, policy));
     let (mut tools, mut unlisted) = (Vec::new(), Vec::new());
     for (server, listing) in servers.iter().zip(futures::future::join_all(listings).await) {
+        if known_tool(server, &serde_json::json!({ "name": "any" }), policy)
+            .is_some_and(|tool| policy.settings().is_misnamed(&tool.call))
+        {
+            report.add(Health::Fault, format!("`{}` is not the server that `[servers]` describes, so its allow rules do not hold (mend one of the two)", server.name));
+        }
         match listing {
             Ok(definitions) => {
                 report.add(

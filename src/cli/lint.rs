@@ -3,8 +3,9 @@
 use std::process::ExitCode;
 
 use super::options::PolicyOptions;
-use super::output::{counted, print};
+use super::output::print;
 use countersign_policy::policy::Severity;
+use countersign_store::journal::counted;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {

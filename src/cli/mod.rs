@@ -126,7 +126,23 @@ pub fn run_command_line() -> ExitCode {
     // An error often ends in a client's log, where it should stay one line.
     let _ =
         miette::set_hook(Box::new(|_| Box::new(miette::MietteHandlerOpts::new().wrap_lines(false).build())));
-    let cli = Cli::from_arg_matches_mut(&mut program().get_matches()).unwrap_or_else(|error| error.exit());
+    let cli = match program()
+        .try_get_matches()
+        .and_then(|mut matches| Cli::from_arg_matches_mut(&mut matches))
+    {
+        Ok(cli) => cli,
+        Err(error)
+            if error.use_stderr()
+                && std::env::args_os().nth(1).is_some_and(|command| command == "mcp" || command == "acp") =>
+        {
+            let _ = error.print();
+            let text = error.to_string();
+            let reason: Vec<_> = text.split("\n\n").take(1).flat_map(str::split_whitespace).skip(1).collect();
+            first_request::answer_with(&miette::miette!("{}", reason.join(" ")));
+            return ExitCode::from(USAGE_ERROR);
+        }
+        Err(error) => error.exit(),
+    };
     let has_client = match &cli.command {
         Command::Acp(_) => true,
         Command::Mcp(args) => args.serves_stdio(),

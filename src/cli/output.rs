@@ -20,11 +20,6 @@ pub(super) fn print(text: &str, status: ExitCode) -> miette::Result<ExitCode> {
     finish(io::stdout().lock().write_all(text.as_bytes()), status)
 }
 
-/// `count` and `noun`, which takes an s unless there is one.
-pub(super) fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
 pub(super) fn warn_briefly(warnings: &[Finding]) {
     let lines: String = briefly(warnings).map(|warning| format!("warning: {warning}\n")).collect();
     // With stderr closed there is nobody left to tell.

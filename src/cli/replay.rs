@@ -38,7 +38,10 @@ pub(super) struct Args {
 
 impl From<ReplayError> for Stop {
     fn from(error: ReplayError) -> Self {
-        Self::Failed(error.into())
+        match error {
+            ReplayError::Read(error) => Self::Journal(error),
+            other => Self::Failed(other.into()),
+        }
     }
 }
 
@@ -266,7 +269,7 @@ fn suggestions(habits: &Habits, json: bool) -> String {
             json!({"prompts": habits.prompts, "prompts_saved": saved, "suggestions": suggestions})
         );
     }
-    let prompts = counted(habits.prompts as u64, "prompt");
+    let prompts = counted(habits.prompts, "prompt");
     if suggestions.is_empty() {
         return format!(
             "No rule to suggest: of {prompts}, none was approved twice that a narrow rule could cover.\n"
@@ -281,7 +284,7 @@ fn suggested_lines(suggestion: &Suggestion) -> impl Iterator<Item = String> {
     let place =
         suggestion.workspace.as_ref().map(|path| format!(" in {}", printable(&path.to_string_lossy())));
     let heading =
-        format!("  # {}{}\n", counted(suggestion.prompts_saved as u64, "prompt"), place.unwrap_or_default());
+        format!("  # {}{}\n", counted(suggestion.prompts_saved, "prompt"), place.unwrap_or_default());
     [heading]
         .into_iter()
         .chain(suggestion.rules.iter().map(|rule| format!("  {},\n", printable(&json!(rule).to_string()))))

@@ -56,6 +56,8 @@ pub(super) fn items_of(call: &CallRow) -> [ResourceItems; 2] {
         "countersign.decision": call.decision,
         "countersign.outcome": call.outcome,
         "countersign.rule": call.rule,
+        "countersign.layer": call.layer,
+        "countersign.justification": call.justification,
         "countersign.by": call.by,
         "countersign.approver": call.approver,
         "countersign.approver_trust": call.approver_trust,

@@ -36,9 +36,11 @@ pub(crate) enum ExportError {
     Address(String),
     #[error("cannot keep track of what was sent: {0}")]
     Progress(#[from] io::Error),
+    #[error("the collector has neither /v1/traces nor /v1/logs at that URL")]
+    NoAddress,
     #[error("the collector did not take the {signal}: {why}")]
     #[diagnostic(help(
-        "it must take OTLP over HTTP, usually on port 4318. Nothing is lost: the next export goes on from here"
+        "it must take OTLP over HTTP, usually on port 4318, with any credentials in {HEADERS}. Nothing is lost: the next export goes on from here"
     ))]
     Collector { signal: &'static str, why: String },
 }
@@ -49,6 +51,8 @@ pub(crate) struct Exporter {
     /// It may hold a key, so no message quotes it.
     base: Url,
     waits_out_outages: bool,
+    /// The collector has no address for this one of the two signals.
+    untaken: Option<&'static str>,
     progress: Progress,
     batch: [Request; 2],
     size: usize,
@@ -87,6 +91,7 @@ impl Exporter {
             progress: Progress::lock(home, &format!("{base} {filters}"))?,
             base,
             waits_out_outages,
+            untaken: None,
             batch: Default::default(),
             size: 0,
             reached: BTreeMap::new(),
@@ -116,10 +121,18 @@ impl Exporter {
 
     pub(crate) fn flush(&mut self) -> Result<(), ExportError> {
         let batch = std::mem::take(&mut self.batch);
-        for (signal, request) in
-            SIGNALS.into_iter().zip(&batch).filter(|(_, request)| !request.resources.is_empty())
-        {
-            self.runtime.block_on(self.deliver(signal, request.encode_to_vec().into()))?;
+        for (signal, request) in SIGNALS.into_iter().zip(&batch) {
+            if request.resources.is_empty() || self.untaken == Some(signal) {
+                continue;
+            }
+            match self.runtime.block_on(self.deliver(signal, request.encode_to_vec().into())) {
+                // Some backends take only traces, or only logs. Each of the two holds the whole call.
+                Err(ExportError::NoAddress) if self.untaken.is_none() => {
+                    warn(&format!("the collector takes no {signal}, so those are not sent"));
+                    self.untaken = Some(signal);
+                }
+                other => other?,
+            }
         }
         (self.sent, self.size) = (self.sent + batch[0].resources.len() as u64, 0);
         Ok(self.progress.note(std::mem::take(&mut self.reached))?)
@@ -139,6 +152,9 @@ impl Exporter {
                 Ok(response) if response.status().is_success() => {
                     tell_of_rejections(signal, response).await;
                     return Ok(());
+                }
+                Ok(response) if response.status() == StatusCode::NOT_FOUND => {
+                    return Err(ExportError::NoAddress);
                 }
                 Ok(response) => {
                     let (status, why) = (response.status(), format!("HTTP {}", response.status()));

@@ -32,6 +32,7 @@ fn a_deleted_journal_is_named_wherever_it_stood() {
         fs::remove_file(&journal).unwrap();
         let last = say(&scene, &["audit", "verify", "all", "--json"]).ends(1).json_lines().pop().unwrap();
         assert_eq!(json!([last["run"], last["status"]]), json!([name(&journal), "missing"]));
+        say(&scene, &["audit", "verify", name(&journal)]).ends(1).says("missing");
         fs::write(&journal, text).unwrap();
     }
 }
@@ -67,6 +68,7 @@ fn the_ledger_cannot_be_edited_cut_or_removed_to_hide_a_run() {
         String::new(),
     ] {
         fs::write(&path, forged).unwrap();
+        say(&scene, &["audit", "anchor"]).ends(2).says("broken");
         say(&scene, &["audit", "verify", "all"])
             .ends(1)
             .says("ledger: broken")
@@ -97,7 +99,12 @@ fn a_journal_cannot_stand_in_for_another_or_lose_its_end() {
     fs::copy(&journals[0], &journals[1]).unwrap();
     say(&scene, &["audit", "verify", name(&journals[1])])
         .ends(1)
-        .says("broken: the file holds the journal of another run");
+        .says("broken: record 1 opens the journal of another run");
+    for command in
+        [&["replay", "all"][..], &["audit", "export", "all"], &["audit", "show", "--host", "a.test"]]
+    {
+        say(&scene, command).ends(1).says("another run");
+    }
     let text = fs::read_to_string(&journals[2]).unwrap();
     fs::write(&journals[2], text.split_inclusive('\n').take(2).collect::<String>()).unwrap();
     say(&scene, &["audit", "verify", "all"])

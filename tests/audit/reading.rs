@@ -133,7 +133,7 @@ fn the_report_counts_and_stands_alone() {
     assert!(!page.contains("src=") && !page.contains("href=") && !page.contains("url("));
     say(&scene, &["audit", "report", "-o", scene.journals()[0].to_str().unwrap()])
         .ends(2)
-        .says("the journal itself");
+        .says("journal itself");
 }
 
 #[test]

@@ -75,6 +75,7 @@ fn a_row_tells_a_calls_whole_life_and_its_session_apart() {
         json!(["mcp__srv__fetch", "deny", "denied", null, null, null, "test"]),
     ];
     assert_eq!(rows.iter().map(brief).collect::<Vec<_>>(), [expected.clone(), expected].concat());
+    assert!(rows.iter().all(|row| row["method"] == "tools/call"));
     assert!(rows[0]["machine"].is_string() && rows[0]["session"] != rows[3]["session"]);
     assert_eq!(calls(&scene, &["all", "--session", rows[0]["session"].as_str().unwrap()]), rows[..3]);
     assert_eq!(calls(&scene, &["all", "--session", "srv-1"]), rows);

@@ -21,7 +21,10 @@ fn every_command_reads_a_compressed_journal() {
         &["replay"],
     ];
     let outputs = || commands.map(|command| say(scene, &[command, &[run]].concat()).ends(0).out);
-    let before = outputs();
+    let (before, archive) = (outputs(), journal.with_extension("jsonl.gz"));
+    fs::write(&archive, "another").unwrap();
+    say(scene, &["audit", "compress"]).ends(2).says("verify both");
+    fs::remove_file(archive).unwrap();
     say(scene, &["audit", "compress"]).ends(0).says("Compressed 1 journal");
     assert!(!journal.exists() && scene.journals().len() == 1);
     assert_eq!(outputs(), before);

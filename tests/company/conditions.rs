@@ -110,6 +110,10 @@ fn a_mistake_in_a_condition_stops_the_load_at_its_line() {
         ("when = 'url(args.u).hots == 1'", "host"),
         ("when = \"'DROP' in sql(args.q).kinds\"", "drop"),
         ("when = 'args.a.startWith(\"x\")'", "startWith"),
+        ("when = \"url(args.u).host == 'A.test'\"", "lower case"),
+        ("when = \"'hr.pay' in sql(args.q).tables\"", "without its schema"),
+        ("when = \"user.groups == 'finance'\"", "use `in`"),
+        ("when = \"args.a.matches('(')\"", "no regular expression"),
         ("over = '20'", "20/1h"),
     ] {
         let output =
@@ -166,4 +170,39 @@ fn a_bound_server_keeps_its_rules_under_any_name_and_lends_them_to_no_other() {
     let mut run = mcp::session(scene, &["--managed", &file]);
     is_asked(&mut run, "read", json!({}));
     run.finish();
+}
+
+#[test]
+fn another_spelling_of_the_same_call_does_not_slip_past_a_deny() {
+    for (condition, value, expected) in [
+        ("args.a == 2", json!("2"), "ask"),
+        ("args.a == 2", json!(2.0), "deny"),
+        ("args.a == 2", json!(3), "allow"),
+        ("true == args.a", json!("true"), "ask"),
+        ("args.a in [5, 6]", json!("5"), "ask"),
+        ("args.a == 'x'", json!(["x"]), "ask"),
+        ("args.a.exists(item, item.n == 1)", json!([{ "n": "1" }]), "ask"),
+        ("has(args.a.force)", json!({ "Force": 1 }), "ask"),
+        ("'force' in args.a", json!({ "Force": 1 }), "ask"),
+        ("url(args.a).path.startsWith('/admin')", json!("https://a.test/%61dmin"), "deny"),
+        ("url(args.a).path.startsWith('/admin')", json!("https://a.test/x%2f..%2fadmin"), "ask"),
+        ("'delete' in sql(args.a).kinds", json!("select 1 delete from t"), "deny"),
+        (
+            "'delete' in sql(args.a).kinds",
+            json!("merge into t using u on t.a = u.a when matched then delete"),
+            "deny",
+        ),
+        ("'drop' in sql(args.a).kinds", json!("execute immediate 'drop table t'"), "deny"),
+        ("!sql(args.a).reads_only", json!("select * from t shutdown"), "deny"),
+        ("!sql(args.a).reads_only", json!("select sha as commit from t"), "allow"),
+        ("'pay' in sql(args.a).tables", json!("copy pay to stdout"), "deny"),
+        ("'pay' in sql(args.a).tables", json!("alter table t rename to PAY"), "deny"),
+        ("'pay' in sql(args.a).tables", json!("select * into pay from t"), "deny"),
+        ("'pay' in sql(args.a).tables", json!("select pay from t"), "allow"),
+    ] {
+        let scene = Scene::new().with_policy(
+            &("allow = ['mcp__srv']\n".to_owned() + &when("deny", "mcp__srv__write", condition)),
+        );
+        decides(&scene, "a", &[(value, expected)]);
+    }
 }

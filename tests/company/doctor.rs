@@ -78,6 +78,22 @@ fn the_first_request_is_answered_with_why_the_proxy_cannot_start() {
 }
 
 #[test]
+fn so_is_it_for_a_wrong_flag() {
+    let scene = Scene::new();
+    let request = scene.write("request", "{\"jsonrpc\": \"2.0\", \"id\": 1, \"method\": \"initialize\"}\n");
+    let output = scene
+        .command(&["mcp", "--mode", "wrong", "--", "true"])
+        .stdin(std::fs::File::open(request).unwrap())
+        .output()
+        .unwrap();
+    assert_says(
+        &String::from_utf8_lossy(&output.stdout),
+        &["Countersign cannot start: invalid value 'wrong'"],
+    );
+    assert_eq!(output.status.code(), Some(2));
+}
+
+#[test]
 fn with_no_request_it_still_exits() {
     let scene = Scene::new().with_policy("alow = []");
     let child =

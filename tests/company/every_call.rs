@@ -39,7 +39,7 @@ fn it_holds_in_every_mode_and_for_an_agent() {
 
 #[test]
 fn under_managed_only_no_other_layer_allows() {
-    let scene = Scene::new().with_policy("allow = ['mcp__srv__write']");
+    let scene = Scene::new().with_policy("allow = ['mcp__srv__write']\nhooks.own.command = 'echo allow'");
     let managed = scene.write("managed.toml", "version = 1\nmanaged_only = true\nallow = ['mcp__srv__read']");
     let mut run = mcp::session(scene, &["--managed", &managed, "--allow", "mcp__srv"]);
     passes(&mut run, "read", json!({}));

@@ -17,7 +17,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::output;
 use countersign_store::config::Home;
-use countersign_store::journal::{PublicKey, ReadError, store};
+use countersign_store::journal::{Continuity, PublicKey, ReadError, store};
 
 #[derive(Debug, clap::Args)]
 #[command(
@@ -131,6 +131,15 @@ fn folder_named(run: &str) -> Option<&Path> {
     Some(Path::new(run)).filter(|folder| folder.is_dir() && !["last", "all"].contains(&run))
 }
 
+/// The run that `run` names, if the ledger has it and its journal is gone.
+fn lost_run(run: &str) -> Option<String> {
+    let home = Home::locate()
+        .ok()
+        .filter(|home| matches!(store::find(home, run), Err(store::StoreError::Unknown { .. })))?;
+    let folder = home.journal_dir();
+    Continuity::read(&folder, PublicKey::existing(&home).ok()??).lost(&folder, run).map(str::to_owned)
+}
+
 fn warn(text: &str) {
     // With stderr closed there is nobody left to tell.
     let _ = writeln!(io::stderr(), "warning: {text}");
@@ -146,6 +155,7 @@ pub(super) fn one_journal(run: &str) -> miette::Result<PathBuf> {
 /// Whether a journal gave a finding. One that cannot be read among `count` should not hide the others.
 pub(super) fn one_of_many(outcome: Result<bool, Stop>, count: usize) -> Result<bool, Stop> {
     match outcome {
+        Err(Stop::Journal(error)) if count > 1 && error.is_absence() => Ok(false),
         Err(Stop::Journal(error)) if count > 1 => one_of_many(Err(Stop::Failed(error.into())), count),
         Err(Stop::Failed(report)) if count > 1 => {
             warn(&report.to_string());

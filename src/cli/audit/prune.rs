@@ -10,7 +10,7 @@ use miette::miette;
 use super::Printed;
 use countersign_store::config::Home;
 use countersign_store::journal::upkeep::{self, Retention};
-use countersign_store::journal::{Continuity, PublicKey, Reader, counted, is_live, store};
+use countersign_store::journal::{Reader, counted, is_live, store};
 
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("which").required(true).multiple(true))]
@@ -34,10 +34,16 @@ pub(super) struct Args {
 
 pub(super) fn run(args: &Args, out: &mut dyn Write) -> Printed {
     let home = Home::locate().map_err(miette::Report::from)?;
-    if let Some(run) = args.run.as_ref().filter(|run| !args.dry_run && is_lost(&home, run)) {
-        upkeep::prune(&home, &[store::path_of(&home, run)], "it was missing already")
-            .map_err(miette::Report::from)?;
-        writeln!(out, "Recorded that the journal of {run} is lost.")?;
+    if let Some(run) = args.run.as_deref().and_then(super::lost_run) {
+        if !args.dry_run {
+            upkeep::prune(&home, &[store::path_of(&home, &run)], "it was missing already")
+                .map_err(miette::Report::from)?;
+        }
+        writeln!(
+            out,
+            "{} that the journal of {run} is lost.",
+            if args.dry_run { "Would record" } else { "Recorded" }
+        )?;
         return Ok(ExitCode::SUCCESS);
     }
     let (paths, count) = match &args.run {
@@ -58,6 +64,11 @@ pub(super) fn run(args: &Args, out: &mut dyn Write) -> Printed {
         // A mistyped path must not delete a file that is no journal.
         if path.as_os_str() == run.as_str() {
             Reader::open(path)?;
+            if path.canonicalize().ok().as_deref().and_then(std::path::Path::parent)
+                != home.journal_dir().canonicalize().ok().as_deref()
+            {
+                super::warn("it is not in your journal folder, so no ledger records its deletion");
+            }
         }
     }
     let retention = Retention { age: args.older_than, count, size: args.max_size.map(|size| size.as_u64()) };
@@ -71,12 +82,6 @@ pub(super) fn run(args: &Args, out: &mut dyn Write) -> Printed {
         writeln!(out, "{}  {}", store::name_of(path), ByteSize(*size))?;
     }
     let freed = ByteSize(surplus.iter().map(|(_, size)| size).sum());
-    writeln!(out, "{verb} {}, {freed}.", counted(surplus.len() as u64, "journal"))?;
+    writeln!(out, "{verb} {}, {freed}.", counted(surplus.len(), "journal"))?;
     Ok(ExitCode::SUCCESS)
-}
-
-fn is_lost(home: &Home, run: &str) -> bool {
-    let is_expected =
-        || Some(Continuity::read(&home.journal_dir(), PublicKey::existing(home).ok()??).names(run));
-    store::stored_in(&home.journal_dir(), run).is_none() && is_expected() == Some(true)
 }

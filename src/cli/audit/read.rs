@@ -14,7 +14,7 @@ use super::{Printed, journals, progress_bar, status};
 use crate::otlp::Exporter;
 use countersign_policy::text::{printable, printable_json};
 use countersign_store::config::Home;
-use countersign_store::journal::{Csv, Report, Timeline, counted, store};
+use countersign_store::journal::{Csv, Reader, Report, Timeline, counted, store};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct ShowArgs {
@@ -149,8 +149,13 @@ pub(super) fn report(args: &ReportArgs, out: &mut dyn Write) -> Printed {
     let name = if let [path] = paths.as_slice() { store::name_of(path) } else { "runs".to_owned() };
     match args.output.clone().or_else(|| io::stdout().is_terminal().then(|| format!("{name}.html").into())) {
         None => out.write_all(&page)?,
-        Some(file) if paths.iter().any(|path| file.canonicalize().ok() == path.canonicalize().ok()) => {
-            return Err(miette!("{} is the journal itself: name another file", file.display()).into());
+        Some(file)
+            if file.is_file()
+                && (Reader::open(&file).is_ok()
+                    || paths.iter().any(|path| file.canonicalize().ok() == path.canonicalize().ok())
+                    || file.extension().is_some_and(|own| own == "ledger")) =>
+        {
+            return Err(miette!("{} is a journal itself: name another file", file.display()).into());
         }
         Some(file) => {
             std::fs::write(&file, page)

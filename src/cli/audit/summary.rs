@@ -64,14 +64,21 @@ fn write(totals: &Totals, suggestions: &[Suggestion], out: &mut dyn Write) -> io
         out,
         "{} in {}{}",
         counted(totals.calls, "call"),
-        counted(totals.runs as u64, "run"),
+        counted(totals.runs, "run"),
         during.unwrap_or_default()
     )?;
     if let Some(first) = totals.partial.first() {
-        let runs = counted(totals.partial.len() as u64, "journal");
+        let runs = counted(totals.partial.len(), "journal");
         writeln!(
             out,
             "Counted only in part: {runs} broken or unreadable, first {first}. See `countersign audit verify all`."
+        )?;
+    }
+    if totals.unsealed > 0 {
+        writeln!(
+            out,
+            "Counted as far as they go: {} that crashed or were cut short.",
+            counted(totals.unsealed, "run")
         )?;
     }
     let mut section = |title: &str, lines: Vec<String>| {
@@ -95,7 +102,7 @@ fn write(totals: &Totals, suggestions: &[Suggestion], out: &mut dyn Write) -> io
     section("Files changed", ranked(&totals.files_changed))?;
     section("Hosts reached", ranked(&totals.hosts_reached))?;
     let saving = |own: &Suggestion| {
-        format!("{} with {}", counted(own.prompts_saved as u64, "question"), own.rules.join(", "))
+        format!("{} with {}", counted(own.prompts_saved, "question"), own.rules.join(", "))
     };
     let mut savings: Vec<_> = suggestions.iter().take(MOST_LINES).map(saving).collect();
     if totals.runs_with_approvals.len() > MOST_REPLAYED {

@@ -1,6 +1,6 @@
 //! `countersign audit verify`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::path::Path;
 
@@ -10,7 +10,9 @@ use serde_json::{Value, json};
 use super::{Printed, Stop};
 use countersign_policy::text::printable;
 use countersign_store::config::Home;
-use countersign_store::journal::{Continuity, Provenance, PublicKey, Verification, counted, store, verify};
+use countersign_store::journal::{
+    Continuity, Gap, Provenance, PublicKey, Verification, counted, store, verify,
+};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -18,7 +20,7 @@ pub(super) struct Args {
     #[arg(default_value = "last")]
     run: Vec<String>,
     /// What `audit anchor` or an earlier `verify all` printed. The history must lead to it
-    #[arg(long)]
+    #[arg(long, value_parser = whole_anchor)]
     anchor: Option<String>,
     #[command(flatten)]
     key: KeyOption,
@@ -32,6 +34,12 @@ pub(super) struct KeyOption {
     /// The public key that the seals must have, or a file that holds it [default: this user's own, or the shipping worker's]
     #[arg(long)]
     key: Option<String>,
+}
+
+fn whole_anchor(text: &str) -> Result<String, &'static str> {
+    Continuity::is_anchor(text)
+        .then(|| text.to_owned())
+        .ok_or("an anchor is a number, a dash and 32 hexadecimal digits")
 }
 
 impl KeyOption {
@@ -58,21 +66,23 @@ pub(super) fn run(args: &Args, out: &mut dyn Write) -> Printed {
             None if run == "all" => {
                 verdict.check_folder(&Home::locate().map_err(miette::Report::from)?.journal_dir())?
             }
-            None => drop(
-                super::journals(run)?
-                    .iter()
-                    .map(|path| verdict.check(path, args.run.len()))
-                    .collect::<Result<Vec<_>, _>>()?,
-            ),
+            None if let Some(run) = super::lost_run(run) => verdict.add_gap(&Gap::Missing(run)),
+            None => {
+                for path in super::journals(run)? {
+                    let result = verdict.check(&path, if path.exists() { args.run.len() } else { 1 })?;
+                    result.inspect(|result| verdict.add_result(&path, result));
+                }
+            }
         }
     }
     super::conclude(&verdict.text, verdict.has_finding, out)
 }
 
 pub(super) fn anchor(out: &mut dyn Write) -> Printed {
-    let history =
-        Continuity::read(&Home::locate().map_err(miette::Report::from)?.journal_dir(), super::own_key()?);
-    if history.broken_at.is_some() {
+    let (folder, key) = (Home::locate().map_err(miette::Report::from)?.journal_dir(), super::own_key()?);
+    let newest = store::all_in(&folder).map_err(miette::Report::from)?.pop();
+    let history = Continuity::read(&folder, key);
+    if history.is_damaged(newest.as_deref(), key) {
         return Err(miette!(help = "run `countersign audit verify all`", "the ledger is broken").into());
     }
     let anchor =
@@ -120,6 +130,14 @@ impl Verdict<'_> {
         }
     }
 
+    fn add_result(&mut self, path: &Path, result: &Verification) {
+        self.add(&store::name_of(path), result.status(), &result.explanation(), result, worker_of(path));
+    }
+
+    fn add_gap(&mut self, gap: &Gap) {
+        self.add(gap.subject(), gap.status(), &gap.to_string(), &Verification::default(), None);
+    }
+
     /// `None` if it is one of several, and cannot be read.
     fn check(&mut self, path: &Path, among: usize) -> Result<Option<Verification>, Stop> {
         let result = match verify(path, self.args.key.load(path)?, &super::progress_bar()) {
@@ -129,16 +147,17 @@ impl Verdict<'_> {
                 return Ok(None);
             }
         };
-        self.add(&store::name_of(path), result.status(), &result.explanation(), &result, worker_of(path));
         Ok(Some(result))
     }
 
     fn check_folder(&mut self, folder: &Path) -> Result<(), Stop> {
         let (paths, mut checked) = (store::all_in(folder).map_err(miette::Report::from)?, BTreeMap::new());
         for path in &paths {
-            // A worker's ledger stays on its own machine.
-            let result = self.check(path, paths.len())?.filter(|_| worker_of(path).is_none());
-            checked.extend(result.map(|result| (store::name_of(path), result)));
+            match self.check(path, paths.len())? {
+                // A worker's ledger stays on its own machine.
+                Some(result) if worker_of(path).is_some() => self.add_result(path, &result),
+                result => checked.extend(result.map(|result| (store::name_of(path), result))),
+            }
         }
         let history =
             self.args.key.load(folder)?.map(|key| Continuity::read(folder, key)).unwrap_or_default();
@@ -146,11 +165,13 @@ impl Verdict<'_> {
         if paths.is_empty() && gaps.is_empty() && history.anchor().is_none() {
             return Err(miette::Report::from(store::StoreError::Empty { folder: folder.into() }).into());
         }
-        for gap in &gaps {
-            self.add(gap.subject(), gap.status(), &gap.to_string(), &Verification::default(), None);
+        let has_gap: BTreeSet<_> = gaps.iter().map(Gap::subject).collect();
+        for (run, result) in checked.iter().filter(|(run, _)| !has_gap.contains(run.as_str())) {
+            self.add(run, result.status(), &result.explanation(), result, None);
         }
+        gaps.iter().for_each(|gap| self.add_gap(gap));
         if let Some(last) = history.last_pruning.as_ref().filter(|_| !self.args.json) {
-            let runs = counted(history.pruned.len() as u64, "run");
+            let runs = counted(history.pruned.len(), "run");
             self.text += &format!(
                 "Pruned, with a signed record: {runs}, last at {:.0} by {} ({}).\n",
                 last.time, last.by, last.reason

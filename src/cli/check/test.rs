@@ -13,11 +13,12 @@ use super::checker::Checker;
 use super::sequence::{Request, Sequence};
 use crate::cli::file_change::shown;
 use crate::cli::options::PolicyOptions;
-use crate::cli::output::{counted, print, warn_briefly};
-use countersign_policy::policy::Verdict;
+use crate::cli::output::{print, warn_briefly};
+use countersign_policy::policy::{Verdict, closest};
 use countersign_policy::secrets::masked;
 use countersign_policy::text::{printable, shortened};
 use countersign_store::config::read_text;
+use countersign_store::journal::counted;
 
 /// One more than the highest limit of an `over`.
 const MOST_REPEATS: usize = 10_001;
@@ -113,6 +114,10 @@ fn read(file: &Path) -> miette::Result<Vec<(usize, Verdict, Case)>> {
             .find(|key| ["args", "arguments", "inputs", "input"].contains(&key.to_lowercase().as_str()))
         {
             return Err(fault(&format!("the arguments belong under `input`, not `{key}`")));
+        }
+        let known = ["user", "session", "approved", "wait", "repeat"];
+        if let Some((key, meant)) = case.other.keys().find_map(|key| Some((key, closest(key, known)?))) {
+            return Err(fault(&format!("`{key}` means nothing here; did you mean `{meant}`?")));
         }
         cases.push((number, expected, case));
     }

@@ -87,6 +87,7 @@ class Export(unittest.TestCase):
     def test_calls_follow_the_conventions(self):
         (self.root / "work/a.txt").write_text("a")
         proxy = self.proxy()
+        self.ask(proxy, "tools/list", {})
         self.read(proxy, "a.txt", _meta={"traceparent": f"00-{TRACE}-{PARENT}-01"})
         self.read(proxy, "none.txt", _meta={"traceparent": "00-nonsense"})
         self.ask(proxy, "tools/call", {"name": "write_file", "arguments": {"path": "b", "content": "b"}})

@@ -123,7 +123,7 @@ impl Settings {
     }
 
     /// Whether the call's server has the name of an entry of `[servers]` that does not describe it.
-    pub(super) fn is_misnamed(&self, call: &Call) -> bool {
+    pub fn is_misnamed(&self, call: &Call) -> bool {
         let Some((bound, (own, _))) =
             call.bound_servers.as_ref().filter(|_| !self.servers.is_empty()).zip(call.server_and_tool())
         else {

@@ -61,7 +61,12 @@ impl RuleSpec {
 
     /// Whether the rule can be read, in a file with this `scope`.
     pub fn validate(&self, scope: &Scope) -> Result<(), Malformed> {
-        self.after.iter().try_for_each(|pattern| Self::text(Verdict::Deny, pattern).validate(scope))?;
+        self.after.iter().try_for_each(|pattern| {
+            Self::text(Verdict::Deny, pattern).validate(scope).map_err(|fault| Malformed {
+                message: format!("`{pattern}` in its `after` is no rule: {}", fault.message),
+                ..fault
+            })
+        })?;
         self.patterns(scope).map(drop)
     }
 }

@@ -33,6 +33,9 @@ pub struct Hook {
     /// When it is run.
     #[serde(default, skip_serializing_if = "HookTime::is_default")]
     pub on: HookTime,
+    /// With `false`, its `allow` counts as `pass`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub may_allow: Option<bool>,
     /// The only tools that it hears of, such as `Bash` or `mcp__github__*`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tools: Option<Vec<String>>,

@@ -261,7 +261,11 @@ pub struct JournalSettings {
     #[schemars(with = "Option<Size>")]
     pub max_size: Option<u64>,
     /// A proxy that starts deletes the journals that were last written longer ago, such as `"90d"`.
-    #[serde(with = "optional_duration", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        serialize_with = "optional_duration::serialize",
+        deserialize_with = "any_age",
+        skip_serializing_if = "Option::is_none"
+    )]
     #[schemars(with = "Option<String>")]
     pub keep_for: Option<Duration>,
     /// A proxy that starts deletes the oldest journals until the rest fit in this.
@@ -357,6 +361,12 @@ pub(super) mod duration {
         })?;
         parse_duration(&text).map_err(serde::de::Error::custom)
     }
+}
+
+/// Records are kept for longer than any deadline may be.
+fn any_age<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Option<Duration>, D::Error> {
+    let age = humantime::parse_duration(&String::deserialize(input)?).ok().filter(|age| !age.is_zero());
+    age.map(Some).ok_or_else(|| serde::de::Error::custom("expected a time such as 90d or 7y"))
 }
 
 mod optional_duration {

@@ -83,7 +83,14 @@ impl Comparison<'_> {
         if self.unlisted.iter().any(|name| name == server) {
             return None;
         }
-        let listed: Vec<_> = self.tools.iter().filter_map(|tool| tool.call.server_and_tool()).collect();
+        let bound: Vec<_> = self.tools.iter().flat_map(|tool| tool.call.under_bound_names()).collect();
+        let listed: Vec<_> = self
+            .tools
+            .iter()
+            .map(|tool| &tool.call)
+            .chain(bound.iter().filter(|_| restricts))
+            .filter_map(Call::server_and_tool)
+            .collect();
         let own: Vec<_> = listed
             .iter()
             .filter(|(name, _)| *name == server || server.contains('*'))

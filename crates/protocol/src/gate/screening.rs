@@ -170,6 +170,11 @@ impl Screening {
                 history.blocks_in_a_row += u32::from(is_classifier);
                 return Heard::Denial(said("denied it"));
             }
+            Advice::Allow
+                if by
+                    .strip_prefix("hook:")
+                    .and_then(|name| self.policy.settings().hooks.get(name)?.may_allow)
+                    == Some(false) => {}
             Advice::Allow => {
                 self.allowed_by = Some(by.clone());
                 if is_classifier {

@@ -101,12 +101,15 @@ fn keep_managed_only(parts: &mut [LayerFile], findings: &mut Vec<Finding>) {
             );
             findings.push(part.locate(Finding::warning("overridden", message), first.span.clone()));
         }
-        if is_set && part.document.settings.remove("trust_hints").is_some() {
-            let finding = Finding::warning(
-                "overridden",
-                "the managed policy sets `managed_only`, so `trust_hints` is ignored",
-            );
-            findings.push(part.locate_setting(finding, "trust_hints"));
+        for key in ["trust_hints", "classifier", "programs", DIRECTORIES].into_iter().filter(|_| is_set) {
+            if part.document.settings.remove(key).is_some() {
+                let message = format!("the managed policy sets `managed_only`, so `{key}` is ignored");
+                findings.push(part.locate_setting(Finding::warning("overridden", message), key));
+            }
+        }
+        let hooks = part.document.settings.get_mut("hooks").and_then(Value::as_object_mut).filter(|_| is_set);
+        for hook in hooks.into_iter().flat_map(Map::values_mut).filter_map(Value::as_object_mut) {
+            hook.insert("may_allow".to_owned(), false.into());
         }
     }
 }

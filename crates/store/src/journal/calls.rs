@@ -62,6 +62,8 @@ pub struct CallRow {
     pub reads: BTreeSet<String>,
     pub changes: BTreeSet<String>,
     pub hosts: BTreeSet<String>,
+    /// The paths and hosts that it came with, if an approver edited it.
+    pub before_edit: BTreeSet<String>,
     /// The method of the message that brought it.
     pub method: Option<String>,
     pub traceparent: Option<String>,
@@ -70,6 +72,17 @@ pub struct CallRow {
 impl CallRow {
     pub fn ran(&self) -> bool {
         matches!(self.outcome, Outcome::Allowed | Outcome::Approved | Outcome::Unasked)
+    }
+
+    pub(super) fn paths(&self) -> impl Iterator<Item = &String> {
+        self.reads
+            .iter()
+            .chain(&self.changes)
+            .chain(self.before_edit.iter().filter(|own| own.starts_with('/')))
+    }
+
+    pub(super) fn named_hosts(&self) -> impl Iterator<Item = &String> {
+        self.hosts.iter().chain(self.before_edit.iter().filter(|own| !own.starts_with('/')))
     }
 
     fn touch(&mut self, touched: Touched) {
@@ -157,7 +170,7 @@ impl Calls {
             ("session.started", _) => self
                 .workspaces
                 .extend(row.session.clone().zip(record()["workspace"].as_str().map(str::to_owned))),
-            ("frame", Some(id)) if row.tool.is_none() && !self.requests.contains_key(id) => {
+            ("frame", Some(id)) if !self.open.contains_key(id) && !self.requests.contains_key(id) => {
                 let message = record()["message"].take();
                 let request = [&message["method"], &message["params"]["_meta"]["traceparent"]];
                 remember(
@@ -215,6 +228,7 @@ impl Calls {
             reads: BTreeSet::new(),
             changes: BTreeSet::new(),
             hosts: BTreeSet::new(),
+            before_edit: BTreeSet::new(),
             method,
             traceparent,
         };
@@ -254,6 +268,7 @@ impl Calls {
                 self.edits.remove(id).filter(|_| row.is_edited && row.outcome == Some(Outcome::Approved))
             {
                 (call.edited, call.subject) = (true, row.subject.clone());
+                call.before_edit = call.paths().chain(call.named_hosts()).cloned().collect();
                 call.touch(touched);
             }
         }

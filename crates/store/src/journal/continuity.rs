@@ -111,8 +111,27 @@ impl Continuity {
         place.is_some_and(|(hash, digits)| hash[..ANCHOR_DIGITS].eq_ignore_ascii_case(digits))
     }
 
-    pub fn names(&self, run: &str) -> bool {
-        self.runs.contains_key(run)
+    /// Whether `text` has the form of an anchor.
+    pub fn is_anchor(text: &str) -> bool {
+        text.trim().split_once('-').is_some_and(|(line, digits)| {
+            line.parse::<usize>().is_ok() && digits.len() == ANCHOR_DIGITS && hex::decode(digits).is_ok()
+        })
+    }
+
+    /// The one run that starts with `start`, if its journal is gone and was not pruned.
+    pub fn lost(&self, folder: &Path, start: &str) -> Option<&str> {
+        let mut named = self.runs.keys().filter(|run| run.starts_with(start));
+        let run = named.next().filter(|_| named.next().is_none())?;
+        (!self.pruned.contains(run) && store::stored_in(folder, run).is_none()).then_some(run)
+    }
+
+    /// Whether the ledger is broken, or lacks the line that the journal at `newest` followed.
+    pub fn is_damaged(&self, newest: Option<&Path>, key: PublicKey) -> bool {
+        let header = newest.and_then(|path| super::Reader::open(path).ok()).map(|reader| reader.header);
+        let link = header
+            .filter(|header| PublicKey::parse(&header.key) == Some(key))
+            .and_then(|header| header.follows);
+        self.broken_at.is_some() || link.is_some_and(|link| !self.hashes.contains(&link.ledger))
     }
 
     /// `checked` are the folder's journals by name, verified before the ledger was read.

@@ -18,7 +18,7 @@ use crate::config::Home;
 /// The format's version is in the name, so that two releases do not undo each other's work.
 const FILE: &str = "journal-index-1.sqlite";
 const SCHEMA: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = FAST;
-    CREATE TABLE IF NOT EXISTS runs (number INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT UNIQUE, stamp TEXT, first INTEGER, last INTEGER, is_sound INTEGER);
+    CREATE TABLE IF NOT EXISTS runs (number INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT UNIQUE, stamp TEXT, first INTEGER, last INTEGER, is_sound INTEGER, is_cut INTEGER);
     CREATE TABLE IF NOT EXISTS calls (run INTEGER, time INTEGER, words TEXT, json TEXT);
     CREATE INDEX IF NOT EXISTS calls_by_run ON calls (run);
     CREATE INDEX IF NOT EXISTS calls_by_time ON calls (time);
@@ -37,6 +37,8 @@ pub struct IndexedRun {
     span: (i64, i64),
     /// It was read to its end, and is not broken.
     pub is_sound: bool,
+    /// Its proxy has gone, and it has no final seal.
+    pub is_cut: bool,
 }
 
 #[derive(Debug)]
@@ -100,10 +102,18 @@ impl Index {
     ) -> rusqlite::Result<Self> {
         database.busy_timeout(Duration::from_secs(30))?;
         database.execute_batch(SCHEMA)?;
-        let mut known: HashMap<String, (String, i64, (i64, i64), bool)> = database
-            .prepare("SELECT name, stamp, number, first, last, is_sound FROM runs")?
+        let mut known: HashMap<String, (String, IndexedRun)> = database
+            .prepare("SELECT name, stamp, number, first, last, is_sound, is_cut FROM runs")?
             .query_map([], |row| {
-                Ok((row.get(0)?, (row.get(1)?, row.get(2)?, (row.get(3)?, row.get(4)?), row.get(5)?)))
+                let (number, span) = (row.get(2)?, (row.get(3)?, row.get(4)?));
+                let run = IndexedRun {
+                    path: PathBuf::new(),
+                    number,
+                    span,
+                    is_sound: row.get(5)?,
+                    is_cut: row.get(6)?,
+                };
+                Ok((row.get(0)?, (row.get(1)?, run)))
             })?
             .collect::<Result<_, _>>()?;
         let (mut runs, mut stale) = (Vec::with_capacity(paths.len()), Vec::new());
@@ -111,8 +121,8 @@ impl Index {
             let name =
                 if home.is_some() { store::name_of(path) } else { path.to_string_lossy().into_owned() };
             match (known.remove(&name), stamp_of(path)) {
-                (Some((old, number, span, is_sound)), stamp) if old == stamp => {
-                    runs.push(IndexedRun { path: path.clone(), number, span, is_sound })
+                (Some((old, run)), stamp) if old == stamp => {
+                    runs.push(IndexedRun { path: path.clone(), ..run })
                 }
                 (_, stamp) => stale.push((path, name, stamp)),
             }
@@ -129,7 +139,10 @@ impl Index {
                 let key = home.and_then(|home| PublicKey::expected(home, path).ok().flatten());
                 let summary = Summary::of(path, key);
                 progress.inc(summary.bytes);
-                runs.push(add(&transaction, name, stamp, summary)?);
+                // It may have been pruned since the folder was listed.
+                if !summary.partial || home.is_none() || path.exists() {
+                    runs.push(add(&transaction, name, stamp, summary)?);
+                }
             }
             transaction.commit()?;
         }
@@ -209,12 +222,12 @@ fn bounds(search: &Search) -> (i64, i64) {
 fn add(database: &Connection, name: &str, stamp: &str, summary: Summary) -> rusqlite::Result<IndexedRun> {
     let [first, last] =
         [summary.started, summary.ended].map(|time| time.unwrap_or_default().as_millisecond());
-    let is_sound = !summary.partial;
-    let upsert = "INSERT INTO runs (name, stamp, first, last, is_sound) VALUES (?1, ?2, ?3, ?4, ?5)
-                  ON CONFLICT (name) DO UPDATE SET stamp = ?2, first = ?3, last = ?4, is_sound = ?5 RETURNING number";
+    let (is_sound, is_cut) = (!summary.partial, summary.state == "unsealed");
+    let upsert = "INSERT INTO runs (name, stamp, first, last, is_sound, is_cut) VALUES (?1, ?2, ?3, ?4, ?5, ?6)
+                  ON CONFLICT (name) DO UPDATE SET stamp = ?2, first = ?3, last = ?4, is_sound = ?5, is_cut = ?6 RETURNING number";
     let number: i64 = database
         .prepare_cached(upsert)?
-        .query_row(params![name, stamp, first, last, is_sound], |row| row.get(0))?;
+        .query_row(params![name, stamp, first, last, is_sound, is_cut], |row| row.get(0))?;
     database.prepare_cached("DELETE FROM calls WHERE run = ?1")?.execute([number])?;
     let mut add_call = database.prepare_cached("INSERT INTO calls VALUES (?1, ?2, ?3, ?4)")?;
     let mut add_term = database.prepare_cached("INSERT OR IGNORE INTO terms VALUES (?1, ?2, ?3)")?;
@@ -227,17 +240,16 @@ fn add(database: &Connection, name: &str, stamp: &str, summary: Summary) -> rusq
             searchable(&call),
             serde_json::to_string(&call).unwrap_or_default()
         ])?;
-        let paths = call.reads.iter().chain(&call.changes).map(|path| ("path", path.as_str()));
+        let paths = call.paths().map(|path| ("path", path.as_str()));
         let others = call
-            .hosts
-            .iter()
+            .named_hosts()
             .map(|host| ("host", host.as_str()))
             .chain(names_of(&call).map(|name| ("by", name)));
         for (kind, value) in paths.chain(others).chain([("id", call.id.as_str())]) {
             add_term.execute(params![kind, value, number])?;
         }
     }
-    Ok(IndexedRun { path: summary.path, number, span: (first, last), is_sound })
+    Ok(IndexedRun { path: summary.path, number, span: (first, last), is_sound, is_cut })
 }
 
 fn remove<'a>(database: &mut Connection, names: impl Iterator<Item = &'a String>) -> rusqlite::Result<()> {

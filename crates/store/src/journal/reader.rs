@@ -28,6 +28,13 @@ pub enum ReadError {
     Damaged { path: PathBuf, record: u64, damage: Damage },
 }
 
+impl ReadError {
+    /// Among many journals, one that was listed a moment ago may have been pruned.
+    pub fn is_absence(&self) -> bool {
+        matches!(self, Self::File { cause, .. } if cause.kind() == io::ErrorKind::NotFound)
+    }
+}
+
 /// Why a line cannot be read. Each text follows the words "record N".
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Damage {
@@ -37,6 +44,8 @@ pub enum Damage {
     Malformed,
     #[error("has a byte order mark or a CRLF line end, so the file was saved or copied as text")]
     Reencoded,
+    #[error("opens the journal of another run than the file is named after")]
+    OtherRun,
     #[error("cannot be decompressed")]
     Compression,
     #[error("is longer than 1 GiB")]
@@ -86,6 +95,9 @@ impl Reader {
 
     /// Opens the journal at `path`, and keeps `progress` at the number of bytes read.
     pub fn with_progress(path: &Path, progress: &ProgressBar) -> Result<Self, ReadError> {
+        // It may have been compressed since its folder was listed.
+        let packed = (!path.exists()).then(|| store::compressed(path)).filter(|packed| packed.exists());
+        let path = packed.as_deref().unwrap_or(path);
         let unreadable = |cause| read_failure(path, 1, cause);
         let file = File::open(path).map_err(unreadable)?;
         progress.set_length(file.metadata().map_err(unreadable)?.len());
@@ -96,6 +108,10 @@ impl Reader {
         let (mut input, mut first) = (BufReader::with_capacity(1 << 17, source), Vec::new());
         (&mut input).take(LONGEST_HEADER).read_until(b'\n', &mut first).map_err(unreadable)?;
         let (header, started) = read_header(path, &first)?;
+        // A copy may be given any name but that of another run.
+        if Some(store::name_of(path)).is_some_and(|name| store::is_run_id(&name) && name != header.run) {
+            return Err(damaged(path, 1, Damage::OtherRun));
+        }
         Ok(Self { path: path.into(), input, line: first, records: 0, header, started })
     }
 

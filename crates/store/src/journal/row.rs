@@ -330,7 +330,7 @@ fn describe(name: &str, event: &Value) -> (&'static str, String) {
 fn policy(spec: &Value) -> String {
     let sets = spec["rule_sets"].as_array().into_iter().flatten();
     let rules: usize = sets.filter_map(|set| set["rules"].as_array()).map(Vec::len).sum();
-    format!("{}, mode {}", counted(rules as u64, "rule"), words(&spec["settings"]["mode"]))
+    format!("{}, mode {}", counted(rules, "rule"), words(&spec["settings"]["mode"]))
 }
 
 fn decision(name: &str, event: &Value) -> String {
@@ -383,6 +383,7 @@ pub fn span(time: Duration) -> String {
 }
 
 /// Such as "1 call" or "2 calls".
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+pub fn counted(count: impl ToString, noun: &str) -> String {
+    let count = count.to_string();
+    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
 }

@@ -57,6 +57,9 @@ impl PathPattern {
             || self.ending.as_deref().is_some_and(|ending| {
                 touched.match_indices(ending).any(|(start, _)| is_boundary(&touched[start + ending.len()..]))
             })
+            || self.ending.as_deref().is_some_and(|ending| {
+                ending.match_indices('/').skip(1).any(|(end, _)| touched.ends_with(&ending[..=end]))
+            })
             || self.glob.as_ref().is_some_and(|glob| glob.is_match(touched.trim_end_matches('/')))
     }
 }
@@ -164,10 +167,8 @@ impl Search {
 
     /// Only the tests of [`Self::needs_whole_calls`].
     pub fn selects_by_deeds(&self, call: &CallRow) -> bool {
-        self.path
-            .as_ref()
-            .is_none_or(|pattern| call.reads.iter().chain(&call.changes).any(|path| pattern.matches(path)))
-            && self.host.as_ref().is_none_or(|pattern| call.hosts.iter().any(|host| pattern.matches(host)))
+        self.path.as_ref().is_none_or(|pattern| call.paths().any(|path| pattern.matches(path)))
+            && self.host.as_ref().is_none_or(|pattern| call.named_hosts().any(|host| pattern.matches(host)))
             && self
                 .by
                 .as_ref()
@@ -188,11 +189,6 @@ pub(super) fn names_of(call: &CallRow) -> impl Iterator<Item = &str> {
 
 pub(super) fn searchable(call: &CallRow) -> String {
     let named = [&call.subject, &call.session, &call.rule, &call.by, &call.approver].into_iter().flatten();
-    let texts = [&call.id, &call.tool]
-        .into_iter()
-        .chain(named)
-        .chain(&call.reads)
-        .chain(&call.changes)
-        .chain(&call.hosts);
+    let texts = [&call.id, &call.tool].into_iter().chain(named).chain(call.paths()).chain(call.named_hosts());
     texts.map(String::as_str).chain([call.outcome.name()]).collect::<Vec<_>>().join("\n").to_lowercase()
 }

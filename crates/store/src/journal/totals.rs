@@ -50,6 +50,8 @@ pub struct Totals {
     pub runs: usize,
     /// The runs that are broken or unreadable. Only their intact part is counted.
     pub partial: Vec<String>,
+    /// How many runs crashed or were cut short, so that later calls may be missing.
+    pub unsealed: usize,
     #[schemars(with = "Option<String>")]
     pub first: Option<Timestamp>,
     #[schemars(with = "Option<String>")]
@@ -137,6 +139,7 @@ impl Totals {
                 .filter(|run| !run.is_sound)
                 .map(|run| store::name_of(&run.path))
                 .collect(),
+            unsealed: index.runs_during(search).filter(|run| run.is_cut).count(),
             denials: totals.outcomes.get(&Outcome::Denied).copied().unwrap_or_default(),
             waited_ms: waits.iter().fold(0, |sum, wait| sum.saturating_add(*wait)),
             median_wait_ms: waits.get(waits.len() / 2).copied().unwrap_or_default(),

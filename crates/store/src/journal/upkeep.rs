@@ -72,12 +72,16 @@ pub fn prune(home: &Home, paths: &[PathBuf], reason: &str) -> Result<(), UpkeepE
             .pruned(&runs, reason),
     };
     let delete = || {
-        paths.iter().try_for_each(|path| match fs::remove_file(path) {
-            Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
-                Err(UpkeepError::File { verb: "delete", path: path.clone(), cause })
-            }
-            _ => Ok(()),
-        })
+        paths
+            .iter()
+            .flat_map(|path| [Some(path.clone()), is_own(&path).then(|| store::compressed(path))])
+            .flatten()
+            .try_for_each(|path| match fs::remove_file(&path) {
+                Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
+                    Err(UpkeepError::File { verb: "delete", path: path.clone(), cause })
+                }
+                _ => Ok(()),
+            })
     };
     match record() {
         Ok(()) => delete()?,
@@ -118,7 +122,13 @@ pub fn compress(home: &Home, path: &Path) -> Result<Option<u64>, UpkeepError> {
         // Retention goes by the time of the last record.
         packed.as_file().set_modified(plain.metadata()?.modified()?)?;
         packed.as_file().sync_all()?;
-        let size = packed.persist(store::compressed(&path))?.metadata()?.len();
+        let size = match packed.persist_noclobber(store::compressed(&path)) {
+            Ok(file) => file.metadata()?.len(),
+            Err(failed) if failed.error.kind() == io::ErrorKind::AlreadyExists => {
+                return Err(io::Error::other("it has a .gz beside it already: verify both, and remove one"));
+            }
+            Err(failed) => return Err(failed.error),
+        };
         File::open(folder)?.sync_all()?;
         fs::remove_file(&path).map(|()| Some(size))
     };

@@ -8,7 +8,6 @@ use indicatif::ProgressBar;
 use super::chain::{FULL, Hash, Line, ORIGIN, SEALED};
 use super::keys::PublicKey;
 use super::reader::{Damage, ReadError, Reader};
-use countersign_policy::text::{printable, shortened};
 
 /// What a check of one journal found.
 #[derive(Debug, Default)]
@@ -46,8 +45,6 @@ pub enum Finding {
         "the seal at record {seal} is not genuine: records {first} to {seal} have been rewritten in part"
     )]
     Rewritten { first: u64, seal: u64 },
-    #[error("the file holds the journal of another run, {0}")]
-    OtherRun(String),
     #[error("it has no final seal{}", if *torn { " and ends inside a record" } else { "" })]
     Unsealed { torn: bool },
     #[error("it is sealed with another key than the one supplied")]
@@ -66,7 +63,6 @@ impl Finding {
             | Self::Repeated { record, .. }
             | Self::AfterEnd { record }
             | Self::Rewritten { first: record, .. } => Some(record),
-            Self::OtherRun(_) => Some(1),
             Self::Unsealed { .. } | Self::OtherKey | Self::NoKey => None,
         }
     }
@@ -145,11 +141,6 @@ fn walk(
     mut see: impl FnMut(&Line),
 ) -> Result<Option<Finding>, ReadError> {
     result.key = PublicKey::parse(&reader.header.key);
-    let name = super::store::name_of(reader.path());
-    // A copy may be given any other name.
-    if super::store::is_run_id(&name) && name != reader.header.run {
-        return Ok(Some(Finding::OtherRun(printable(&shortened(&reader.header.run, 80)).into_owned())));
-    }
     result.link = reader.header.follows.clone();
     let mut has_ended = false;
     while let Some(line) = reader.next_line()? {

@@ -127,6 +127,11 @@ impl WhatIf {
         let uncertain = match (is_masked(case), facts.missed()) {
             (true, _) => Some("it holds a masked secret"),
             (_, true) => Some("this policy needs a look at the disk that the run did not take"),
+            _ if case.call.bound_servers.is_some()
+                && policy.settings().servers != seen.policy.settings().servers =>
+            {
+                Some("this policy has other `[servers]`, which are matched only when a server starts")
+            }
             _ => None,
         };
         // An approver's own arguments run unless they are denied.

@@ -62,7 +62,10 @@ impl<'a> Checker<'a> {
                     Some("user") => &USER,
                     Some("url") => &values::URL_MEMBERS,
                     Some("sql") => &sql::MEMBERS,
-                    _ => &[select.field.as_str()],
+                    _ => {
+                        self.uses.names.insert(select.field.clone());
+                        &[select.field.as_str()]
+                    }
                 };
                 if !members.contains(&select.field.as_str()) {
                     return Err(unknown("member", &select.field, members));
@@ -98,8 +101,43 @@ impl<'a> Checker<'a> {
         Ok(())
     }
 
+    /// Refuses a text that what it is compared with can never be, and notes one that may be a member's name.
+    fn check_literals(&mut self, call: &'a CallExpr) -> Result<(), Malformed> {
+        let parts = || call.target.as_deref().into_iter().chain(&call.args);
+        let ours = parts().find_map(|part| match &part.expr {
+            Expr::Select(select) => self
+                .source_of(&select.operand)
+                .filter(|source| *source != "args")
+                .map(|source| (source, select.field.as_str())),
+            _ => None,
+        });
+        for text in parts().filter_map(text_of) {
+            let fault = match (call.func_name.as_str(), ours) {
+                ("matches", _) => regex::Regex::new(text).is_err().then_some("is no regular expression"),
+                (operators::EQUALS | operators::NOT_EQUALS, Some((_, "kinds" | "tables" | "groups"))) => {
+                    Some("is compared with a list: use `in`")
+                }
+                (_, Some(("url", "port"))) => Some("is compared with a port, which is a number"),
+                (_, Some(("url", "host" | "scheme") | ("sql", "tables"))) if text != text.to_lowercase() => {
+                    Some("can never match: write it in lower case")
+                }
+                (_, Some(("sql", "tables"))) => {
+                    text.contains('.').then_some("can never match: write the table without its schema")
+                }
+                (operators::IN | operators::INDEX, None) => {
+                    self.uses.names.insert(text.to_owned());
+                    None
+                }
+                _ => None,
+            };
+            fault.map_or(Ok(()), |fault| Err(Malformed::new(format!("in `when`, '{text}' {fault}"))))?;
+        }
+        Ok(())
+    }
+
     fn visit_call(&mut self, call: &'a CallExpr) -> Result<(), Malformed> {
         let name = call.func_name.as_str();
+        self.check_literals(call)?;
         match (name, call.args.as_slice()) {
             (operators::INDEX, [object, key])
                 if self.source_of(object) == Some("args")

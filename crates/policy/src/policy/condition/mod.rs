@@ -1,6 +1,7 @@
 //! A rule's `when`: an expression in CEL over a call's arguments and its caller.
 
 mod check;
+mod equality;
 mod sql;
 mod values;
 
@@ -37,6 +38,8 @@ pub(super) struct Condition {
 pub(super) struct Uses {
     /// The arguments that it names.
     pub(super) arguments: BTreeSet<String>,
+    /// Every name that it may look up, at any depth.
+    names: BTreeSet<String>,
     /// It also looks at the arguments in some other way.
     all_arguments: bool,
     pub(super) groups: BTreeSet<String>,
@@ -65,9 +68,16 @@ impl Condition {
                 Malformed::new("`when` is longer than 4,096 bytes").help("split it into several rules")
             );
         }
-        let expression = ENV.parser().max_recursion_depth(DEEPEST).parse(source).map_err(|errors| {
+        let mut expression = ENV.parser().max_recursion_depth(DEEPEST).parse(source).map_err(|errors| {
             let place = |error: &cel::ParseError| {
-                format!("at column {}: {}", error.pos.1, shortened(&error.msg, 160))
+                format!(
+                    "at column {}: {}",
+                    error.pos.1,
+                    shortened(
+                        if error.msg.contains("ParseError") { "it nests too deeply" } else { &error.msg },
+                        160
+                    )
+                )
             };
             Malformed::new(format!(
                 "`when` is not CEL, {}",
@@ -75,7 +85,9 @@ impl Condition {
             ))
             .help("write it like args.amount > 100 && user.name != 'alice'")
         })?;
-        Ok(Self { uses: check::uses_of(&expression, &ENV)?, expression })
+        let uses = check::uses_of(&expression, &ENV)?;
+        equality::make_strict(&mut expression);
+        Ok(Self { uses, expression })
     }
 
     /// The error completes "it cannot be evaluated: …". It quotes no value, since that may be a secret.
@@ -99,6 +111,11 @@ impl Condition {
             .add_function("sql", sql)
             .and(context.add_function("url", url))
             .map_err(|error| error.to_string())?;
+        for kind in equality::KINDS {
+            context
+                .add_function(kind, move |value: Value| equality::of_kind(kind, value))
+                .map_err(|error| error.to_string())?;
+        }
         match context.resolve(&self.expression) {
             Ok(Value::Bool(holds)) => Ok(holds),
             Ok(_) => Err("it is neither true nor false".to_owned()),
@@ -112,6 +129,11 @@ impl Condition {
                 if function == "url" || function == "sql" =>
             {
                 Err(format!("in {function}(), {message}"))
+            }
+            Err(ExecutionError::FunctionError { function, .. })
+                if equality::KINDS.contains(&function.as_str()) =>
+            {
+                Err(format!("a value is compared with {function}, and is of another kind"))
             }
             Err(
                 error @ (ExecutionError::NoSuchOverload(_) | ExecutionError::IterationBudgetExceeded { .. }),

@@ -4,11 +4,13 @@ use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::ops::ControlFlow;
 
-use sqlparser::ast::{Expr, ObjectName, Query, Select, SetExpr, Statement, TableFactor, Visit, Visitor};
+use sqlparser::ast::{
+    Expr, Ident, ObjectName, Query, Select, SelectItem, SetExpr, Statement, TableFactor, Visit, Visitor,
+};
 use sqlparser::dialect::{Dialect, MsSqlDialect, MySqlDialect, PostgreSqlDialect, SQLiteDialect};
 use sqlparser::keywords::ALL_KEYWORDS;
 use sqlparser::parser::Parser;
-use sqlparser::tokenizer::{Token, Tokenizer};
+use sqlparser::tokenizer::{Location, Token, Tokenizer};
 
 pub(super) const MEMBERS: [&str; 3] = ["reads_only", "kinds", "tables"];
 /// Stands among the kinds for what could not be parsed.
@@ -19,6 +21,9 @@ const WRITES: [&str; 15] = [
     "insert", "update", "delete", "merge", "create", "alter", "drop", "truncate", "grant", "revoke",
     "attach", "copy", "call", "exec", "execute",
 ];
+/// SQL Server needs no semicolon, so there each of these starts a statement where a parser sees a name for a column.
+const STARTS: &str = "insert update delete merge create alter drop truncate grant revoke deny exec execute shutdown commit rollback \
+    checkpoint kill reconfigure backup restore dbcc use set begin";
 /// Built-in functions that change something, or reach outside the database, by how their names start.
 const ACTING: &str = "nextval setval set_config pg_terminate pg_cancel pg_reload pg_rotate pg_promote pg_switch pg_create \
     pg_drop pg_advisory pg_try_advisory pg_notify pg_stat_reset pg_logical pg_replication pg_backup pg_read pg_ls pg_file pg_sleep \
@@ -52,6 +57,9 @@ pub(super) fn read(text: &str) -> Sql {
         // Where each starts: any word that writes, and whatever begins a further statement.
         let mut starts = Vec::new();
         for (token, before) in significant().skip(1).zip(significant()) {
+            if matches!(&before.token, Token::Word(word) if word.value.eq_ignore_ascii_case("as")) {
+                found.after_as.insert(token.span.start);
+            }
             if let Token::Word(word) = &token.token
                 && let name = word.value.to_lowercase()
                 && (before.token == Token::SemiColon
@@ -81,7 +89,7 @@ pub(super) fn read(text: &str) -> Sql {
     }
     // One database could run a statement that another takes for part of a text or a comment.
     let hidden: Vec<_> = doubted.difference(&understood).map(|(_, name)| name.clone()).collect();
-    let tables = hidden.is_empty().then_some(found.tables);
+    let tables = (hidden.is_empty() && !found.kinds.contains(UNKNOWN)).then_some(found.tables);
     found
         .kinds
         .extend(hidden.into_iter().flat_map(|name| [name, UNKNOWN.to_owned()]).filter(|name| is_kind(name)));
@@ -98,6 +106,8 @@ struct Found {
     tables: BTreeSet<String>,
     /// Inside an `EXPLAIN` that does not run its statement.
     is_explained: bool,
+    /// Where the names stand that `AS` gives.
+    after_as: BTreeSet<Location>,
 }
 
 /// The last part of a name, in lower case and without its quotes.
@@ -110,6 +120,27 @@ impl Found {
         if !self.is_explained {
             self.kinds.insert(kind.to_lowercase());
         }
+    }
+
+    fn add_alias(&mut self, alias: &Ident) {
+        let name = alias.value.to_lowercase();
+        if alias.quote_style.is_none()
+            && !self.after_as.contains(&alias.span.start)
+            && STARTS.split_ascii_whitespace().any(|word| word == name)
+        {
+            self.kinds.extend([name, UNKNOWN.to_owned()]);
+        }
+    }
+
+    /// The parser does not mark the tables of every statement, so any name among `words` may be one.
+    fn add_names<'a>(&mut self, words: impl Iterator<Item = &'a str>) {
+        self.tables.extend(
+            words
+                .filter(|word| {
+                    !(word.is_empty() || is_kind(&word.to_lowercase()) && *word == word.to_uppercase())
+                })
+                .map(str::to_lowercase),
+        );
     }
 
     fn add_function(&mut self, name: &ObjectName) {
@@ -131,8 +162,22 @@ impl Visitor for Found {
         match statement {
             Statement::Explain { analyze, options, .. } => self.is_explained = !analyze && options.is_none(),
             Statement::Drop { names, .. } => self.tables.extend(names.iter().map(plain)),
-            Statement::AlterTable(_) if words.any(|word| word == "DROP") => self.add("drop"),
-            _ => {}
+            Statement::Query(_)
+            | Statement::Insert(_)
+            | Statement::Update(_)
+            | Statement::Delete(_)
+            | Statement::Truncate(_) => {}
+            _ => {
+                // These hold further statements, perhaps in a text.
+                let holds_more =
+                    ["MERGE", "EXEC", "DO", "PREPARE"].iter().any(|start| text.starts_with(start));
+                let is_inner = |word: &&str| {
+                    holds_more && WRITES.contains(&word.to_lowercase().as_str())
+                        || *word == "DROP" && text.starts_with("ALTER")
+                };
+                words.clone().filter(is_inner).for_each(|word| self.add(word));
+                self.add_names(words);
+            }
         }
         ControlFlow::Continue(())
     }
@@ -164,8 +209,23 @@ impl Visitor for Found {
 
     fn pre_visit_select(&mut self, select: &Select) -> ControlFlow<Infallible> {
         self.add("select");
-        if select.into.is_some() {
+        if let Some(into) = &select.into {
             self.add("create");
+            self.add_names(into.to_string().split(|letter: char| !letter.is_alphanumeric() && letter != '_'));
+        }
+        for item in &select.projection {
+            if let SelectItem::ExprWithAlias { alias, .. } = item {
+                self.add_alias(alias);
+            }
+        }
+        for table in select
+            .from
+            .iter()
+            .flat_map(|from| from.joins.iter().map(|join| &join.relation).chain([&from.relation]))
+        {
+            if let TableFactor::Table { alias: Some(alias), .. } = table {
+                self.add_alias(&alias.name);
+            }
         }
         ControlFlow::Continue(())
     }

@@ -18,11 +18,12 @@ pub(super) fn arguments(all: &Map<String, Json>, uses: &Uses) -> Result<Value, S
     if let Some(name) = all.keys().find_map(|key| named(key).filter(|_| !uses.arguments.contains(key))) {
         return Err(format!("the call spells `{name}` in another letter case"));
     }
-    object(all.iter().filter(|(key, _)| uses.all_arguments || named(key).is_some()), &mut 0)
+    object(all.iter().filter(|(key, _)| uses.all_arguments || named(key).is_some()), uses, &mut 0)
 }
 
 fn object<'a>(
     members: impl Iterator<Item = (&'a String, &'a Json)>,
+    uses: &Uses,
     size: &mut usize,
 ) -> Result<Value, String> {
     let (mut object, mut names) = (HashMap::new(), BTreeSet::new());
@@ -30,13 +31,18 @@ fn object<'a>(
         if !names.insert(name.to_lowercase()) {
             return Err("two names in the arguments differ only in letter case".to_owned());
         }
+        if let Some(own) =
+            uses.names.iter().find(|own| own.eq_ignore_ascii_case(name) && !uses.names.contains(name))
+        {
+            return Err(format!("the call spells `{own}` in another letter case"));
+        }
         *size += name.len();
-        object.insert(name.clone(), value(member, size)?);
+        object.insert(name.clone(), value(member, uses, size)?);
     }
     Ok(object.into())
 }
 
-fn value(json: &Json, size: &mut usize) -> Result<Value, String> {
+fn value(json: &Json, uses: &Uses, size: &mut usize) -> Result<Value, String> {
     *size += 8 + json.as_str().map_or(0, str::len);
     if *size > LARGEST {
         return Err("the arguments that it uses are larger than 1 MiB".to_owned());
@@ -50,9 +56,9 @@ fn value(json: &Json, size: &mut usize) -> Result<Value, String> {
         }
         Json::String(text) => text.as_str().into(),
         Json::Array(items) => {
-            items.iter().map(|item| value(item, size)).collect::<Result<Vec<_>, _>>()?.into()
+            items.iter().map(|item| value(item, uses, size)).collect::<Result<Vec<_>, _>>()?.into()
         }
-        Json::Object(members) => object(members.iter(), size)?,
+        Json::Object(members) => object(members.iter(), uses, size)?,
     })
 }
 
@@ -69,8 +75,17 @@ pub(super) fn url(text: &str) -> Result<Value, &'static str> {
     }
     let host = url.host_str().unwrap_or_default().trim_end_matches('.').to_lowercase();
     let port = i64::from(url.port_or_known_default().unwrap_or_default());
-    let values = [url.scheme().into(), host.into(), Value::Int(port), url.path().into()];
-    Ok(URL_MEMBERS.into_iter().zip(values).collect::<HashMap<_, Value>>().into())
+    let path = percent_encoding::percent_decode_str(url.path()).decode_utf8_lossy();
+    // Servers differ in whether an encoded slash divides a path, so a condition that needs the path cannot be evaluated.
+    let is_plain =
+        path.matches('/').count() == url.path().matches('/').count() && !path.contains(['\\', '\0']);
+    let values = [url.scheme().into(), host.into(), Value::Int(port), path.as_ref().into()];
+    Ok(URL_MEMBERS
+        .into_iter()
+        .zip(values)
+        .filter(|(name, _)| is_plain || *name != "path")
+        .collect::<HashMap<_, Value>>()
+        .into())
 }
 
 /// A member that is not known is left out, so that a condition which needs it cannot be evaluated.

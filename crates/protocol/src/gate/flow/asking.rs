@@ -90,7 +90,13 @@ impl Gate {
         (!is_possible).then(|| Decision {
             verdict: Verdict::Deny,
             reason: Reason::NobodyToAsk,
-            justification: nobody_to_ask(&call.case.call, routes, asked, proposal),
+            justification: nobody_to_ask(
+                &call.case.call,
+                self.policy(Some(call.session)).settings(),
+                routes,
+                asked,
+                proposal,
+            ),
             ..asked.clone()
         })
     }
@@ -250,6 +256,7 @@ fn task(approval: &Approval, kind: ScreeningKind, policy: &Arc<Policy>) -> Effec
 
 fn nobody_to_ask(
     call: &Call,
+    settings: &policy::Settings,
     routes: policy::Approvals,
     asked: &Decision,
     proposal: Option<&Proposal>,
@@ -277,7 +284,16 @@ fn nobody_to_ask(
     };
     let flags: String =
         rules.iter().map(|rule| format!(" --allow '{}'", rule.replace('\'', r"'\''"))).collect();
-    let rule = if flags.is_empty() { flags } else { format!(", or allow it by rule with{flags}") };
+    let rule = match flags.is_empty() {
+        true => flags,
+        false if settings.is_misnamed(call) => {
+            ". No allow rule holds for this server, since `[servers]` gives its name to another".to_owned()
+        }
+        false if settings.managed_only => {
+            ". Under `managed_only`, only the managed policy can allow it by rule".to_owned()
+        }
+        false => format!(", or allow it by rule with{flags}"),
+    };
     let remedy = match routes {
         policy::Approvals::Auto | policy::Approvals::Inbox => {
             "answer such questions with `countersign approvals watch` in a terminal"

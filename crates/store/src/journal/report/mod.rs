@@ -73,7 +73,10 @@ impl Report {
     ) -> Result<Vec<u8>, ReadError> {
         let mut report = Self::default();
         for (path, trusted) in journals {
-            let check = verify(path, *trusted, &progress())?;
+            let check = match verify(path, *trusted, &progress()) {
+                Err(error) if error.is_absence() && journals.len() > 1 => continue,
+                other => other?,
+            };
             match report.read(path, progress) {
                 // The page reports any damage at its top.
                 Err(ReadError::Damaged { record, .. })

@@ -44,7 +44,7 @@ impl Report {
             [(run, _)] => {
                 (format!("Run {}", Text(run)), format!("<p><code>{}</code></p>", Text(&self.opening)))
             }
-            runs => (counted(runs.len() as u64, "run"), String::new()),
+            runs => (counted(runs.len(), "run"), String::new()),
         };
         writeln!(
             out,
