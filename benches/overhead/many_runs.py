@@ -1,25 +1,30 @@
 """How long a question takes among many runs: many_runs.py COUNTERSIGN [RUNS]
 
-The real proxy writes each journal, of one allowed and one refused call.
+The real proxy writes one journal, of an allowed and a refused call. The others are sealed copies with other ids, paths
+and hosts. It needs `cryptography`, which the peers of tests/interop have.
 """
 
-import concurrent.futures
+import hashlib
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 HELLO = {"protocolVersion": "2025-11-25", "capabilities": {}}
 RESULT = json.dumps({**HELLO, "tools": [{"name": name, "inputSchema": {}} for name in ["read", "write"]], "content": []})
-# Answers each request at once. A shell starts faster than Python.
+# Answers each request at once.
 SERVER = f"""while read -r line; do case $line in *'"id":'*) id=${{line#*'"id":'}}
 printf '{{"jsonrpc":"2.0","id":%s,"result":%s}}\\n' "${{id%%,*}}" '{RESULT}';; esac; done"""
 
 
-def record(program: str, number: int) -> None:
-    arguments = {"path": f"/data/{number}.txt", "url": f"https://host-{number}.test/"}
+def record(program: str) -> None:
+    arguments = {"path": "/data/00000.txt", "url": "https://host-00000.test/"}
     calls = [("tools/call", {"name": name, "arguments": arguments}) for name in ["read", "write"]]
     words = [program, "mcp", "--name", "files", "--allow", "mcp__files__read", "--", "sh", "-c", SERVER]
     with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as proxy:
@@ -30,6 +35,29 @@ def record(program: str, number: int) -> None:
             proxy.stdout.readline()
 
 
+def sealed(text: str, key: Ed25519PrivateKey) -> str:
+    previous, lines = "0" * 64, []
+    for line in text.splitlines():
+        covered, has_seal, _ = line[:-75].partition(',"signature":')
+        if has_seal:
+            signature = key.sign(f"countersign journal seal\n{previous}{covered}".encode())
+            covered += f',"signature":"{signature.hex()}"'
+        previous = hashlib.sha256((previous + covered).encode()).hexdigest()
+        lines.append(f'{covered},"hash":"{previous}"}}\n')
+    return "".join(lines)
+
+
+def multiply(home: Path, runs: int) -> None:
+    key = Ed25519PrivateKey.from_private_bytes(bytes.fromhex((home / "journal.key").read_text().split(":")[1]))
+    (first,) = (home / "journal").glob("*.jsonl")
+    text = first.read_text()
+    for number in range(1, runs):
+        run = f"{first.stem[:16]}a{number:09}"
+        own = text.replace(first.stem, run).replace("00000.t", f"{number:05}.t")
+        own = re.sub(r"perm_[0-9a-f]{8}", f"perm_{number:08x}", own)
+        first.with_stem(run).write_text(sealed(own, key))
+
+
 def timed(program: str, options: str) -> str:
     started = time.monotonic()
     said = subprocess.run([program, "audit", *options.split()], capture_output=True, text=True, check=True).stdout
@@ -38,14 +66,14 @@ def timed(program: str, options: str) -> str:
 
 
 def main(program: str, runs: int) -> None:
-    with tempfile.TemporaryDirectory(dir="/dev/shm") as home:
+    with tempfile.TemporaryDirectory() as home:
         os.environ["COUNTERSIGN_HOME"] = home
-        with concurrent.futures.ThreadPoolExecutor(4) as pool:
-            list(pool.map(lambda number: record(program, number), range(runs)))
+        record(program)
+        multiply(Path(home), runs)
         print(f"{runs} runs. The first question builds the index.")
-        found = timed(program, f"export --format calls --path /data/{runs // 2}.txt")
+        found = timed(program, f"export --format calls --path /data/{runs // 2:05}.txt")
         call = json.loads(found.splitlines()[0])["id"]
-        for options in [f"--id {call}", "--path /data/7.txt", "--host host-7.test", "--by nobody"]:
+        for options in [f"--id {call}", "--path /data/00007.txt", "--host host-00007.test", "--by nobody"]:
             timed(program, f"show {options}")
         timed(program, "summary")
         timed(program, "verify all")
