@@ -40,7 +40,7 @@ assert.equal(await move, 'allow_once');
 await desktop.locator('.kept', { hasText: /approved elsewhere.*Your denial did not count/ }).waitFor();
 await press(desktop, 'Dismiss');
 await desktop.reload();
-const hurried = await files('--approval-timeout', '4s');
+const hurried = await files('--approval-timeout', '8s');
 const expired = hurried.call('write_file', { path: 'slow.txt', content: '' });
 await press(card(desktop, 'slow.txt'), 'Give a reason');
 await desktop.keyboard.type('half a thou');

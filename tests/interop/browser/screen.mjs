@@ -1,7 +1,7 @@
 // `approvals watch`, in a tmux server of its own.
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
-import { readFileSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 
 import { COUNTERSIGN, EDIT, agent, files, workspace } from './callers.mjs';
@@ -25,6 +25,7 @@ process.on('exit', () => tmux('kill-server'));
 await shown('No call is waiting.');
 picture('screen-empty');
 
+mkdirSync(`${workspace}/src`);
 writeFileSync(`${workspace}/${EDIT.path}`, EDIT.edits[0].oldText);
 const [server, coder] = await Promise.all([files(), agent()]);
 const edit = server.call('edit_file', EDIT);

@@ -102,7 +102,7 @@ def disturb(hubs, postgres, workers, confirmed):
 def check(hubs, workers, confirmed):
     endings = {}
     for worker in workers:
-        (journal,) = (worker.home / "journal").iterdir()
+        (journal,) = (worker.home / "journal").glob("*.jsonl")
         for copy in [hub.home / "journal" / journal.name for hub in hubs]:
             until(copy, lambda copy=copy, own=journal: copy.exists() and copy.read_bytes() == own.read_bytes())
         records = [json.loads(line) for line in journal.read_text().splitlines()]
