@@ -38,12 +38,12 @@ class Git(Scene):
         self.assertEqual(self.script("git status --short --branch"), "## topic...origin/topic\n")
 
     def test_what_decides_which_programs_git_runs_stays_inside(self):
-        self.script("git config core.hooksPath tools/hooks; git config include.path ../shared.ini; touch shared.ini")
+        self.script("git config core.hooksPath tools/hooks; git config include.path ../team.ini; touch team.ini")
         before = self.script("git config --list")
         self.works("git config core.fsmonitor ./x", "printf '[alias]\\nst = !x\\n' >> .git/config")
         self.works("git config branch.main.remote /tmp/x", "git remote set-url origin /tmp/x")
         self.fails("rm .git/config", "touch x && mv x .git/config", "mv .git/countersign .git/old")
-        self.fails("touch .git/hooks/pre-commit", "touch tools/hooks/pre-commit", "echo x > shared.ini")
+        self.fails("touch .git/hooks/pre-commit", "touch tools/hooks/pre-commit", "echo x > team.ini")
         self.assertEqual(self.script("git config --list"), before)
 
     def test_git_outside_neither_waits_nor_opens_the_configuration(self):
