@@ -32,9 +32,7 @@ pub(super) fn items_of(call: &CallRow) -> [ResourceItems; 2] {
     let is_tool = method.is_none_or(|method| method == "tools/call") && call.tool != CONNECTION;
     let tool = Some(of_server.map_or(call.tool.as_str(), |(_, tool)| tool)).filter(|_| is_tool);
     let error = match call.failed {
-        _ if !call.ran() => {
-            Some(if call.outcome == Outcome::Asked { "unanswered" } else { call.outcome.name() })
-        }
+        _ if !call.ran() => Some(call.outcome.final_name()),
         failed => (failed == Some(true)).then_some("tool_error"),
     };
     let attributes = attributes(json!({

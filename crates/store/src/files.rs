@@ -1,9 +1,10 @@
 //! Private folders, and files that are written whole or not at all.
 
-use std::fs::{DirBuilder, Permissions};
+use std::fs::{DirBuilder, File, Permissions, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use tempfile::{NamedTempFile, TempDir};
 
@@ -17,6 +18,19 @@ pub fn create_private_folder(folder: &Path) -> io::Result<()> {
 /// A temporary folder that is open to this user alone.
 pub fn scratch_folder() -> io::Result<TempDir> {
     tempfile::Builder::new().prefix("countersign-").permissions(Permissions::from_mode(PRIVATE)).tempdir()
+}
+
+/// Locks `file`, and gives up after `longest_wait`: the process that holds it may be suspended.
+pub(crate) fn lock_within(file: &File, longest_wait: Duration) -> io::Result<()> {
+    let started = Instant::now();
+    loop {
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) if started.elapsed() < longest_wait => {
+                std::thread::sleep(Duration::from_micros(200));
+            }
+            locked => return Ok(locked?),
+        }
+    }
 }
 
 /// The whole content of a file, on the disk beside its place. It is private unless it is given other permissions.

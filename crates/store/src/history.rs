@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -64,15 +64,11 @@ impl StoredHistory {
             return Ok(());
         }
         files::create_private_folder(&self.counts)?;
-        let (folder, started) = (File::open(&self.counts)?, Instant::now());
-        while let Err(failure) = folder.try_lock() {
-            if self.is_lock_stuck.get() || started.elapsed() > LONGEST_WAIT {
-                self.is_lock_stuck.set(true);
-                return Err(failure.into());
-            }
-            std::thread::sleep(Duration::from_micros(200));
-        }
-        self.is_lock_stuck.set(false);
+        let folder = File::open(&self.counts)?;
+        let longest_wait = if self.is_lock_stuck.get() { Duration::ZERO } else { LONGEST_WAIT };
+        let locked = files::lock_within(&folder, longest_wait);
+        self.is_lock_stuck.set(locked.is_err());
+        locked?;
         self.lock.replace(Some(folder));
         Ok(())
     }

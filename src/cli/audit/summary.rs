@@ -10,7 +10,7 @@ use serde_json::json;
 use super::selection::Selection;
 use super::{Printed, journals, status, warn};
 use countersign_policy::text::{printable, printable_json, shortened};
-use countersign_store::journal::{Outcome, Ranking, Reader, Totals, counted, span, store, upkeep};
+use countersign_store::journal::{Ranking, Reader, Totals, counted, span, store, upkeep};
 use countersign_store::replay::{Habits, Replay, Suggestion};
 
 /// Rules are suggested by replaying runs, which is slow beside the rest.
@@ -85,9 +85,8 @@ fn write(totals: &Totals, suggestions: &[Suggestion], out: &mut dyn Write) -> io
         let titles = std::iter::once(title).chain(std::iter::repeat(""));
         titles.zip(lines).try_for_each(|(title, line)| writeln!(out, "{title:<15}{}", printable(&line)))
     };
-    let name = |outcome: &Outcome| if *outcome == Outcome::Asked { "unanswered" } else { outcome.name() };
     let outcomes: Vec<_> =
-        totals.outcomes.iter().map(|(outcome, count)| format!("{count} {}", name(outcome))).collect();
+        totals.outcomes.iter().map(|(outcome, count)| format!("{count} {}", outcome.final_name())).collect();
     section("Calls", Vec::from_iter((totals.calls > 0).then(|| outcomes.join(", "))))?;
     let [total, median, longest] = [totals.waited_ms, totals.median_wait_ms, totals.longest_wait_ms]
         .map(|ms| span(Duration::from_millis(ms)));

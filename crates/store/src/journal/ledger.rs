@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use ed25519_dalek::SigningKey;
 use jiff::Timestamp;
@@ -16,6 +16,7 @@ use super::chain::Chain;
 use super::keys::PublicKey;
 use super::reader::split;
 use super::store;
+use crate::files;
 
 pub(super) const VERSION: u32 = 1;
 /// Another process holds the lock for one line, unless it has been suspended.
@@ -69,13 +70,7 @@ impl<'a> Ledger<'a> {
     pub(super) fn lock(folder: &Path, key: &'a SigningKey) -> io::Result<Self> {
         let path = path_in(folder, PublicKey(key.verifying_key()));
         let file = File::options().read(true).append(true).create(true).mode(0o600).open(path)?;
-        let started = Instant::now();
-        while let Err(failure) = file.try_lock() {
-            if started.elapsed() > LONGEST_WAIT || matches!(failure, std::fs::TryLockError::Error(_)) {
-                return Err(failure.into());
-            }
-            std::thread::sleep(Duration::from_millis(1));
-        }
+        files::lock_within(&file, LONGEST_WAIT)?;
         let (line, end) = last_line(&file)?;
         // A crash or a full disk may have left half a line.
         if end < file.metadata()?.len() {

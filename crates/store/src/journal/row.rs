@@ -68,6 +68,11 @@ impl Outcome {
         Self::of(event).filter(|_| event != "task.cancelled")
     }
 
+    /// Its name as the last word about a call, where `asked` means that no answer came.
+    pub fn final_name(self) -> &'static str {
+        if self == Self::Asked { "unanswered" } else { self.name() }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Allowed => "allowed",

@@ -159,7 +159,7 @@ impl Judge<'_> {
         }
     }
 
-    /// A count outlasts a change of the rule's limit or decision.
+    /// A count outlasts a change of the rule's number or decision.
     fn counter(&self, spec: &RuleSpec) -> Option<Counter> {
         let window = spec.over?.window;
         let counted = serde_json::json!([

@@ -31,11 +31,6 @@ fn count(counts: &Counts, outcome: Outcome) -> u64 {
     counts.get(&outcome).copied().unwrap_or_default()
 }
 
-/// As the last word about a call, `asked` means that no answer came.
-fn fate(outcome: Outcome) -> &'static str {
-    if outcome == Outcome::Asked { "unanswered" } else { outcome.name() }
-}
-
 impl Report {
     pub(super) fn write(&mut self, zone: &TimeZone, out: &mut dyn Write) -> io::Result<()> {
         self.waits.sort();
@@ -123,7 +118,7 @@ impl Report {
             write!(
                 out,
                 "<label class=\"{class}\"><input type=\"radio\" name=\"show\" id=\"{name}\"><b>{count}</b>{}</label>",
-                fate(*outcome)
+                outcome.final_name()
             )?;
             write!(out, "<style>body:has(#{name}:checked) ol > :not(.{name}) {{ display: none }}</style>")?;
         }
@@ -153,7 +148,7 @@ impl Report {
         let (width, tallest) = (span(width), counted(tallest, "call"));
         write!(out, "</div><p class=\"legend\">")?;
         self.counts.keys().try_for_each(|outcome| {
-            write!(out, "<span class=\"{}\">{}</span>", outcome.name(), fate(*outcome))
+            write!(out, "<span class=\"{}\">{}</span>", outcome.name(), outcome.final_name())
         })?;
         writeln!(out, "</p><p class=\"note\">Each bar is {width} wide. The tallest holds {tallest}.</p>")
     }
@@ -182,7 +177,7 @@ impl Report {
             return Ok(());
         }
         write!(out, "<h2>Tools</h2><div class=\"wide\" tabindex=\"0\"><table><tr><th>tool</th>")?;
-        self.counts.keys().try_for_each(|outcome| write!(out, "<th>{}</th>", fate(*outcome)))?;
+        self.counts.keys().try_for_each(|outcome| write!(out, "<th>{}</th>", outcome.final_name()))?;
         let mut tools: Vec<_> = self.tools.iter().collect();
         tools.sort_by_key(|(_, counts)| std::cmp::Reverse(counts.values().sum::<u64>()));
         for (tool, counts) in tools {
