@@ -6,10 +6,13 @@ use miette::miette;
 
 use super::event_loop::to_its_end;
 use super::output::print;
+use crate::transport::warn;
 use countersign_policy::text::printable;
-use countersign_protocol::vocabulary::Lease;
+use countersign_protocol::vocabulary::{CallId, Lease};
 use countersign_store::config::{Grant, Home, list_grants, revoke_grant};
-use countersign_store::inbox::{list_leases, revoke_lease};
+use countersign_store::inbox::{
+    ApproverRequest, InboxError, LocalStore, ProxyReply, QuestionStore, RunningProxy, running_proxies,
+};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -38,7 +41,11 @@ pub(super) fn run(args: Args) -> miette::Result<ExitCode> {
 
 async fn execute(command: Command, home: &Home) -> miette::Result<String> {
     let id = match command {
-        Command::List { json } => return Ok(list(&list_grants(home)?, &list_leases(home).await?, json)),
+        Command::List { json } => {
+            let leases: Vec<_> =
+                leases(&LocalStore::new(home)).await?.into_iter().map(|(_, lease)| lease).collect();
+            return Ok(list(&list_grants(home)?, &leases, json));
+        }
         Command::Revoke { id } => id,
     };
     let revoked = match id.parse() {
@@ -49,6 +56,31 @@ async fn execute(command: Command, home: &Home) -> miette::Result<String> {
         miette!(help = "`countersign grants list` shows the ids", "there is no grant `{}`", printable(&id))
     };
     Ok(format!("Revoked {}\n", revoked.ok_or_else(unknown)?))
+}
+
+/// What running models were granted, each with its proxy's run.
+async fn leases(store: &LocalStore) -> Result<Vec<(String, Lease)>, InboxError> {
+    let mut found = Vec::new();
+    for RunningProxy { run, replies, sessions } in running_proxies(store).await? {
+        if !replies {
+            warn(&format!(
+                "the proxy of run {run} does not reply, and may be suspended, so its grants are left out"
+            ));
+        }
+        found.extend(
+            sessions.into_iter().flat_map(|session| session.leases).map(|lease| (run.clone(), lease)),
+        );
+    }
+    Ok(found)
+}
+
+/// Returns the lease, if there was one with this id.
+async fn revoke_lease(home: &Home, id: CallId) -> Result<Option<Lease>, InboxError> {
+    let store = LocalStore::new(home);
+    let Some((run, lease)) = leases(&store).await?.into_iter().find(|(_, lease)| lease.id == id) else {
+        return Ok(None);
+    };
+    Ok(matches!(store.send(&run, ApproverRequest::Revoke(id)).await?, ProxyReply::Done).then_some(lease))
 }
 
 fn list(grants: &[Grant], leases: &[Lease], json: bool) -> String {

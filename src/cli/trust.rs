@@ -56,8 +56,11 @@ pub(super) fn run(args: Args) -> miette::Result<ExitCode> {
 /// What the repository's files allow and set, so that the user sees what was accepted.
 fn gained(policy: &Policy) -> String {
     let spec = policy.spec();
-    let rules =
-        spec.rule_sets.iter().filter(|set| set.layer.source() == Source::Repo).flat_map(|set| &set.rules);
+    let rules = spec
+        .rule_sets
+        .iter()
+        .filter(|set| set.layer.source() == Source::Repo)
+        .flat_map(|set| set.rules.iter());
     let allows =
         rules.filter(|rule| rule.decision == Verdict::Allow).map(|rule| format!("allow {}", rule.pattern));
     let values = serde_json::json!(spec.settings);

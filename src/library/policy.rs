@@ -8,7 +8,7 @@ use super::{Error, Mode};
 use countersign_policy::action::Call;
 use countersign_policy::policy::{self, Context, Decision, RuleSpec, Verdict};
 use countersign_store::config::Sources;
-use countersign_store::real_disk::RealDisk;
+use countersign_store::real_disk::LimitedDisk;
 
 /// What is added to the user's, the project's and the managed policy files, as by the program's flags.
 #[derive(Debug, Clone, Default)]
@@ -89,6 +89,6 @@ impl Policy {
             mode: self.rules.settings().mode,
             ..Context::default()
         };
-        self.rules.decide(&Call::new(tool, input), &context, &RealDisk).decision
+        self.rules.decide(&Call::new(tool, input), &context, &LimitedDisk::for_one_call()).decision
     }
 }

@@ -5,7 +5,7 @@ mod messages;
 mod progress;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, Write};
+use std::io;
 use std::time::Duration;
 
 use prost::Message;
@@ -15,8 +15,9 @@ use url::Url;
 
 use self::messages::{Request, Response};
 use self::progress::{ALL, Progress};
+use crate::transport::warn;
 use countersign_hub::net;
-use countersign_policy::text::{printable, shortened};
+use countersign_policy::text::shortened;
 use countersign_protocol::vocabulary::Remote;
 use countersign_store::config::Home;
 use countersign_store::journal::CallRow;
@@ -199,9 +200,4 @@ async fn tell_of_rejections(signal: &str, mut response: reqwest::Response) {
             shortened(&partial.error_message, 300)
         ));
     }
-}
-
-fn warn(text: &str) {
-    // With stderr closed there is nobody left to tell.
-    let _ = writeln!(io::stderr(), "warning: {}", printable(text));
 }

@@ -61,6 +61,12 @@ impl Confinement {
         self.sandbox.as_ref().is_some_and(|sandbox| sandbox.hides(path))
     }
 
+    /// The opposite of [`Self::hides`], for another thread. It does not keep the sandbox from being cleaned up.
+    pub(super) fn exposure(&self) -> impl Fn(&Path) -> bool + Send + use<> {
+        let sandbox = self.sandbox.as_ref().map(Arc::downgrade).unwrap_or_default();
+        move |path| sandbox.upgrade().is_none_or(|sandbox| !sandbox.hides(path))
+    }
+
     pub(super) fn wrap(&self, command: Command) -> Result<Command, SandboxError> {
         self.wrap_with(command, Terminal::Detached)
     }

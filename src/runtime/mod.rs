@@ -15,11 +15,13 @@ mod policies;
 pub(crate) mod probe;
 mod profiles;
 mod results;
+mod searches;
 mod servers;
 mod session_files;
 mod shell_wrapper;
 mod surroundings;
 mod terminal;
+mod user_state;
 
 use std::ffi::OsString;
 use std::io;
@@ -48,6 +50,7 @@ use countersign_protocol::vocabulary::{Caller, Peer, Reach, ServerSpec};
 use countersign_store::config::{ConfigError, Sources};
 use countersign_store::files;
 use countersign_store::journal::{Writer, upkeep};
+use countersign_store::secrets::Survey;
 
 /// What the proxy stands in front of.
 #[derive(Debug)]
@@ -157,6 +160,8 @@ enum Notice {
     /// From the wrapper round the agent's shell.
     Output(crate::transport::shell::Piece, tokio::sync::oneshot::Sender<crate::transport::shell::Output>),
     PolicyFilesChanged,
+    Loaded(Box<policies::Load>),
+    Found(Box<searches::Found>),
     Connection(
         countersign_protocol::vocabulary::Connection,
         Option<tokio::sync::oneshot::Sender<countersign_protocol::vocabulary::ConnectionVerdict>>,
@@ -169,8 +174,14 @@ type Notices = mpsc::UnboundedSender<Notice>;
 
 /// Proxies between this process's stdio and the child until the child has ended. Returns its exit status.
 pub(crate) fn run(plan: Plan) -> Result<u8, RunError> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    runtime.map_err(|cause| RunError::System("start the event loop", cause))?.block_on(start(plan))
+    // Policies are read and calls are judged on other threads too, and need the stack that they have here.
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().thread_stack_size(8 << 20).enable_all().build();
+    let runtime = runtime.map_err(|cause| RunError::System("start the event loop", cause))?;
+    let status = runtime.block_on(start(plan));
+    // A search, or a wait for another process, must not hold up the end.
+    runtime.shutdown_timeout(Duration::from_millis(200));
+    status
 }
 
 async fn start(plan: Plan) -> Result<u8, RunError> {
@@ -202,8 +213,7 @@ async fn start(plan: Plan) -> Result<u8, RunError> {
     let (notices, news) = mpsc::unbounded_channel();
     let mut stderr = Stderr::default();
     let (home, workspace) = (sources.home().clone(), sources.workspace().map(ToOwned::to_owned));
-    let mut policies = policies::Policies::new(sources, notices.clone());
-    let policy = policies.load(workspace.clone(), &mut stderr)?;
+    let (mut policies, policy) = policies::Policies::start(sources, notices.clone(), &mut stderr)?;
     watch_signals(&notices, has_terminal).map_err(|cause| RunError::System("listen for signals", cause))?;
 
     let own_program = || {
@@ -327,22 +337,30 @@ async fn start(plan: Plan) -> Result<u8, RunError> {
     let (of_home, settings) = (home.clone(), policy.settings().journal.clone());
     let tidying = tokio::task::spawn_blocking(move || upkeep::tidy(&of_home, &settings));
     let command = words.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-    let outlet =
-        outlet::OutletPort::open(approver, hub, &home, journal.run(), policy.settings().approvals, notices)
-            .await
-            .map_err(|cause| RunError::System("prepare to report to the hub", cause))?;
+    let outlet = outlet::OutletPort::open(
+        approver,
+        hub,
+        &home,
+        journal.run(),
+        policy.settings().approvals,
+        notices.clone(),
+    )
+    .await
+    .map_err(|cause| RunError::System("prepare to report to the hub", cause))?;
     let results = results::Results::new(Routes::new(&setup), workspace.clone());
-    let surroundings = Surroundings::new(&home, &setup, confinement)
+    let surroundings = Surroundings::new(&home, &setup, confinement, notices)
         .map_err(|cause| RunError::System("get random numbers", cause))?;
+    let server_folders = surroundings::server_folders(&setup);
+    let survey = Survey::take(workspace.as_deref(), &server_folders, &policy);
     let proxy = Proxy::new(
         RunSetup { seed, setup, command, workspace: workspace.clone(), policy: policy.clone() },
         now,
     );
-    policies.watch();
+    policies.watch(server_folders);
     let first_server = servers.listed(0);
     let guards = (policies, results, surroundings);
     let mut driver = driver::Driver::new(proxy, journal, (peers, servers), child, guards, outlet, stderr);
-    driver.follow_policy(workspace.as_deref(), &policy);
+    driver.follow_policy(workspace.as_deref(), &policy, survey);
     if let Some(server) = first_server {
         driver.learn_secrets_of(&server);
     }

@@ -1,17 +1,21 @@
 //! The streams and processes of a run, and how each comes to its end.
 
+mod wakeups;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::process::{Command, ExitStatus};
-use std::task::{Context, Poll};
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use bytes::Bytes;
 use rustix::process::Signal;
 use tokio::time::Instant;
 
+use self::wakeups::Wakeups;
 use super::{Notice, Notices};
-use crate::transport::{Backlog, Child, Pipes, StartError, Stream, describe_exit};
+use crate::transport::{Backlog, Child, Pipes, StartError, Stream, describe_exit, has_input_hung_up};
 use countersign_policy::policy::Policy;
 use countersign_protocol::proxy::Input;
 use countersign_protocol::vocabulary::Peer;
@@ -21,9 +25,15 @@ use countersign_protocol::wire::Line;
 pub(super) const EXIT_TIME: Duration = Duration::from_secs(3);
 /// How long after a child's exit its output may stay open, held by a process that left its group.
 const LAST_OUTPUT_TIME: Duration = Duration::from_millis(200);
+/// How long a child may read nothing while its input piles up. One that is busy with a call gets to it in time.
+const STALLING_TIME: Duration = Duration::from_secs(20);
+/// The same once a gateway's server holds the client back, and with it the other servers.
+const HOLDING_TIME: Duration = Duration::from_secs(1);
 
 struct PeerState {
     stream: Stream,
+    waker: Waker,
+    has_stalled: bool,
     process: Process,
     /// The machine has been told that nothing more will come.
     reported: bool,
@@ -42,6 +52,13 @@ enum Process {
 
 pub(super) struct Peers {
     ends: BTreeMap<Peer, PeerState>,
+    /// Those that may have something to read or to report. Any other wakes the loop when it has.
+    awake: BTreeSet<Peer>,
+    wakeups: Arc<Wakeups>,
+    /// Those that may have something to write, or may be done with.
+    unflushed: BTreeSet<Peer>,
+    /// For lines that hold back no peer.
+    nobody: Backlog,
     message_size: usize,
     notices: Notices,
     /// The environment variables that no child inherits.
@@ -54,6 +71,10 @@ impl Peers {
     pub(super) fn new(message_size: usize, notices: Notices) -> Self {
         Self {
             ends: BTreeMap::new(),
+            awake: BTreeSet::new(),
+            wakeups: Arc::default(),
+            unflushed: BTreeSet::new(),
+            nobody: Backlog::default(),
             message_size,
             notices,
             withheld: BTreeSet::new(),
@@ -113,10 +134,9 @@ impl Peers {
     }
 
     fn add(&mut self, peer: Peer, pipes: Pipes, process: Process) {
-        self.ends.insert(
-            peer,
-            PeerState { stream: Stream::new(pipes, self.message_size), process, reported: false },
-        );
+        let (stream, waker) = (Stream::new(pipes, self.message_size), self.wakeups.waker_for(peer));
+        self.ends.insert(peer, PeerState { stream, waker, has_stalled: false, process, reported: false });
+        self.awake.insert(peer);
     }
 
     pub(super) fn exited(&mut self, peer: Peer, status: &io::Result<ExitStatus>) {
@@ -125,24 +145,34 @@ impl Peers {
                 .as_ref()
                 .map_or_else(|error| format!("was lost: {error}"), |status| describe_exit(*status));
             end.process = Process::Exited { how, at: Instant::now() };
+            self.awake.insert(peer);
         }
     }
 
-    /// The peer after `previous`, to walk all of them while some are added and removed.
-    pub(super) fn after(&self, previous: Option<Peer>) -> Option<Peer> {
+    pub(super) fn is_empty(&self) -> bool {
+        self.ends.is_empty()
+    }
+
+    pub(super) fn gather_wakeups(&mut self, context: &Context) {
+        self.wakeups.take(context.waker(), &mut self.awake);
+    }
+
+    /// The peer to read after `previous`, to walk all of them while some are added and removed.
+    pub(super) fn awake_after(&self, previous: Option<Peer>) -> Option<Peer> {
         let from = previous.map_or(std::ops::Bound::Unbounded, std::ops::Bound::Excluded);
-        self.ends.range((from, std::ops::Bound::Unbounded)).next().map(|(peer, _)| *peer)
+        self.awake.range((from, std::ops::Bound::Unbounded)).next().copied()
     }
 
     /// Reads once from a peer, into `inputs`. Returns the peer's backlog if anything happened.
-    pub(super) fn poll_read(
-        &mut self,
-        peer: Peer,
-        context: &mut Context,
-        inputs: &mut Vec<Input>,
-    ) -> Option<Backlog> {
-        let end = self.ends.get_mut(&peer).filter(|end| !end.reported && !end.stream.is_held_back())?;
-        let has_read = end.stream.poll_read(context).is_ready();
+    pub(super) fn poll_read(&mut self, peer: Peer, inputs: &mut Vec<Input>) -> Option<Backlog> {
+        let Some(end) = self.ends.get_mut(&peer).filter(|end| !end.reported) else {
+            self.awake.remove(&peer);
+            return None;
+        };
+        if end.stream.is_held_back() && !end.has_stalled {
+            return None;
+        }
+        let has_read = end.stream.poll_read(&mut Context::from_waker(&end.waker)).is_ready();
         if !has_read && end.output_deadline().is_some_and(|deadline| deadline <= Instant::now()) {
             end.stream.stop_reading();
         }
@@ -163,6 +193,7 @@ impl Peers {
                 if has_read {
                     child.stop(Signal::TERM, EXIT_TIME);
                     end.stream.close();
+                    self.unflushed.insert(peer);
                 }
                 None
             }
@@ -174,56 +205,85 @@ impl Peers {
                 Peer::Server(_) | Peer::Member { .. } => "server",
                 Peer::Client | Peer::Relay(_) => "client",
             };
+            let how = if end.has_stalled { "stopped reading its input, and was ended" } else { how };
             inputs.push(Input::Closed(peer, format!("the {who} {how}")));
             end.reported = true;
+            self.unflushed.insert(peer);
+        }
+        if !has_read && end.output_deadline().is_none() {
+            self.awake.remove(&peer);
         }
         (has_read || !inputs.is_empty()).then(|| end.stream.backlog().clone())
     }
 
-    pub(super) fn next_deadline(&self) -> Option<Instant> {
-        self.ends
-            .values()
-            .filter(|end| !end.stream.is_held_back())
-            .filter_map(PeerState::output_deadline)
-            .min()
+    fn states<'a>(&'a self, peers: &'a BTreeSet<Peer>) -> impl Iterator<Item = (Peer, &'a PeerState)> {
+        peers.iter().filter_map(|peer| Some((*peer, self.ends.get(peer)?)))
     }
 
+    pub(super) fn next_deadline(&self) -> Option<Instant> {
+        let readable = self.states(&self.awake).filter(|(_, end)| !end.stream.is_held_back());
+        let stalls = self
+            .states(&self.unflushed)
+            .filter_map(|(peer, end)| end.stall_deadline(peer, self.message_size));
+        readable.filter_map(|(_, end)| end.output_deadline()).chain(stalls).min()
+    }
+
+    /// A peer is held back by the lines that it has caused. Those for a gateway's server count only once a whole
+    /// message's worth has piled up, so that the client can go on with the other servers.
     pub(super) fn send(&mut self, lines: impl Iterator<Item = (Peer, Bytes)>, cause: &Backlog) {
+        let payer = |peer, end: &PeerState| match peer {
+            Peer::Member { .. } if end.stream.queued() <= self.message_size => &self.nobody,
+            _ => cause,
+        };
         for (peer, line) in lines {
             if let Some(end) = self.ends.get_mut(&peer) {
-                end.stream.push(line, cause);
+                end.stream.push(line, payer(peer, end));
+                self.unflushed.insert(peer);
             }
         }
-        self.ends.values_mut().for_each(|end| end.stream.charge(cause));
+        for peer in &self.unflushed {
+            if let Some(end) = self.ends.get_mut(peer) {
+                end.stream.charge(payer(*peer, end));
+            }
+        }
     }
 
     /// Writes what it can to every peer. Returns whether that may let something else go on.
     pub(super) fn poll_write(&mut self, context: &mut Context) -> bool {
         let held_back =
-            |ends: &BTreeMap<Peer, PeerState>| ends.values().filter(|end| end.stream.is_held_back()).count();
-        let (before, mut has_changed) = (held_back(&self.ends), false);
-        for (peer, end) in &mut self.ends {
+            |peers: &Self| peers.states(&peers.awake).filter(|(_, end)| end.stream.is_held_back()).count();
+        let (before, mut has_changed) = (held_back(self), false);
+        self.unflushed.retain(|&peer| {
+            let Some(end) = self.ends.get_mut(&peer) else { return false };
             // A client that has stopped reading is gone. A child that has stopped reading may still send answers.
-            if matches!(end.stream.poll_write(context), Poll::Ready(Err(_))) && !peer.is_child() {
+            let is_gone = matches!(end.stream.poll_write(context), Poll::Ready(Err(_))) && !peer.is_child();
+            if is_gone {
                 end.stream.stop_reading();
+            }
+            if is_gone || end.end_if_stalled(peer, self.message_size) {
+                self.awake.insert(peer);
                 has_changed = true;
             }
-        }
-        self.ends.retain(|peer, end| {
-            *peer == Peer::Client || !end.reported || !peer.is_child() && !end.stream.is_drained()
+            let is_drained = end.stream.is_drained();
+            if end.reported && peer != Peer::Client && (peer.is_child() || is_drained) {
+                self.ends.remove(&peer);
+            }
+            !is_drained
         });
-        has_changed || before > 0 && held_back(&self.ends) < before
+        has_changed || before > 0 && held_back(self) < before
     }
 
     /// Ends a peer's input. A child that has not exited after `patience` gets `signal`.
     pub(super) fn close(&mut self, peer: Peer, signal: Signal, patience: Duration) {
+        self.awake.insert(peer);
+        self.unflushed.insert(peer);
         match self.ends.get_mut(&peer) {
             Some(PeerState { stream, process: Process::Running(child), .. }) => {
                 stream.close();
                 child.stop(signal, patience);
             }
             Some(PeerState { stream, process: Process::Remote, .. }) => stream.close(),
-            Some(PeerState { stream, process: Process::None, reported }) => {
+            Some(PeerState { stream, process: Process::None, reported, .. }) => {
                 stream.close();
                 stream.stop_reading();
                 // The end of a hook that has its answer is no news.
@@ -254,11 +314,35 @@ impl Peers {
     }
 
     pub(super) fn is_drained(&self) -> bool {
-        self.ends.values().all(|end| end.stream.is_drained())
+        self.states(&self.unflushed).all(|(_, end)| end.stream.is_drained())
     }
 }
 
 impl PeerState {
+    fn stall_deadline(&self, peer: Peer, message_size: usize) -> Option<Instant> {
+        let holds_others = matches!(peer, Peer::Member { .. }) && self.stream.queued() > message_size;
+        let since = self.stream.stalled_since().filter(|_| peer.is_child())?;
+        Some(since + if holds_others { HOLDING_TIME } else { STALLING_TIME })
+    }
+
+    /// Returns whether the deadline for reading has passed.
+    fn end_if_stalled(&mut self, peer: Peer, message_size: usize) -> bool {
+        if self.stall_deadline(peer, message_size).is_none_or(|deadline| Instant::now() < deadline) {
+            return false;
+        }
+        // The proxy's one child holds up only its client, as it would without a proxy.
+        if matches!(peer, Peer::Agent | Peer::Server(0)) && !has_input_hung_up() {
+            self.stream.forgive_stall();
+            return true;
+        }
+        self.has_stalled = true;
+        self.stream.abandon();
+        if let Process::Running(child) = &self.process {
+            child.stop(Signal::TERM, Duration::ZERO);
+        }
+        true
+    }
+
     fn output_deadline(&self) -> Option<Instant> {
         match self.process {
             Process::Exited { at, .. } if self.stream.is_open() => Some(at + LAST_OUTPUT_TIME),

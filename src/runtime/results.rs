@@ -40,6 +40,10 @@ impl Results {
         }
     }
 
+    pub(super) fn remove_policy(&mut self, workspace: &Path) {
+        self.policies.remove(&Some(workspace.to_owned()));
+    }
+
     pub(super) fn routes(&self) -> Arc<Routes> {
         self.routes.clone()
     }
@@ -50,9 +54,10 @@ impl Results {
         }
     }
 
-    /// The messages of a batch, if hooks must see each by itself.
+    /// What stands in for a line that hooks could not read as it is: the messages of a batch, or it as UTF-8.
     pub(super) fn split(&self, from: Peer, line: &Bytes) -> Option<Vec<Bytes>> {
-        wire::batch_members(line).filter(|_| self.running.is_some() && self.routes.may_carry_results(from))
+        let line = Some(line).filter(|_| self.running.is_some() && self.routes.may_carry_results(from))?;
+        wire::mend_bytes(line).map(|mended| vec![mended]).or_else(|| wire::batch_members(line))
     }
 
     pub(super) fn mask(&self, from: Peer, line: Bytes, secrets: &mut Secrets) -> Admitted {

@@ -4,11 +4,14 @@ use std::cell::RefCell;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
+use super::Notices;
 use super::confinement::Confinement;
 use super::handoffs::Handoffs;
+use super::searches::Searches;
 use countersign_policy::action::{Call, Disk, FileKind, History, Walk, WalkResult};
 use countersign_policy::secrets::Carried;
 use countersign_protocol::proxy::Setup;
+use countersign_protocol::vocabulary::SearchTask;
 use countersign_store::config::Home;
 use countersign_store::history::StoredHistory;
 use countersign_store::real_disk::RealDisk;
@@ -19,19 +22,29 @@ pub(super) struct Surroundings {
     pub(super) secrets: RefCell<Secrets>,
     pub(super) confinement: Confinement,
     pub(super) history: StoredHistory,
+    pub(super) searches: Searches,
     /// The agent's shell is masked, and its own tools for files are not.
     masks_only_shell: bool,
 }
 
+/// The folders that a run's MCP servers work in.
+pub(super) fn server_folders(setup: &Setup) -> Vec<PathBuf> {
+    match setup {
+        Setup::Mcp { folders, .. } => folders.clone().unwrap_or_default(),
+        Setup::Gateway { servers, .. } => {
+            servers.iter().filter_map(|server| server.folders.clone()).flatten().collect()
+        }
+        Setup::Acp { .. } | Setup::Hooks { .. } => Vec::new(),
+    }
+}
+
 impl Surroundings {
-    pub(super) fn new(home: &Home, setup: &Setup, confinement: Confinement) -> std::io::Result<Self> {
-        let folders = match setup {
-            Setup::Mcp { folders, .. } => folders.clone().unwrap_or_default(),
-            Setup::Gateway { servers, .. } => {
-                servers.iter().filter_map(|server| server.folders.clone()).flatten().collect()
-            }
-            Setup::Acp { .. } | Setup::Hooks { .. } => Vec::new(),
-        };
+    pub(super) fn new(
+        home: &Home,
+        setup: &Setup,
+        confinement: Confinement,
+        notices: Notices,
+    ) -> std::io::Result<Self> {
         let mut salt = [0; 16];
         getrandom::fill(&mut salt).map_err(std::io::Error::other)?;
         let masks_only_shell = matches!(setup, Setup::Acp { profile, .. }
@@ -41,8 +54,14 @@ impl Surroundings {
             confinement,
             history: StoredHistory::of(home),
             handoffs: Handoffs::new(home),
-            secrets: Secrets::new(folders, salt).into(),
+            searches: Searches::new(notices),
+            secrets: Secrets::new(server_folders(setup), salt).into(),
         })
+    }
+
+    pub(super) fn search(&self, task: SearchTask) {
+        let lock = task.policy.remembers_calls().then(|| self.history.lock_waiter());
+        self.searches.start(task, self.confinement.exposure(), lock);
     }
 }
 
@@ -56,7 +75,7 @@ impl Disk for Surroundings {
     }
 
     fn glob(&self, pattern: &Path) -> Option<Vec<PathBuf>> {
-        RealDisk.glob(pattern)
+        self.searches.glob(pattern)
     }
 
     fn reach(
@@ -66,7 +85,16 @@ impl Disk for Surroundings {
         question: &str,
         wanted: &dyn Fn(&Path, bool) -> bool,
     ) -> WalkResult {
-        RealDisk.reach(root, walk, question, wanted)
+        self.searches.reach(root, walk, question, wanted)
+    }
+
+    fn begin_decision(&self, id: &dyn Display, is_hurried: bool) {
+        self.searches.begin_decision(id, is_hurried);
+        self.history.begin_decision(is_hurried);
+    }
+
+    fn was_cut_short(&self, _: &dyn Display) -> bool {
+        self.searches.was_cut_short() || self.history.lacked_lock()
     }
 
     fn is_exposed(&self, path: &Path) -> bool {

@@ -1,9 +1,11 @@
 //! The thread that does a sandbox's recurring work, five times a second and once more at the end.
 
-use std::io::{self, Write};
+use std::io;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
+
+use crate::transport::warn;
 
 const INTERVAL: Duration = Duration::from_millis(200);
 
@@ -23,11 +25,6 @@ impl Task {
             warn(&format!("cannot {}: {cause}", self.purpose));
         }
     }
-}
-
-pub(super) fn warn(text: &str) {
-    // With stderr closed there is nobody to tell.
-    let _ = io::stderr().write_all(format!("countersign: warning: {text}\n").as_bytes());
 }
 
 /// Dropping it runs each task for the last time, and drops it.

@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -28,7 +27,7 @@ pub(super) fn connect(agent: &str, event: HookEvent, input: &[u8]) -> Result<Uni
         Failure::Refused(format!("Countersign cannot start, so nothing may run. {}", why.to_string().trim()))
     };
     let Whereabouts { session_id, cwd } =
-        serde_json::from_slice(input).map_err(|cause| cannot_start(&cause))?;
+        serde_json::from_str(&String::from_utf8_lossy(input)).map_err(|cause| cannot_start(&cause))?;
     let folder = sockets_folder(&Home::locate().map_err(|cause| cannot_start(&cause))?)?;
     let socket = folder.join(hex::encode(&sha256(format!("{agent} {session_id}"))[..12]));
     if let Ok(stream) = UnixStream::connect(&socket) {
@@ -37,9 +36,9 @@ pub(super) fn connect(agent: &str, event: HookEvent, input: &[u8]) -> Result<Uni
     if event == HookEvent::SessionEnd {
         return Err(Failure::Gone(io::ErrorKind::NotFound.into()));
     }
-    // A session's hooks may run side by side, and only one may start the proxy.
+    // A session's hooks may run side by side, and only one should start the proxy. A suspended one stops nobody.
     let lock = File::open(&folder)?;
-    lock.lock()?;
+    let _ = files::lock_within(&lock, files::LOCK_PATIENCE);
     UnixStream::connect(&socket).or_else(|_| {
         // Claude's `cwd` follows its shell, and may have left the project's top.
         let workspace =
@@ -52,19 +51,8 @@ pub(super) fn connect(agent: &str, event: HookEvent, input: &[u8]) -> Result<Uni
 /// It lies in the state folder, which no call may change, unless that is too deep for a socket's address.
 fn sockets_folder(home: &Home) -> io::Result<PathBuf> {
     const LONGEST_FOLDER: usize = 75;
-    let own = home.state_dir().join("hooks");
-    let folder = match own.as_os_str().len() <= LONGEST_FOLDER {
-        true => own,
-        false => {
-            format!("/tmp/countersign-{}", hex::encode(&sha256(own.as_os_str().as_encoded_bytes())[..8]))
-                .into()
-        }
-    };
-    files::create_private_folder(&folder)?;
-    match folder.symlink_metadata()?.uid() == rustix::process::getuid().as_raw() {
-        true => Ok(folder),
-        false => Err(io::Error::other(format!("{} belongs to another user", folder.display()))),
-    }
+    let folder = files::shallow(home.state_dir().join("hooks"), LONGEST_FOLDER);
+    files::claim_folder(&folder).map(|()| folder)
 }
 
 /// Returns what the proxy said before it was ready, or gave up.

@@ -17,8 +17,8 @@ use std::io::{self, Read, Write};
 pub(crate) use child::{Child, StartError, describe_exit, exit_code};
 pub(crate) use http::{Listen, Listener, Login, NoClient, Remotes, SILENCE_TIME, SignIn};
 pub(crate) use relay::{RelaySocket, run_relay};
-pub(crate) use stderr::Stderr;
-pub(crate) use stdio::Stdio;
+pub(crate) use stderr::{Stderr, warn};
+pub(crate) use stdio::{Stdio, has_input_hung_up};
 pub(crate) use stream::{Backlog, Pipes, Stream};
 
 /// Behind `dyn`, `io::copy` cannot use `splice`, which holds a pipe's lock while it waits and so stalls its reader.

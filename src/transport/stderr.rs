@@ -82,3 +82,10 @@ impl Drop for Stderr {
         }
     }
 }
+
+/// For a command, or a thread, that can wait for stderr.
+pub(crate) fn warn(text: &str) {
+    let lines: Vec<_> = text.lines().map(printable).collect();
+    // With stderr closed there is nobody left to tell.
+    let _ = std::io::stderr().write_all(format!("warning: {}\n", lines.join("\n")).as_bytes());
+}

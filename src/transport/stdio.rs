@@ -9,6 +9,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::FileTypeExt;
 use std::thread::JoinHandle;
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::OFlags;
 use tokio::net::unix::pipe;
 
@@ -52,6 +53,13 @@ impl Stdio {
         self.flags.push((file.try_clone()?.into(), rustix::fs::fcntl_getfl(&file)?));
         unblocked(file.into())
     }
+}
+
+/// Whether standard input has no writer left, even if some of it is still unread.
+pub(crate) fn has_input_hung_up() -> bool {
+    let input = io::stdin();
+    let mut polled = [PollFd::new(&input, PollFlags::IN)];
+    poll(&mut polled, Some(&Timespec::default())).is_ok() && polled[0].revents().contains(PollFlags::HUP)
 }
 
 fn duplicate(stream: impl AsFd) -> io::Result<File> {

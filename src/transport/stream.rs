@@ -9,6 +9,7 @@ use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, Bytes, BytesMut};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
+use tokio::time::Instant;
 
 use countersign_protocol::wire::{Line, Splitter};
 
@@ -48,6 +49,10 @@ pub(crate) struct Stream {
     backlog: Backlog,
     gathered: BytesMut,
     queue: VecDeque<(Bytes, Charge)>,
+    /// The bytes in `queue`.
+    queued: usize,
+    /// Since when the peer has taken none of them.
+    blocked_since: Option<Instant>,
     closing: bool,
 }
 
@@ -60,6 +65,8 @@ impl Stream {
             backlog: Backlog::default(),
             gathered: BytesMut::new(),
             queue: VecDeque::new(),
+            queued: 0,
+            blocked_since: None,
             closing: false,
         }
     }
@@ -104,8 +111,7 @@ impl Stream {
             self.gathered.extend_from_slice(&line);
         } else {
             self.charge(cause);
-            let charge = Charge::new(cause, line.len());
-            self.queue.push_back((line, charge));
+            self.enqueue(line, cause);
         }
         self.gathered.extend_from_slice(b"\n");
     }
@@ -113,9 +119,38 @@ impl Stream {
     /// Queues the lines pushed so far, and adds them to the backlog of the peer that caused them.
     pub(crate) fn charge(&mut self, cause: &Backlog) {
         if !self.gathered.is_empty() {
-            let charge = Charge::new(cause, self.gathered.len());
-            self.queue.push_back((self.gathered.split().freeze(), charge));
+            let lines = self.gathered.split().freeze();
+            self.enqueue(lines, cause);
         }
+    }
+
+    fn enqueue(&mut self, bytes: Bytes, cause: &Backlog) {
+        self.queued += bytes.len();
+        let charge = Charge::new(cause, bytes.len());
+        self.queue.push_back((bytes, charge));
+    }
+
+    pub(crate) fn queued(&self) -> usize {
+        self.queued
+    }
+
+    /// Since when the peer has read nothing, if enough waits for it to hold another back.
+    pub(crate) fn stalled_since(&self) -> Option<Instant> {
+        self.blocked_since.filter(|_| self.queued > MOST_OWED)
+    }
+
+    pub(crate) fn forgive_stall(&mut self) {
+        self.blocked_since = None;
+    }
+
+    /// Drops both directions, and whatever waits in them.
+    pub(crate) fn abandon(&mut self) {
+        (self.reader, self.writer) = (None, None);
+        self.clear_queue();
+    }
+
+    fn clear_queue(&mut self) {
+        (self.queue, self.queued, self.blocked_since) = Default::default();
     }
 
     /// Ends the peer's input once all that is queued has been written.
@@ -135,7 +170,7 @@ impl Stream {
                 // Dropping is what closes a pipe. A socket needs this too, and neither has to wait.
                 let _ = Pin::new(&mut writer).poll_shutdown(context);
             }
-            self.queue.clear();
+            self.clear_queue();
         }
         Poll::Ready(written)
     }
@@ -148,11 +183,17 @@ impl Stream {
                 .zip(&self.queue)
                 .map(|(slice, (bytes, _))| *slice = IoSlice::new(bytes))
                 .count();
-            let mut written = ready!(Pin::new(writer).poll_write_vectored(context, &slices[..count]))?;
+            let Poll::Ready(written) = Pin::new(writer).poll_write_vectored(context, &slices[..count]) else {
+                self.blocked_since.get_or_insert_with(Instant::now);
+                return Poll::Pending;
+            };
+            let mut written = written?;
+            self.blocked_since = None;
             if written == 0 {
                 return Poll::Ready(Err(io::ErrorKind::WriteZero.into()));
             }
-            while let Some((bytes, _)) = self.queue.pop_front_if(|(bytes, _)| bytes.len() <= written) {
+            while let Some((bytes, charge)) = self.queue.pop_front_if(|(bytes, _)| bytes.len() <= written) {
+                self.queued -= charge.1;
                 written -= bytes.len();
             }
             if let Some((bytes, _)) = self.queue.front_mut() {

@@ -3,7 +3,8 @@
 use serde_json::json;
 
 use crate::rig::{
-    ALLOW_ALL, Rig, announced_tools, answer, column, greet_with_session, initialize, refuse, stateless, tools,
+    ALLOW_ALL, Rig, announced_tools, answer, column, entry, greet_with_session, initialize, refuse, spawn,
+    stateless, tools,
 };
 use crate::support::mcp::{call, complete, denial};
 use crate::support::{Scene, eventually};
@@ -150,4 +151,34 @@ fn a_list_that_fails_is_asked_for_again_and_announced() {
     rig.client.expect("notifications/tools/list_changed");
     assert_eq!(rig.tool_names(), ["one"]);
     rig.finish([a]);
+}
+
+#[test]
+fn a_server_that_stops_reading_holds_up_no_other_and_is_ended_once_too_much_waits() {
+    // It answers the greeting and the listing, whose ids it finds by their place, and then reads no more.
+    let script = r#"answer() { read -r line; id=${line#*'"id":'}; echo "{\"jsonrpc\":\"2.0\",\"id\":${id%%,*},\"result\":$1}"; }
+        answer '{"protocolVersion":"2025-06-18","capabilities":{"tools":{"listChanged":true}}}'; read -r line
+        answer '{"tools":[{"name":"stuck"}]}'; exec sleep 600"#;
+    let scene = Scene::new().with_policy("limits.message_size = '4MiB'");
+    let socket = scene.puppet();
+    let servers =
+        json!({ "mcpServers": { "a": { "command": "sh", "args": ["-c", script] }, "b": entry(&socket) } });
+    let file = scene.write("servers.json", &servers.to_string());
+    let (_process, mut client) =
+        spawn(&scene, scene.command(&[&["mcp", "--servers", &file], &ALLOW_ALL[..]].concat()));
+    let id = initialize(&mut client);
+    let mut b = socket.accept();
+    greet_with_session(&mut b, &announced_tools());
+    client.response(&id);
+    let id = client.request("tools/list", json!({}));
+    answer(&mut b, "tools/list", tools(&["two"]));
+    assert_eq!(column(&client.response(&id), "tools", "name"), ["stuck", "two"]);
+
+    let large = json!({ "text": "x ".repeat(1_200_000) });
+    let first = call(&mut client, "stuck", large.clone());
+    let id = call(&mut client, "two", json!({}));
+    complete(&mut client, &mut b, &id);
+    call(&mut client, "stuck", large);
+    let error = client.response(&first)["error"]["message"].to_string();
+    assert!(error.contains("`a`") && error.contains("stopped reading"), "{error}");
 }

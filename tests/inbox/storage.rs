@@ -1,13 +1,13 @@
 //! The database and the sockets: what they hold, and what becomes of them.
 
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::Path;
 
 use rusqlite::Connection;
 use rustix::process::Signal;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::support::{Scene, mcp};
+use crate::support::{Scene, eventually, mcp};
 use crate::{ask, beside, complaint, headless, listed, printed, waiting};
 
 const DATABASE: &str = "state/inbox/inbox.sqlite";
@@ -98,27 +98,28 @@ fn arguments_nested_to_the_limit_are_listed() {
 
 #[cfg(target_os = "linux")]
 #[test]
-fn a_state_folder_too_deep_for_a_socket_address_works() {
+fn a_state_folder_too_deep_for_a_socket_address_or_for_sqlite_works() {
+    for depth in [40, 110] {
+        ask_and_allow_at(depth);
+    }
+}
+
+fn ask_and_allow_at(depth: usize) {
     let scene = Scene::new();
-    let state = scene.path(&"deep/".repeat(40));
+    let state = scene.path(&"deep/".repeat(depth));
     let socket = scene.puppet();
     let mut command = scene.command(&["mcp", "--name", "srv", "--approvals", "inbox", "--"]);
     command.args(&socket.command).env("COUNTERSIGN_HOME", &state);
     std::fs::create_dir_all(&state).unwrap();
-    std::os::unix::fs::symlink(&state, scene.path("state")).unwrap();
     let mut run = scene.run(command, &socket);
     mcp::initialize(&mut run.client, &mut run.far, json!({}));
     mcp::list(&mut run.client, &mut run.far, mcp::tools());
-    let (request, id) = ask(&mut run, json!({}));
-    assert!(
-        run.scene
-            .command(&["approvals", "allow", &id])
-            .env("COUNTERSIGN_HOME", state)
-            .output()
-            .unwrap()
-            .status
-            .success()
-    );
+    let request = mcp::call(&mut run.client, "write", json!({}));
+    let approver = |args: &[&str]| run.scene.command(args).env("COUNTERSIGN_HOME", &state).output().unwrap();
+    let context: Value = eventually("the question", || {
+        serde_json::from_slice(&approver(&["approvals", "list", "--json"]).stdout).ok()
+    });
+    assert!(approver(&["approvals", "allow", context["request_id"].as_str().unwrap()]).status.success());
     mcp::complete(&mut run.client, &mut run.far, &request);
 }
 
@@ -130,6 +131,21 @@ fn rubbish_left_by_a_power_cut_is_replaced() {
     let (request, id) = ask(&mut run, json!({}));
     printed(&run.scene, &["approvals", "allow", &id]);
     mcp::complete(&mut run.client, &mut run.far, &request);
+}
+
+#[test]
+fn a_file_with_a_zeroed_page_is_set_aside_and_its_questions_are_posted_again() {
+    for page in [1, 2] {
+        let mut run = headless(Scene::new(), &[]);
+        let (request, id) = ask(&mut run, json!({}));
+        let file = std::fs::File::options().write(true).open(run.scene.path(DATABASE)).unwrap();
+        file.write_all_at(&[0; 4096], page * 4096).unwrap();
+        mcp::call(&mut run.client, "read", json!({}));
+        assert!(waiting(&run.scene, 2).contains(&id));
+        printed(&run.scene, &["approvals", "allow", &id]);
+        mcp::complete(&mut run.client, &mut run.far, &request);
+        assert!(Path::new(&run.scene.path(&format!("{DATABASE}.damaged"))).exists());
+    }
 }
 
 #[test]

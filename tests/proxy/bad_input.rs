@@ -27,12 +27,7 @@ fn assert_refused(run: &mut Run, line: impl AsRef<[u8]>, id: Value, cause: &str)
 fn what_is_no_message_gets_an_error() {
     let mut run = allowing("");
     assert_refused(&mut run, r#"{"id":1,"method":"tools/call","params":{"#, Value::Null, "not valid JSON");
-    assert_refused(
-        &mut run,
-        b"{\"id\":1,\"method\":\"tools/call\",\"params\":{\"name\":\"\xff\"}}",
-        json!(1),
-        "UTF-8",
-    );
+    assert_refused(&mut run, b"{\"id\":1,\"method\":\"tools/\xff\",\"params\":{}}", json!(1), "UTF-8");
     assert_refused(&mut run, "[]", Value::Null, "not an object");
     assert_refused(&mut run, r#"{"id":{},"method":"ping"}"#, Value::Null, "`id`");
     assert_refused(&mut run, r#"{"id":1}"#, json!(1), "`method`");
@@ -75,14 +70,10 @@ fn a_call_past_a_limit_is_refused_by_the_limits_name() {
 #[test]
 fn a_response_that_cannot_be_passed_on_becomes_an_error() {
     let mut run = allowing("limits.message_size = '64 KiB'");
-    for (text, cause) in [(vec![b'x'; 1 << 20], "limits.message_size"), (vec![0xff], "UTF-8")] {
-        let id = mcp::call(&mut run.client, "read", json!({}));
-        run.far.expect("tools/call");
-        run.far.send_raw(
-            [br#"{"result":{"text":""#.to_vec(), text, format!(r#""}},"id":{id}}}"#).into()].concat(),
-        );
-        assert!(run.client.response(&id)["error"]["message"].as_str().unwrap().contains(cause));
-    }
+    let id = mcp::call(&mut run.client, "read", json!({}));
+    run.far.expect("tools/call");
+    run.far.send_raw(format!(r#"{{"result":{{"text":"{}"}},"id":{id}}}"#, "x".repeat(1 << 20)));
+    assert!(run.client.response(&id)["error"]["message"].as_str().unwrap().contains("limits.message_size"));
     run.finish();
 }
 

@@ -6,6 +6,7 @@
 pub mod acp;
 pub mod agent_hooks;
 pub mod agents;
+mod deadline_map;
 pub mod gate;
 pub mod gateway;
 pub mod mcp;

@@ -2,34 +2,84 @@
 
 use std::fs::{DirBuilder, File, Permissions, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
-use std::path::Path;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use tempfile::{NamedTempFile, TempDir};
 
+use countersign_policy::digest::sha256;
+
 const PRIVATE: u32 = 0o700;
+/// Where a folder goes whose own place is too deep for a socket's address, or for SQLite.
+const SHALLOW_PLACE: &str = "/tmp";
+/// Leaves a socket's address room for a scratch folder and a name in it.
+const LONGEST_TEMPORARY: usize = 60;
+/// How long a command waits for another process to finish a change.
+pub const LOCK_PATIENCE: Duration = Duration::from_secs(5);
 
 /// Creates `folder` and its missing parents, open to this user alone.
 pub fn create_private_folder(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(PRIVATE).create(folder)
 }
 
-/// A temporary folder that is open to this user alone.
+/// A temporary folder that is open to this user alone, and can hold sockets.
 pub fn scratch_folder() -> io::Result<TempDir> {
-    tempfile::Builder::new().prefix("countersign-").permissions(Permissions::from_mode(PRIVATE)).tempdir()
+    let place = Some(std::env::temp_dir()).filter(|place| place.as_os_str().len() <= LONGEST_TEMPORARY);
+    tempfile::Builder::new()
+        .prefix("countersign-")
+        .permissions(Permissions::from_mode(PRIVATE))
+        .tempdir_in(place.as_deref().unwrap_or(SHALLOW_PLACE.as_ref()))
 }
 
-/// Locks `file`, and gives up after `longest_wait`: the process that holds it may be suspended.
-pub(crate) fn lock_within(file: &File, longest_wait: Duration) -> io::Result<()> {
+/// `folder`, or if its path is longer than `longest`, one that stands in for it. [`claim_folder`] creates it.
+pub fn shallow(folder: PathBuf, longest: usize) -> PathBuf {
+    let path = folder.as_os_str().as_encoded_bytes();
+    if path.len() <= longest {
+        return folder;
+    }
+    Path::new(SHALLOW_PLACE).join(format!("countersign-{}", hex::encode(&sha256(path)[..8])))
+}
+
+/// Creates a private folder whose name another user could have taken first.
+pub fn claim_folder(folder: &Path) -> io::Result<()> {
+    create_private_folder(folder)?;
+    let is_own = folder.symlink_metadata()?.uid() == rustix::process::geteuid().as_raw();
+    match is_own || !folder.starts_with(SHALLOW_PLACE) {
+        true => Ok(()),
+        false => Err(io::Error::other(format!("{} belongs to another user", folder.display()))),
+    }
+}
+
+/// Locks `file`, and gives up with [`io::ErrorKind::WouldBlock`] after `longest_wait`.
+pub fn lock_within(file: &File, longest_wait: Duration) -> io::Result<()> {
     let started = Instant::now();
     loop {
         match file.try_lock() {
             Err(TryLockError::WouldBlock) if started.elapsed() < longest_wait => {
-                std::thread::sleep(Duration::from_micros(200));
+                std::thread::sleep(Duration::from_micros(200).max(started.elapsed() / 50));
+            }
+            Err(TryLockError::WouldBlock) => {
+                let why = "another Countersign holds its lock, and may be suspended";
+                return Err(io::Error::new(io::ErrorKind::WouldBlock, why));
             }
             locked => return Ok(locked?),
         }
+    }
+}
+
+/// Creates and locks a private folder. Its files are replaced, which would leave a lock on one of them behind.
+pub(crate) fn lock_folder(folder: &Path, longest_wait: Duration) -> io::Result<File> {
+    create_private_folder(folder)?;
+    let lock = File::open(folder)?;
+    lock_within(&lock, longest_wait).map(|()| lock)
+}
+
+/// What the user can do about a file that cannot be written.
+pub(crate) fn remedy(error: &io::Error) -> &'static str {
+    match error.kind() {
+        io::ErrorKind::WouldBlock => "resume or end that process; `ps` shows it with the state T",
+        _ => "check the folder's owner and free space",
     }
 }
 

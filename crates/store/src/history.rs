@@ -37,6 +37,9 @@ pub struct StoredHistory {
     lock: RefCell<Option<File>>,
     /// The last wait for the lock was in vain, so the next try does not wait.
     is_lock_stuck: Cell<bool>,
+    is_hurried: Cell<bool>,
+    /// The decision that is being made has gone without the lock.
+    lacked_lock: Cell<bool>,
     /// The marks of the open sessions. They hold for the run even if they cannot be saved.
     sessions: RefCell<BTreeMap<String, Marks>>,
     /// A call could not be counted, so no count can be trusted.
@@ -45,9 +48,30 @@ pub struct StoredHistory {
 
 impl StoredHistory {
     pub fn of(home: &Home) -> Self {
-        let (lock, is_lock_stuck, sessions, has_lost_count) = Default::default();
+        let (lock, is_lock_stuck, is_hurried, lacked_lock, sessions, has_lost_count) = Default::default();
         let [counts, marks] = ["counts", "marks"].map(|name| home.state_dir().join(name));
-        Self { counts, marks, lock, is_lock_stuck, sessions, has_lost_count }
+        Self { counts, marks, lock, is_lock_stuck, is_hurried, lacked_lock, sessions, has_lost_count }
+    }
+
+    /// A hurried decision does not wait for the lock.
+    pub fn begin_decision(&self, is_hurried: bool) {
+        self.is_hurried.set(is_hurried);
+        self.lacked_lock.set(false);
+    }
+
+    pub fn lacked_lock(&self) -> bool {
+        self.lacked_lock.get()
+    }
+
+    /// Waits for the lock on whichever thread calls it. What it returns goes to [`Self::adopt_lock`].
+    pub fn lock_waiter(&self) -> impl FnOnce() -> io::Result<File> + Send + use<> {
+        let counts = self.counts.clone();
+        move || files::lock_folder(&counts, LONGEST_WAIT)
+    }
+
+    pub fn adopt_lock(&self, lock: io::Result<File>) {
+        self.is_lock_stuck.set(lock.is_err());
+        self.lock.replace(lock.ok());
     }
 
     /// Lets other proxies count again.
@@ -63,13 +87,13 @@ impl StoredHistory {
         if self.lock.borrow().is_some() {
             return Ok(());
         }
-        files::create_private_folder(&self.counts)?;
-        let folder = File::open(&self.counts)?;
-        let longest_wait = if self.is_lock_stuck.get() { Duration::ZERO } else { LONGEST_WAIT };
-        let locked = files::lock_within(&folder, longest_wait);
-        self.is_lock_stuck.set(locked.is_err());
-        locked?;
-        self.lock.replace(Some(folder));
+        let may_wait = !self.is_hurried.get() && !self.is_lock_stuck.get();
+        let locked = files::lock_folder(&self.counts, if may_wait { LONGEST_WAIT } else { Duration::ZERO });
+        self.lacked_lock.set(locked.is_err());
+        if may_wait || locked.is_ok() {
+            self.is_lock_stuck.set(locked.is_err());
+        }
+        self.lock.replace(Some(locked?));
         Ok(())
     }
 

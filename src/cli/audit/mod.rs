@@ -16,6 +16,7 @@ use std::process::ExitCode;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::output;
+use crate::transport::warn;
 use countersign_store::config::Home;
 use countersign_store::journal::{Continuity, PublicKey, ReadError, store};
 
@@ -138,11 +139,6 @@ fn lost_run(run: &str) -> Option<String> {
         .filter(|home| matches!(store::find(home, run), Err(store::StoreError::Unknown { .. })))?;
     let folder = home.journal_dir();
     Continuity::read(&folder, PublicKey::existing(&home).ok()??).lost(&folder, run).map(str::to_owned)
-}
-
-fn warn(text: &str) {
-    // With stderr closed there is nobody left to tell.
-    let _ = writeln!(io::stderr(), "warning: {text}");
 }
 
 pub(super) fn one_journal(run: &str) -> miette::Result<PathBuf> {

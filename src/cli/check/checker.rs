@@ -8,8 +8,8 @@ use countersign_policy::action::{Actor, Call, Hints, History, WithHistory};
 use countersign_policy::policy::{Context, Decision, Judgement, PERMISSION_REQUEST, Policy, Reason, Verdict};
 use countersign_policy::text::{printable, shortened};
 use countersign_store::config::{Pins, Sources};
-use countersign_store::real_disk::RealDisk;
-use countersign_store::secrets::Secrets;
+use countersign_store::real_disk::LimitedDisk;
+use countersign_store::secrets::{Secrets, Survey};
 
 /// A program that runs a batch may never read stderr, whose pipe must not fill.
 const MOST_NOTES: usize = 10;
@@ -31,7 +31,7 @@ impl<'a> Checker<'a> {
         let (workspace, mode) = (sources.workspace(), policy.settings().mode);
         let context = Context { workspace, mode, subagents, ..Context::default() };
         let mut secrets = Secrets::default();
-        secrets.set_policy(workspace, policy);
+        secrets.set_policy(workspace, policy, Survey::take(workspace, &[], policy));
         Self {
             policy,
             context,
@@ -45,7 +45,8 @@ impl<'a> Checker<'a> {
     pub(super) fn judge(&mut self, call: Call, actor: &Actor, history: &dyn History) -> (Call, Judgement) {
         let (call, has_changed) = self.with_definition(call);
         let context = Context { actor: Some(actor), ..self.context };
-        let mut judgement = self.policy.decide(&call, &context, &WithHistory(&RealDisk, history));
+        let mut judgement =
+            self.policy.decide(&call, &context, &WithHistory(&LimitedDisk::for_one_call(), history));
         if let Some(denial) =
             self.secrets.refreshed().carried_by(&call).and_then(|carried| carried.denial(&call, &judgement))
         {

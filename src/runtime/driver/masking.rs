@@ -1,29 +1,18 @@
 //! The loop's part in what a model gets back: secrets are taken out, and the sandbox's advice is added.
 
-use std::path::Path;
-use std::sync::Arc;
-
 use bytes::Bytes;
 use jiff::Timestamp;
 
 use super::Driver;
 use crate::runtime::results::Admitted;
 use crate::transport::shell::{Output, Piece};
-use countersign_policy::policy::{CommandEnd, Policy};
+use countersign_policy::policy::CommandEnd;
 use countersign_policy::secrets::Findings;
 use countersign_protocol::proxy::Input;
 use countersign_protocol::results::{Changed, Review};
 use countersign_protocol::vocabulary::{CallId, Masked, Peer, Reach, ServerSpec};
 
 impl Driver {
-    pub(in crate::runtime) fn follow_policy(&mut self, workspace: Option<&Path>, policy: &Arc<Policy>) {
-        self.peers.withhold_secrets_of(policy);
-        self.results.set_policy(workspace, policy);
-        let secrets = self.surroundings.secrets.get_mut();
-        secrets.set_policy(workspace, policy);
-        secrets.refreshed();
-    }
-
     pub(in crate::runtime) fn learn_secrets_of(&mut self, server: &ServerSpec) {
         self.surroundings.secrets.get_mut().add_variables(match &server.reach {
             Reach::Command { env, .. } => env.clone(),

@@ -1,6 +1,7 @@
 //! The one loop: feeds the machine, journals what it says, and only then acts on it.
 
 mod masking;
+mod workspaces;
 
 use std::ops::ControlFlow;
 use std::pin::{Pin, pin};
@@ -19,6 +20,7 @@ use super::policies::Policies;
 use super::results::Results;
 use super::servers::Servers;
 use super::surroundings::Surroundings;
+use super::user_state::UserState;
 use crate::screening::{Report, Screener};
 use crate::transport::{Backlog, Stderr, exit_code};
 use countersign_protocol::proxy::{Input, Proxy};
@@ -65,6 +67,7 @@ pub(super) struct Driver {
     child: Option<Peer>,
     status: u8,
     policies: Policies,
+    user_state: UserState,
     outlet: OutletPort,
     screener: Screener,
     results: Results,
@@ -101,6 +104,7 @@ impl Driver {
             servers,
             child,
             status: if child.is_some() { u8::MAX } else { 0 },
+            user_state: UserState::new(policies.sources().clone()),
             policies,
             outlet,
             stderr,
@@ -140,11 +144,12 @@ impl Driver {
             Poll::Pending
         }))
         .await;
-        let Self { journal, mut stderr, status, journal_has_failed, outlet, .. } = self;
+        let Self { journal, mut stderr, status, journal_has_failed, outlet, user_state, .. } = self;
         if let Some(failure) = journal.finish(Timestamp::now()).err().filter(|_| !journal_has_failed) {
             stderr.notice(&failure.to_string());
         }
         drop(notices);
+        user_state.finish(&mut stderr).await;
         outlet.close(&mut stderr).await;
         status
     }
@@ -156,16 +161,18 @@ impl Driver {
             self.notice(notice);
             is_busy = true;
         }
+        self.peers.gather_wakeups(context);
         let mut peer = None;
-        while let Some(next) = self.peers.after(peer) {
+        while let Some(next) = self.peers.awake_after(peer) {
             peer = Some(next);
             if !self.proxy.is_congested(next)
-                && let Some(backlog) = self.peers.poll_read(next, context, &mut self.inputs)
+                && let Some(backlog) = self.peers.poll_read(next, &mut self.inputs)
             {
                 self.work_off(&backlog);
                 is_busy = true;
             }
         }
+        is_busy |= self.unload_idle_workspace();
         self.follow_endings();
         is_busy |= self.peers.poll_write(context);
         if self.journal.buffered() > MOST_UNWRITTEN
@@ -213,9 +220,10 @@ impl Driver {
             self.report(sealed.err());
             self.outlet.journal_grew();
         }
-        for input in self.policies.reload_if_due(&mut self.stderr) {
-            self.feed(input);
-        }
+        let has_saved = self.user_state.retry_if_due(&mut self.stderr);
+        let news = if has_saved { self.policies.reload() } else { self.policies.reload_if_due() };
+        self.announce(news);
+        self.work_off(&self.own_backlog.clone());
     }
 
     fn deadlines(&self) -> Deadlines {
@@ -224,7 +232,8 @@ impl Driver {
             Phase::Finishing { until } | Phase::ServingHooks { until, .. } => Some(until),
             Phase::Stopping { give_up } => give_up,
         };
-        let by_timer = [phase, self.peers.next_deadline(), self.policies.reload_due()];
+        let by_timer =
+            [phase, self.peers.next_deadline(), self.policies.reload_due(), self.user_state.retry_due()];
         let by_clock = [self.proxy.next_deadline(), self.journal.seal_due()];
         (by_clock.into_iter().flatten().min(), by_timer.into_iter().flatten().min())
     }
@@ -260,6 +269,19 @@ impl Driver {
                 self.feed(input);
             }
             Notice::PolicyFilesChanged => self.policies.files_changed(),
+            Notice::Loaded(load) => {
+                let news = self.policies.loaded(*load, &mut self.stderr);
+                self.announce(news);
+                self.work_off(&self.own_backlog.clone());
+            }
+            Notice::Found(mut found) => {
+                if let Some(lock) = found.lock.take() {
+                    self.surroundings.history.adopt_lock(lock);
+                }
+                let id = found.id;
+                self.surroundings.searches.keep(*found, |id| self.proxy.gate().holds(id));
+                self.feed(Input::SearchEnded(id));
+            }
             Notice::Signal(signal, name) => {
                 self.feed(Input::Interrupted(name.to_owned()));
                 self.peers.close_children(signal, LAST_MESSAGE_TIME);
@@ -298,7 +320,7 @@ impl Driver {
             _ if self.child.is_some_and(|child| self.peers.has_ended(child)) => true,
             Phase::Finishing { until } => self.proxy.is_idle() || until <= Instant::now(),
             Phase::ServingHooks { until, has_begun } => {
-                let (is_open, is_busy) = (self.proxy.has_hooked_sessions(), self.peers.after(None).is_some());
+                let (is_open, is_busy) = (self.proxy.has_hooked_sessions(), !self.peers.is_empty());
                 let until = if is_busy { Instant::now() + IDLE_SESSION_TIME } else { until };
                 self.phase = Phase::ServingHooks { until, has_begun: has_begun || is_open };
                 let is_over = !is_busy && (has_begun && !is_open || until <= Instant::now());
@@ -338,10 +360,8 @@ impl Driver {
             let now = Timestamp::now();
             let mut inputs = std::mem::take(&mut self.inputs);
             self.surroundings.secrets.get_mut().expect_changes();
+            self.surroundings.searches.renew_budget();
             for input in inputs.drain(..) {
-                if let Input::Policy { workspace, loaded: Ok(policy) } = &input {
-                    self.follow_policy(workspace.as_deref(), policy);
-                }
                 match input {
                     Input::Line(from, line) => self.take_in(from, line, now),
                     other => {
@@ -412,12 +432,18 @@ impl Driver {
             Effect::Settled(id, ending) => self.outlet.end(id, ending),
             Effect::Screen(task) => self.screener.run(task),
             Effect::StopScreening(id) => self.screener.stop(id),
+            Effect::Search(task) => self.surroundings.search(*task),
             Effect::Remember(proposal) => {
-                self.inputs.extend(self.policies.remember(&proposal, &mut self.stderr))
+                if self.user_state.remember(proposal, &mut self.stderr) {
+                    let news = self.policies.reload();
+                    self.announce(news);
+                }
             }
-            Effect::SaveMode(key, mode) => self.policies.save_mode(&key, mode, &mut self.stderr),
-            Effect::RestoreMode(key) => self.inputs.extend(self.policies.restore_mode(key, &mut self.stderr)),
-            Effect::LoadPolicy(workspace) => self.inputs.push(self.policies.add(workspace, &mut self.stderr)),
+            Effect::SaveMode(key, mode) => self.user_state.save_mode(&key, mode, &mut self.stderr),
+            Effect::RestoreMode(key) => {
+                self.inputs.extend(self.user_state.restore_mode(key, &mut self.stderr))
+            }
+            Effect::LoadPolicy(workspace) => self.policies.load([Some(workspace)]),
             Effect::StartServer(link, server) => self.start_server(Peer::Server(link), &server),
             Effect::StartListed { peer, index } => {
                 if let Some(server) = self.servers.listed(index) {
@@ -425,7 +451,7 @@ impl Driver {
                 }
             }
             Effect::CheckPins { link, tools } => {
-                self.inputs.push(Input::PinsChecked { link, changed: self.policies.pins().check(&tools) })
+                self.inputs.push(Input::PinsChecked { link, changed: self.user_state.check_pins(&tools) })
             }
             Effect::Close(peer) => self.peers.close(peer, Signal::TERM, EXIT_TIME),
             Effect::Connect(connections, verdict) => self.connections.answer(&connections, &verdict),

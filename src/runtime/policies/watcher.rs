@@ -3,7 +3,7 @@
 //! The system's file events are prompt, but they miss a swapped link, a replaced parent folder and a network disk,
 //! and a user can run out of them. So the files' stamps are also compared at intervals.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -18,10 +18,16 @@ use countersign_store::config::FileStamp;
 const SETTLING_TIME: Duration = Duration::from_millis(60);
 const COMPARISON_INTERVAL: Duration = Duration::from_millis(500);
 
+/// How many workspaces need each path.
+type Uses = BTreeMap<PathBuf, usize>;
+
 pub(super) struct Watcher {
     notices: Notices,
     /// Shared with the thread that receives the events.
-    files: Arc<Mutex<BTreeSet<PathBuf>>>,
+    files: Arc<Mutex<Uses>>,
+    folders: Uses,
+    /// The files and the folders of each workspace.
+    workspaces: BTreeMap<Option<PathBuf>, [BTreeSet<PathBuf>; 2]>,
     events: Option<RecommendedWatcher>,
     next_comparison: Option<Instant>,
     /// When a change that was noticed has had time to settle.
@@ -30,28 +36,38 @@ pub(super) struct Watcher {
 
 impl Watcher {
     pub(super) fn new(notices: Notices) -> Self {
-        Self { notices, files: Arc::default(), events: None, next_comparison: None, settled_at: None }
+        let (files, folders, workspaces) = Default::default();
+        Self { notices, files, folders, workspaces, events: None, next_comparison: None, settled_at: None }
     }
 
-    /// Watches the nearest existing folder above each file, since files are replaced and may not exist yet.
-    pub(super) fn watch<'a>(&mut self, stamps: impl Iterator<Item = &'a FileStamp>) {
+    /// Watches these files for `workspace`, in place of any earlier ones. It watches the nearest existing folder above
+    /// each, since files are replaced and may not exist yet.
+    pub(super) fn watch(&mut self, workspace: &Option<PathBuf>, stamps: &[FileStamp]) {
         self.next_comparison.get_or_insert_with(|| Instant::now() + COMPARISON_INTERVAL);
         // A file that is a link changes where its target is.
-        let files: BTreeSet<PathBuf> = stamps
-            .flat_map(|stamp| [Some(stamp.path.clone()), stamp.path.canonicalize().ok()])
-            .flatten()
-            .collect();
-        let folders: BTreeSet<&Path> =
-            files.iter().filter_map(|file| file.ancestors().skip(1).find(|folder| folder.is_dir())).collect();
-        self.files.lock().unwrap_or_else(PoisonError::into_inner).clone_from(&files);
+        let named =
+            stamps.iter().flat_map(|stamp| [Some(stamp.path.clone()), stamp.path.canonicalize().ok()]);
+        let files: BTreeSet<PathBuf> = named.flatten().collect();
+        let above =
+            |file: &PathBuf| file.ancestors().skip(1).find(|folder| folder.is_dir()).map(Path::to_owned);
+        let folders: BTreeSet<PathBuf> = files.iter().filter_map(above).collect();
+        let [old_files, old_folders] = self.workspaces.remove(workspace).unwrap_or_default();
+        exchange(&mut self.files.lock().unwrap_or_else(PoisonError::into_inner), old_files, &files);
+        let unused = exchange(&mut self.folders, old_folders, &folders);
         // The comparison of stamps covers whatever cannot be watched.
-        if self.events.is_none() {
+        let is_new = self.events.is_none();
+        if is_new {
             self.events = self.subscribe().ok();
         }
         if let Some(events) = &mut self.events {
-            for folder in folders {
+            unused.iter().for_each(|folder| drop(events.unwatch(folder)));
+            for folder in if is_new { Vec::from_iter(self.folders.keys()) } else { Vec::from_iter(&folders) }
+            {
                 let _ = events.watch(folder, RecursiveMode::NonRecursive);
             }
+        }
+        if !files.is_empty() {
+            self.workspaces.insert(workspace.clone(), [files, folders]);
         }
     }
 
@@ -85,7 +101,9 @@ impl Watcher {
         let (files, notices) = (self.files.clone(), self.notices.clone());
         let on_event = move |event: notify::Result<notify::Event>| {
             let files = files.lock().unwrap_or_else(PoisonError::into_inner);
-            let leads_to_a_file = |path: &PathBuf| files.iter().any(|file| file.starts_with(path));
+            let leads_to_a_file = |path: &PathBuf| {
+                files.range(path.clone()..).next().is_some_and(|(file, _)| file.starts_with(path))
+            };
             if event.is_ok_and(|event| {
                 event.need_rescan() || !event.kind.is_access() && event.paths.iter().any(leads_to_a_file)
             }) {
@@ -98,4 +116,14 @@ impl Watcher {
             notify::Config::default().with_event_kinds(notify::EventKindMask::CORE),
         )
     }
+}
+
+/// Returns the paths that nothing needs any more.
+fn exchange(uses: &mut Uses, old: BTreeSet<PathBuf>, new: &BTreeSet<PathBuf>) -> Vec<PathBuf> {
+    new.iter().for_each(|path| *uses.entry(path.clone()).or_default() += 1);
+    let is_unused = |path: &PathBuf| {
+        uses.entry(path.clone()).and_modify(|count| *count -= 1);
+        uses.get(path) == Some(&0) && uses.remove(path).is_some()
+    };
+    old.into_iter().filter(is_unused).collect()
 }

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::sandbox::mirror::{Stamp, read_plain_file};
-use crate::sandbox::upkeep::warn;
+use crate::transport::warn;
 use countersign_policy::policy::GIT_CONFIG_FOLDER;
 use countersign_policy::text::{printable, shortened};
 use countersign_store::files::Draft;

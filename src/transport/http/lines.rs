@@ -48,8 +48,10 @@ pub(super) fn join() -> (Pipes, ToProxy, FromProxy) {
     (pipes, to_proxy, FromProxy { written, unread: Bytes::new(), begun: Vec::new() })
 }
 
-/// `json` on one line. Line breaks become tabs, which JSON allows in exactly the same places.
+/// `json` as UTF-8 on one line. Line breaks become tabs, which JSON allows in exactly the same places.
 pub(super) fn flattened(json: &Bytes) -> Bytes {
+    let mended = wire::mend_bytes(json);
+    let json = mended.as_ref().unwrap_or(json);
     let text = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json).trim_ascii();
     match memchr::memchr2(b'\n', b'\r', text) {
         None => json.slice_ref(text),

@@ -76,6 +76,7 @@ impl From<InboxError> for ApiError {
             InboxError::Refused(_) => Fault::Refused,
             InboxError::Hub(_)
             | InboxError::Storage { .. }
+            | InboxError::Locked(_)
             | InboxError::Newer { .. }
             | InboxError::Silent { .. } => Fault::Unavailable,
         };

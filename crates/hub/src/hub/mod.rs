@@ -36,7 +36,7 @@ pub use access::{Access, own_token_file};
 pub use fleet::{Fleet, FleetDatabase, PostgresUrl};
 
 use crate::net::tls::TlsListener;
-use crate::net::{Guard, Tokens};
+use crate::net::{Guard, Tokens, serve};
 use countersign_store::config::Home;
 use countersign_store::inbox::QuestionStore;
 
@@ -120,10 +120,12 @@ impl Hub {
             router = router.route(path, get(([(header::CONTENT_TYPE, kind)], text)));
         }
         let router = guard.protect(router).layer(map_response(harden));
+        let for_ever = std::future::pending();
         match tls {
-            Some(acceptor) => axum::serve(TlsListener::new(listener, acceptor), router).await,
-            None => axum::serve(listener.tap_io(|stream| drop(stream.set_nodelay(true))), router).await,
+            Some(acceptor) => serve(TlsListener::new(listener, acceptor), router, for_ever).await,
+            None => serve(listener.tap_io(|stream| drop(stream.set_nodelay(true))), router, for_ever).await,
         }
+        Ok(())
     }
 }
 

@@ -1,9 +1,7 @@
 //! The methods that show and change the sessions of running proxies.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use futures::future::join_all;
 use jsonrpsee::core::RegisterMethodError;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -13,10 +11,7 @@ use super::access::Caller;
 use super::api::{Api, Fault, NoParams, Outcome};
 use countersign_policy::policy::Mode;
 use countersign_protocol::vocabulary::{CallId, SessionState, Steering};
-use countersign_store::inbox::{ApproverRequest, InboxError, ProxyReply};
-
-/// A proxy that takes longer, such as a suspended one, counts as not replying.
-const LISTING_TIME: Duration = Duration::from_secs(3);
+use countersign_store::inbox::{ApproverRequest, ProxyReply, RunningProxy, running_proxies};
 
 #[derive(Clone, Serialize, JsonSchema)]
 #[schemars(rename = "Session")]
@@ -48,14 +43,6 @@ struct RevokeLease {
     id: CallId,
 }
 
-#[derive(Clone, Serialize, JsonSchema)]
-struct Proxy {
-    run: String,
-    /// False for one that is suspended or cut off. Its sessions are then not known.
-    replies: bool,
-    sessions: Vec<SessionState>,
-}
-
 pub(super) fn register(api: &mut Api) -> Result<(), RegisterMethodError> {
     api.method("sessions.list", "The open sessions of the proxies that use the inbox.", list)?;
     api.method("proxies.list", "Those proxies with their sessions, and whether each replies.", proxies)?;
@@ -68,22 +55,12 @@ pub(super) fn register(api: &mut Api) -> Result<(), RegisterMethodError> {
     api.method("sessions.revokeGrants", "Forgets all that was allowed for a session.", revoke_grants)
 }
 
-async fn proxies(hub: Arc<Hub>, _: Caller, _: NoParams) -> Outcome<Vec<Proxy>> {
-    let of_run = async |run: String| match tokio::time::timeout(
-        LISTING_TIME,
-        hub.store.send(&run, ApproverRequest::Sessions),
-    )
-    .await
-    {
-        Ok(Ok(ProxyReply::Sessions(sessions))) => Some(Proxy { run, replies: true, sessions }),
-        Ok(Ok(_) | Err(InboxError::Gone(_))) => None,
-        Ok(Err(_)) | Err(_) => Some(Proxy { run, replies: false, sessions: Vec::new() }),
-    };
-    Ok(join_all(hub.store.runs().await?.into_iter().map(of_run)).await.into_iter().flatten().collect())
+async fn proxies(hub: Arc<Hub>, _: Caller, _: NoParams) -> Outcome<Vec<RunningProxy>> {
+    Ok(running_proxies(hub.store.as_ref()).await?)
 }
 
 async fn list(hub: Arc<Hub>, caller: Caller, params: NoParams) -> Outcome<Vec<RunSession>> {
-    let of_proxy = |Proxy { run, sessions, .. }| {
+    let of_proxy = |RunningProxy { run, sessions, .. }| {
         sessions.into_iter().map(move |state| RunSession { run: run.clone(), state })
     };
     Ok(proxies(hub, caller, params).await?.into_iter().flat_map(of_proxy).collect())

@@ -33,6 +33,15 @@ pub trait Disk {
         wanted: &dyn Fn(&Path, bool) -> bool,
     ) -> WalkResult;
 
+    /// Says that the questions which follow are about the call `id`. A hurried decision holds up other messages, so
+    /// the disk may give up early on whatever takes long.
+    fn begin_decision(&self, _id: &dyn Display, _is_hurried: bool) {}
+
+    /// Whether it has given up early since then.
+    fn was_cut_short(&self, _id: &dyn Display) -> bool {
+        false
+    }
+
     /// Whether the running sandbox shows `path`, although a rule denies it. Such a file was made after the launch.
     fn is_exposed(&self, _path: &Path) -> bool {
         false

@@ -45,6 +45,9 @@ pub struct Facts {
     /// The earlier calls of the session that `after` lists name, by the session.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     marks: BTreeMap<String, Answers<Option<Marks>>>,
+    /// The ids of calls whose decisions were put off, since their answers would have taken too long.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    cut_short: BTreeSet<String>,
     #[serde(skip)]
     missed: OnceLock<()>,
 }
@@ -101,6 +104,11 @@ struct RecordedWalk {
 }
 
 impl Facts {
+    /// All that a replay needs to know of a decision that was put off.
+    pub fn cut_short(id: &dyn Display) -> Self {
+        Self { cut_short: BTreeSet::from([id.to_string()]), ..Self::default() }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.direct.is_empty()
             && self.links.is_empty()
@@ -112,6 +120,7 @@ impl Facts {
             && self.carried.is_empty()
             && self.runs.is_empty()
             && self.marks.is_empty()
+            && self.cut_short.is_empty()
     }
 
     /// Whether it was asked something that it does not hold.
@@ -130,6 +139,7 @@ impl Facts {
         self.exposed.extend(other.exposed);
         self.handoffs.extend(other.handoffs);
         self.carried.extend(other.carried);
+        self.cut_short.extend(other.cut_short);
         Answers::append(&mut self.runs, other.runs);
         Answers::append(&mut self.marks, other.marks);
     }
@@ -143,7 +153,11 @@ impl Facts {
         self.direct.get(path).or_else(|| self.links.get(path)).cloned()
     }
 
-    fn reached(&self, root: &Path, walk: &Walk, question: &str) -> Option<WalkResult> {
+    pub fn globbed(&self, pattern: &Path) -> Option<Option<Vec<PathBuf>>> {
+        self.globs.get(pattern).cloned()
+    }
+
+    pub fn reached(&self, root: &Path, walk: &Walk, question: &str) -> Option<WalkResult> {
         let is_same =
             |known: &&RecordedWalk| known.root == root && known.walk == *walk && known.question == question;
         self.walks.iter().find(is_same).map(|known| known.answer.clone())
@@ -160,7 +174,7 @@ impl Disk for Facts {
     }
 
     fn glob(&self, pattern: &Path) -> Option<Vec<PathBuf>> {
-        self.globs.get(pattern).cloned().unwrap_or_else(|| self.miss(Some(Vec::new())))
+        self.globbed(pattern).unwrap_or_else(|| self.miss(Some(Vec::new())))
     }
 
     fn reach(
@@ -179,6 +193,10 @@ impl Disk for Facts {
             };
             self.miss(self.walks.iter().find(holds).map_or(WalkResult::Nothing, |known| known.answer.clone()))
         })
+    }
+
+    fn was_cut_short(&self, id: &dyn Display) -> bool {
+        !self.cut_short.is_empty() && self.cut_short.contains(&id.to_string())
     }
 
     fn is_exposed(&self, path: &Path) -> bool {

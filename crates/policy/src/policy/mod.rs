@@ -30,7 +30,7 @@ mod tool_check;
 mod toolchain;
 
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use rustc_hash::FxHashMap;
 
@@ -103,12 +103,12 @@ pub enum CompileError {
 #[derive(Debug)]
 pub struct Policy {
     spec: PolicySpec,
-    rules: Rules,
+    rules: Arc<Rules>,
     programs: Programs,
     /// This policy as it would be if its repository were trusted.
     if_trusted: OnceLock<Option<Box<Policy>>>,
     /// The patterns of all `after` lists, as the rules of a policy of their own.
-    triggers: Option<Box<Policy>>,
+    triggers: Option<Arc<Policy>>,
     /// Codex's `host_executable`s, from all layers.
     executables: FxHashMap<String, Vec<String>>,
     fingerprint: OnceLock<String>,
@@ -119,11 +119,11 @@ impl Policy {
         if spec.version != SPEC_VERSION {
             return Err(CompileError::Version(spec.version));
         }
-        let rules = Rules::compile(&spec).map_err(CompileError::Rule)?;
+        let rules = Arc::new(Rules::compile(&spec).map_err(CompileError::Rule)?);
         let weakest_first = spec.rule_sets.iter().rev();
         let executables = weakest_first.flat_map(|set| set.executables.clone()).collect();
         let programs = Programs::new(&spec.settings.programs);
-        let triggers = spec.triggers().map(Self::compile).transpose()?.map(Box::new);
+        let triggers = spec.triggers().map(Self::compile).transpose()?.map(Arc::new);
         Ok(Self {
             spec,
             triggers,
@@ -133,6 +133,38 @@ impl Policy {
             executables,
             fingerprint: OnceLock::new(),
         })
+    }
+
+    /// This policy with more rules from answers of "always", of which only those are compiled.
+    /// `None` if one is malformed.
+    pub fn with_more_remembered(&self, added: RuleSet) -> Option<Self> {
+        let mut spec = self.spec.clone();
+        let earlier = spec.rule_sets.pop_if(|set| set.remembered).map(|set| set.rules).unwrap_or_default();
+        let start = RulePlace { set: spec.rule_sets.len(), position: earlier.len() };
+        spec.rule_sets.push(RuleSet { rules: Arc::new([&earlier[..], &added.rules].concat()), ..added });
+        let mut rules = Rules::clone(&self.rules);
+        rules.add(&spec, start).ok()?;
+        Some(Self {
+            programs: Programs::new(&spec.settings.programs),
+            spec,
+            rules: Arc::new(rules),
+            if_trusted: OnceLock::new(),
+            triggers: self.triggers.clone(),
+            executables: self.executables.clone(),
+            fingerprint: self.fingerprint.clone(),
+        })
+    }
+
+    /// Keeps one copy of the rules that `other` has too, as most workspaces do.
+    pub fn share_rules_with(&mut self, other: &Self) {
+        if self.spec.home == other.spec.home && self.spec.rule_sets == other.spec.rule_sets {
+            self.rules = other.rules.clone();
+        }
+        for own in &mut self.spec.rule_sets {
+            if let Some(same) = other.spec.rule_sets.iter().find(|set| set.rules == own.rules) {
+                own.rules = same.rules.clone();
+            }
+        }
     }
 
     pub fn spec(&self) -> &PolicySpec {

@@ -68,7 +68,7 @@ impl Policy {
                 lines.extend(list(title, system.written(grade).map(|path| path.display().to_string())));
             }
         }
-        let rules = self.spec.rule_sets.iter().flat_map(|set| &set.rules);
+        let rules = self.spec.rule_sets.iter().flat_map(|set| set.rules.iter());
         let denied = rules.filter(|rule| rule.verdict() == Verdict::Deny && !rule.is_conditional());
         lines.extend(list("Always denied", denied.map(|rule| rule.pattern.to_string())));
         let can_ask = can_ask && !settings.never_asks(context.mode);

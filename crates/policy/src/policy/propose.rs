@@ -146,7 +146,8 @@ impl Policy {
         let mut spec = self.spec.without_rules();
         let cited: BTreeSet<usize> = judgement.notes.iter().filter_map(|note| note.rule).collect();
         for rule in cited {
-            spec.rule_sets[self.rules.all[rule].place.set].rules.push(self.rule(rule).clone());
+            let set = &mut spec.rule_sets[self.rules.all[rule].place.set];
+            std::sync::Arc::make_mut(&mut set.rules).push(self.rule(rule).clone());
         }
         spec
     }

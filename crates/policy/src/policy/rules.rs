@@ -1,6 +1,6 @@
 //! A policy's rules, compiled and filed by what they look at.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use rustc_hash::FxHashMap;
 
@@ -21,15 +21,15 @@ pub struct RulePlace {
     pub position: usize,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Rule {
     pub(super) place: RulePlace,
     pub(super) breadth: Breadth,
-    pub(super) condition: Option<Box<Condition>>,
+    pub(super) condition: Option<Arc<Condition>>,
 }
 
 /// The rules that loosen, or those that tighten.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(super) struct Side {
     pub(super) tools: Table<ToolPattern>,
     pub(super) commands: Table<CommandPattern>,
@@ -40,7 +40,7 @@ pub(super) struct Side {
     programs: OnceLock<FxHashMap<String, Vec<usize>>>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(super) struct Rules {
     /// Strongest layer first. Tables refer to rules by their index here.
     pub(super) all: Vec<Rule>,
@@ -74,33 +74,38 @@ impl RuleSpec {
 impl Rules {
     pub(super) fn compile(spec: &PolicySpec) -> Result<Self, Malformed> {
         let mut rules = Self::default();
-        for (set, rule_set) in spec.rule_sets.iter().enumerate() {
-            let scope = Scope { home: spec.home.as_deref(), anchor: rule_set.anchor.as_deref() };
-            for (position, rule) in rule_set.rules.iter().enumerate() {
-                let place = RulePlace { set, position };
-                let mut patterns = rule.patterns(&scope)?;
-                if let [Pattern::Tool(tool)] = patterns.as_mut_slice() {
-                    tool.is_one_tool = rule_set.remembered && !rule.restricts();
-                }
-                let breadth = if rule.restricts() { Breadth::Narrow } else { Breadth::of(&patterns) };
-                let side = if rule.restricts() { &mut rules.restricting } else { &mut rules.allowing };
-                if let PatternSpec::Kind { commands } = rule.pattern {
-                    side.kinds.push((rules.all.len(), commands));
-                }
-                for pattern in patterns {
-                    side.push(rules.all.len(), pattern);
-                }
-                let condition = rule.when.as_deref().map(Condition::compile).transpose()?.map(Box::new);
-                rules.has_counters |= rule.over.is_some();
-                rules.all.push(Rule { place, breadth, condition });
-            }
-        }
+        (0..spec.rule_sets.len()).try_for_each(|set| rules.add(spec, RulePlace { set, position: 0 }))?;
         Ok(rules)
+    }
+
+    /// Adds the rule at `start`, and the rest of its set.
+    pub(super) fn add(&mut self, spec: &PolicySpec, start: RulePlace) -> Result<(), Malformed> {
+        let rule_set = &spec.rule_sets[start.set];
+        let scope = Scope { home: spec.home.as_deref(), anchor: rule_set.anchor.as_deref() };
+        for (position, rule) in rule_set.rules.iter().enumerate().skip(start.position) {
+            let mut patterns = rule.patterns(&scope)?;
+            if let [Pattern::Tool(tool)] = patterns.as_mut_slice() {
+                tool.is_one_tool = rule_set.remembered && !rule.restricts();
+            }
+            let breadth = if rule.restricts() { Breadth::Narrow } else { Breadth::of(&patterns) };
+            let side = if rule.restricts() { &mut self.restricting } else { &mut self.allowing };
+            if let PatternSpec::Kind { commands } = rule.pattern {
+                side.kinds.push((self.all.len(), commands));
+            }
+            for pattern in patterns {
+                side.push(self.all.len(), pattern);
+            }
+            let condition = rule.when.as_deref().map(Condition::compile).transpose()?.map(Arc::new);
+            self.has_counters |= rule.over.is_some();
+            self.all.push(Rule { place: RulePlace { position, ..start }, breadth, condition });
+        }
+        Ok(())
     }
 }
 
 impl Side {
     fn push(&mut self, rule: usize, pattern: Pattern) {
+        self.programs.take();
         match pattern {
             Pattern::Tool(pattern) => self.tools.push(rule, pattern),
             Pattern::Command(pattern) => self.commands.push(rule, pattern),

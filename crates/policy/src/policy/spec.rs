@@ -4,6 +4,7 @@ mod boundary;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -50,10 +51,10 @@ pub struct PolicySpec {
 impl PolicySpec {
     /// A policy that denies what the `after` lists name, if there are any. It tells which of them a call matches.
     pub(super) fn triggers(&self) -> Option<Self> {
-        self.rule_sets.iter().flat_map(|set| &set.rules).find(|rule| !rule.after.is_empty())?;
+        self.rule_sets.iter().flat_map(|set| set.rules.iter()).find(|rule| !rule.after.is_empty())?;
         let mut triggers = self.without_rules();
         for (set, own) in triggers.rule_sets.iter_mut().zip(&self.rule_sets) {
-            set.rules.extend(
+            Arc::make_mut(&mut set.rules).extend(
                 own.rules
                     .iter()
                     .flat_map(|rule| &rule.after)
@@ -69,7 +70,7 @@ impl PolicySpec {
             file: set.file.clone(),
             anchor: set.anchor.clone(),
             executables: set.executables.clone(),
-            rules: Vec::new(),
+            rules: Arc::default(),
             ..*set
         };
         Self {
@@ -134,7 +135,7 @@ pub struct RuleSet {
     /// Its rules were written by answers of "always".
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub remembered: bool,
-    pub rules: Vec<RuleSpec>,
+    pub rules: Arc<Vec<RuleSpec>>,
     /// For a program's name, the absolute paths that allow rules for that name also cover.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub executables: BTreeMap<String, Vec<String>>,
@@ -142,6 +143,7 @@ pub struct RuleSet {
 
 impl RuleSet {
     pub fn new(layer: Layer, rules: Vec<RuleSpec>) -> Self {
+        let rules = Arc::new(rules);
         Self { layer, file: None, anchor: None, remembered: false, rules, executables: BTreeMap::new() }
     }
 }

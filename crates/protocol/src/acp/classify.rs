@@ -5,8 +5,9 @@ use std::path::Path;
 use super::chain;
 use super::permission::PermissionRequest;
 use super::tracked::TrackedCall;
-use crate::agents::{Category, NAMELESS, Profile, Reading};
+use crate::agents::{Category, NAMELESS, Profile, Reading, is_garbled};
 use crate::vocabulary::CallKind;
+use crate::wire::{GARBLED, is_mended};
 use countersign_policy::action::{Call, Subject};
 use countersign_policy::policy::{Mode, Reason};
 
@@ -58,7 +59,10 @@ pub(super) fn classify(reading: Reading, evidence: &Evidence) -> Option<Classifi
     call.cwd = call.cwd.filter(|cwd| cwd != evidence.workspace);
     let is_choice = matches!(category, Category::Unknown(_)) && request.offers_alternatives(profile);
     let earlier = evidence.tracked.and_then(|tracked| tracked.allowed_as(&call, request.raw_params()));
-    let treatment = refusal(&category, is_choice, evidence).unwrap_or_else(|| {
+    let has_flaws = is_mended(request.raw_params()) || evidence.tracked.is_some_and(TrackedCall::is_mended);
+    let garbled = (has_flaws && category.is_judged() && is_garbled(&call))
+        .then(|| Treatment::Refuse(Reason::Malformed, GARBLED.to_owned()));
+    let treatment = garbled.or_else(|| refusal(&category, is_choice, evidence)).unwrap_or_else(|| {
         Treatment::Judge(match (earlier, &category) {
             (Some(earlier), Category::Action | Category::Unknown(_)) => CallKind::Covered(earlier),
             // A Countersign below asks about this very call, so the answer also serves at our own relay.

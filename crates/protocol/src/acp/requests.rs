@@ -1,6 +1,6 @@
 //! Requests that have no response yet: the orchestrator's, the agent's and the proxy's own.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
@@ -74,30 +74,42 @@ impl OwnRequests {
     }
 }
 
-/// A request to open a session waits while its workspace's policy loads. So does all that the orchestrator sends
-/// after it, to keep the order.
+/// A request to open a session waits while its workspace's policy loads. So does what the orchestrator sends after
+/// it, to keep the order, unless that is for another session which is open.
 #[derive(Debug, Default)]
-pub(super) struct PolicyWait(Option<(PathBuf, Vec<Bytes>)>);
+pub(super) struct PolicyWait {
+    workspace: Option<PathBuf>,
+    lines: Vec<Bytes>,
+    /// The `sessionId`s in those.
+    sessions: BTreeSet<String>,
+}
 
 impl PolicyWait {
     pub(super) fn begin(&mut self, workspace: PathBuf, opening: &Message) {
-        self.0 = Some((workspace, vec![opening.line.clone()]));
+        self.workspace = Some(workspace);
+        self.defer(opening, |_| false);
     }
 
-    /// Queues `message` if a policy is loading, and returns whether one is.
-    pub(super) fn defer(&mut self, message: &Message) -> bool {
-        if let Some((_, lines)) = &mut self.0 {
-            lines.push(message.line.clone());
+    /// Queues `message` if it must wait, and returns whether it must. `may_pass` is asked about its `sessionId`.
+    pub(super) fn defer(&mut self, message: &Message, may_pass: impl FnOnce(&str) -> bool) -> bool {
+        if !self.is_waiting() {
+            return false;
         }
-        self.is_waiting()
+        let session = message.params().get::<String>("sessionId");
+        if session.as_ref().is_some_and(|name| !self.sessions.contains(name) && may_pass(name)) {
+            return false;
+        }
+        self.sessions.extend(session);
+        self.lines.push(message.line.clone());
+        true
     }
 
     pub(super) fn is_waiting(&self) -> bool {
-        self.0.is_some()
+        self.workspace.is_some()
     }
 
     /// The lines that waited for `workspace`. The first is the request that opens the session.
     pub(super) fn end(&mut self, workspace: &Path) -> Vec<Bytes> {
-        self.0.take_if(|(awaited, _)| awaited == workspace).map(|(_, lines)| lines).unwrap_or_default()
+        if self.workspace.as_deref() == Some(workspace) { std::mem::take(self).lines } else { Vec::new() }
     }
 }

@@ -23,6 +23,8 @@ pub(super) struct Servers {
     relay: Vec<String>,
     relayed: BTreeMap<u32, (SessionKey, Relayed)>,
     numbered: u32,
+    /// The numbers of each session's relays.
+    numbers: BTreeMap<SessionKey, Vec<u32>>,
     /// Servers that the orchestrator runs and offers over ACP, by their id.
     over_acp: BTreeMap<String, (SessionKey, String)>,
     /// The same by each connection's id, which may equal that of any server.
@@ -35,6 +37,7 @@ impl Servers {
             relay,
             relayed: BTreeMap::new(),
             numbered: 0,
+            numbers: BTreeMap::new(),
             over_acp: BTreeMap::new(),
             connections: BTreeMap::new(),
         }
@@ -91,6 +94,7 @@ impl Servers {
             };
             self.numbered += 1;
             self.relayed.insert(self.numbered, (session, relayed));
+            self.numbers.entry(session).or_default().push(self.numbered);
             let arguments = [arguments, &[self.numbered.to_string()]].concat();
             let mut relay = json!({ "name": name, "command": program, "args": arguments, "env": [] });
             if version >= 2 {
@@ -125,7 +129,9 @@ impl Servers {
     }
 
     pub(super) fn forget(&mut self, session: SessionKey) {
-        self.relayed.retain(|_, (owner, _)| *owner != session);
+        for number in self.numbers.remove(&session).unwrap_or_default() {
+            self.relayed.remove(&number);
+        }
         self.over_acp.retain(|_, (owner, _)| *owner != session);
         self.connections.retain(|_, (owner, _)| *owner != session);
     }

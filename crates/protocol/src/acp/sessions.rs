@@ -1,6 +1,6 @@
 //! The agent's open sessions, and the conversations in them: the main one, and one for each announced subagent.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
@@ -11,6 +11,7 @@ use super::hooked::HookedCalls;
 use super::modes::AgentModes;
 use super::notes::UntoldReasons;
 use super::tracked::{TrackedCall, TrackedCalls};
+use crate::deadline_map::{DeadlineMap, HasDeadline};
 use crate::gate::SessionKey;
 use crate::wire::{Message, Object};
 
@@ -29,6 +30,8 @@ pub(super) enum Turn {
 pub(super) struct AgentSession {
     /// Its `sessionId`, once the agent has given one.
     name: Option<String>,
+    /// The `sessionId`s that it or its subagents have had. Another session may have taken one since.
+    conversations: BTreeSet<String>,
     workspace: Option<PathBuf>,
     is_opening: bool,
     turn: Turn,
@@ -108,6 +111,12 @@ impl AgentSession {
     }
 }
 
+impl HasDeadline for AgentSession {
+    fn next_deadline(&self) -> Option<Timestamp> {
+        self.modes.deadline()
+    }
+}
+
 /// What one `sessionId` stands for: a session's main agent, or one of its subagents.
 #[derive(Debug)]
 pub(super) struct Conversation {
@@ -151,20 +160,25 @@ impl Conversation {
 /// Every conversation belongs to an open session, and is closed with it.
 #[derive(Debug, Default)]
 pub(super) struct Sessions {
-    sessions: BTreeMap<SessionKey, AgentSession>,
+    sessions: DeadlineMap<SessionKey, AgentSession>,
+    nameless: BTreeSet<SessionKey>,
     conversations: BTreeMap<String, Conversation>,
     /// The latest that were closed. A late update for one must not pass for that of a session that is opening.
-    closed_names: Vec<String>,
+    closed_names: VecDeque<String>,
 }
 
 impl Sessions {
     pub(super) fn open(&mut self, key: SessionKey, workspace: Option<PathBuf>) {
         self.sessions.insert(key, AgentSession { workspace, is_opening: true, ..AgentSession::default() });
+        self.nameless.insert(key);
     }
 
     /// Returns the lines that were deferred in it.
     pub(super) fn close(&mut self, key: SessionKey) -> Vec<Bytes> {
-        self.close_conversations(|_, conversation| conversation.session == key);
+        for name in self.names_in(key) {
+            self.close_conversation(&name);
+        }
+        self.nameless.remove(&key);
         self.sessions.remove(&key).map(|session| session.deferred).unwrap_or_default()
     }
 
@@ -190,12 +204,19 @@ impl Sessions {
     }
 
     pub(super) fn next_deadline(&self) -> Option<Timestamp> {
-        self.sessions.values().filter_map(|session| session.modes.deadline()).min()
+        self.sessions.next_deadline()
+    }
+
+    pub(super) fn due(&self, now: Timestamp) -> Vec<SessionKey> {
+        self.sessions.due(now)
     }
 
     /// Gives a session its `sessionId`, in place of a guessed one. Returns the session that had it until now.
     pub(super) fn set_name(&mut self, key: SessionKey, name: &str) -> Option<SessionKey> {
-        if let Some(guessed) = self.sessions.get_mut(&key)?.name.replace(name.to_owned()) {
+        let session = self.sessions.get_mut(&key)?;
+        session.conversations.insert(name.to_owned());
+        self.nameless.remove(&key);
+        if let Some(guessed) = session.name.replace(name.to_owned()) {
             self.conversations.remove(&guessed);
         }
         let earlier = self.conversations.insert(name.to_owned(), Conversation::new(key, Vec::new()))?;
@@ -203,7 +224,7 @@ impl Sessions {
     }
 
     pub(super) fn first_nameless(&mut self) -> Option<&mut AgentSession> {
-        self.sessions.values_mut().find(|session| session.name.is_none())
+        self.sessions.get_mut(self.nameless.first()?)
     }
 
     /// An update may precede the answer that names its session. If only one session has no name, it is that one's.
@@ -211,9 +232,8 @@ impl Sessions {
         if self.conversations.contains_key(name) {
             return None;
         }
-        let mut nameless = self.sessions.iter().filter(|(_, session)| session.name.is_none());
-        let (key, _) = nameless.next()?;
-        (nameless.next().is_none() && !self.closed_names.iter().any(|closed| closed == name)).then_some(*key)
+        let only = self.nameless.first().copied().filter(|_| self.nameless.len() == 1);
+        only.filter(|_| !self.closed_names.iter().any(|closed| closed == name))
     }
 
     pub(super) fn conversation(&self, name: &str) -> Option<&Conversation> {
@@ -230,14 +250,19 @@ impl Sessions {
     }
 
     pub(super) fn conversations_of(&self, key: SessionKey) -> impl Iterator<Item = (&str, &Conversation)> {
-        let own = self.conversations.iter().filter(move |(_, conversation)| conversation.session == key);
-        own.map(|(name, conversation)| (name.as_str(), conversation))
+        let names = self.get(key).into_iter().flat_map(|session| &session.conversations);
+        names.filter_map(move |name| {
+            Some((name.as_str(), self.conversation(name).filter(|own| own.session == key)?))
+        })
+    }
+
+    fn names_in(&self, key: SessionKey) -> Vec<String> {
+        self.conversations_of(key).map(|(name, _)| name.to_owned()).collect()
     }
 
     pub(super) fn clear_follow_ups(&mut self, key: SessionKey) {
-        for conversation in self.conversations.values_mut().filter(|conversation| conversation.session == key)
-        {
-            conversation.follow_ups.clear();
+        for name in self.names_in(key) {
+            self.conversation_mut(&name).into_iter().for_each(|conversation| conversation.follow_ups.clear());
         }
     }
 
@@ -259,6 +284,9 @@ impl Sessions {
         };
         let title = either("name", "title").unwrap_or_else(|| "subagent".to_owned());
         let child = Conversation::new(parent.session, [parent.subagents(), &[title]].concat());
+        if let Some(session) = self.sessions.get_mut(&child.session) {
+            session.conversations.insert(name.clone());
+        }
         // Its first title stays, so that a subagent cannot escape its bounds by taking another.
         let child = self.conversations.entry(name).or_insert(child);
         if let Some(cwd) = update.get("cwd").filter(|_| child.is_subagent()) {
@@ -266,13 +294,12 @@ impl Sessions {
         }
     }
 
-    pub(super) fn close_subagent(&mut self, name: &str) {
-        self.close_conversations(|own, _| own == name);
-    }
-
-    fn close_conversations(&mut self, picks: impl Fn(&str, &Conversation) -> bool) {
-        let closed = self.conversations.extract_if(.., |name, conversation| picks(name, conversation));
-        self.closed_names.extend(closed.map(|(name, _)| name));
-        self.closed_names.drain(..self.closed_names.len().saturating_sub(CLOSED_NAMES_KEPT));
+    pub(super) fn close_conversation(&mut self, name: &str) {
+        let Some((name, closed)) = self.conversations.remove_entry(name) else { return };
+        if let Some(session) = self.sessions.get_mut(&closed.session) {
+            session.conversations.remove(&name);
+        }
+        self.closed_names.truncate(CLOSED_NAMES_KEPT - 1);
+        self.closed_names.push_front(name);
     }
 }

@@ -34,6 +34,8 @@ pub(super) struct TrackedCall {
     /// It was a command that ran to its end, whatever its kind and status say.
     has_exit_code: bool,
     announced: bool,
+    /// Some message about it had a flaw in its text.
+    is_mended: bool,
     /// The items that the orchestrator shows for it, as JSON, until it ends.
     content: Arc<[String]>,
     /// The gate has seen it, by a request for permission or by a request that carries it out.
@@ -71,6 +73,10 @@ impl TrackedCall {
 
     pub(super) fn content(&self) -> &Arc<[String]> {
         &self.content
+    }
+
+    pub(super) fn is_mended(&self) -> bool {
+        self.is_mended
     }
 
     pub(super) fn has_run(&self) -> bool {
@@ -133,6 +139,7 @@ impl TrackedCall {
         if self.is_replaced_by(update) {
             self.start_over(update);
         }
+        self.is_mended |= update.keys().filter_map(|key| update.raw(key)).any(crate::wire::is_mended);
         for key in ["toolCallId", "name", "title", "kind"] {
             if let Some(text) = update.text(key).filter(|text| !text.is_empty()) {
                 self.fields[key] = text.into();

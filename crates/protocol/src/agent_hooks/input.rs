@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::agents::{self, Category, FileChanges, HookEvent, HookInput, Profile, Report, find};
 use crate::gate::Preview;
 use crate::vocabulary::meta;
-use crate::wire::{Ambiguity, Message, read_strictly};
+use crate::wire::{Ambiguity, GARBLED, Message, is_mended, read_strictly};
 use countersign_policy::action::{Call, Permissions, Subject};
 use countersign_policy::digest::sha256;
 
@@ -30,6 +30,8 @@ pub(crate) struct HookedInput {
     pub(super) replacement: Option<(Value, String)>,
     pub(crate) task: Option<String>,
     subagent: Option<String>,
+    /// It asks about a call, and its text has a flaw.
+    is_mended: bool,
     /// The whole input, with the tool's `name` and its `rawInput` where a profile's fields look for them.
     fields: Value,
 }
@@ -82,6 +84,7 @@ impl HookedInput {
                 .map(|note| (fields.pointer(&at.result).cloned().unwrap_or_default(), note.to_owned())),
             task: text(&at.id),
             subagent: text(&at.subagent),
+            is_mended: matches!(event, HookEvent::Call | HookEvent::Prompt) && is_mended(message.line),
             fields,
         })
     }
@@ -96,7 +99,7 @@ impl HookedInput {
         self.fields["name"].as_str()?;
         let changes = FileChanges::in_arguments(&self.fields, &profile.fields);
         let reading = agents::read(Report { fields: &self.fields, changes: &changes }, profile, relayed);
-        let (mut call, category) = (reading.call, reading.category);
+        let (mut call, mut category) = (reading.call, reading.category);
         let arguments = (call.subject == Subject::Opaque).then_some(&call.input);
         let action = json!([call.tool, call.subject, call.input.get(Permissions::ARGUMENT), arguments]);
         let folder = match (&self.cwd, call.cwd.take()) {
@@ -104,6 +107,9 @@ impl HookedInput {
             (agents, own) => own.or_else(|| agents.clone()),
         };
         call.cwd = folder.filter(|folder| Some::<&Path>(folder) != workspace);
+        if self.is_mended && category.is_judged() && agents::is_garbled(&call) {
+            category = Category::Refused(GARBLED.to_owned());
+        }
         Some(ReportedCall {
             call,
             category,
@@ -123,7 +129,7 @@ impl ReportedCall {
 
     /// A command that fails has run. Any other tool that fails has done nothing.
     pub(super) fn may_have_acted(&self, event: HookEvent) -> bool {
-        matches!(self.category, Category::Action | Category::Unknown(_))
+        self.category.is_judged()
             && (event == HookEvent::Result || matches!(self.call.subject, Subject::Command(_)))
     }
 }

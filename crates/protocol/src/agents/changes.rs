@@ -44,6 +44,8 @@ pub(crate) struct FileChanges {
     /// The latest diffs of each file, in the order in which they came.
     diffs: Vec<Diff>,
     may_hide_a_move: bool,
+    /// A text that starts as a JSON object does, as far as later texts have continued it.
+    streamed: String,
 }
 
 impl FileChanges {
@@ -90,6 +92,11 @@ impl FileChanges {
 
     pub(crate) fn may_hide_a_move(&self) -> bool {
         self.may_hide_a_move
+    }
+
+    /// The arguments, for an agent that streams them as text. `None` until they are whole.
+    pub(super) fn streamed_arguments(&self) -> Option<Value> {
+        serde_json::from_str(&self.streamed).ok()
     }
 
     /// What an approver is shown: each move or copy that no patch states, and then the diffs.
@@ -141,6 +148,11 @@ impl FileChanges {
             self.diffs.retain(|diff| !replaced.contains(&diff.files));
         }
         self.diffs.extend(new);
+        for text in content.iter().filter_map(|item| item.object("content").get::<String>("text")) {
+            if text.trim_start().starts_with('{') && text.starts_with(self.streamed.as_str()) {
+                self.streamed = text;
+            }
+        }
     }
 
     /// Finds moves, for an agent whose `locations` are an edit's files under their old names, in the diffs' order.

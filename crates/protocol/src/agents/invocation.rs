@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use serde::Deserialize;
+use serde_json::Value;
 
 use countersign_policy::action::Subject;
 
@@ -20,6 +21,7 @@ pub(crate) struct Variable {
 pub(crate) struct Invocation {
     args: Option<Vec<String>>,
     env: Option<Variables>,
+    cwd: Option<Value>,
 }
 
 #[derive(Deserialize)]
@@ -48,24 +50,43 @@ pub(crate) fn unquoted_script(command: &str, announced: Option<&str>) -> Option<
     shlex::split(command)?.pop()
 }
 
+/// `script` without a first step that goes to `folder`, where it starts anyway.
+fn without_idle_cd<'a>(script: &'a str, folder: Option<&str>) -> &'a str {
+    let folder = folder.filter(|folder| folder.starts_with('/') && !folder.contains('\''));
+    folder.and_then(|folder| script.strip_prefix(format!("cd '{folder}' && ").as_str())).unwrap_or(script)
+}
+
 impl Invocation {
-    /// The whole command line and its variables, unless an argument cannot be quoted.
+    /// For a tool call, whose `cwd` is the model's word and may mean nothing to the tool.
+    pub(super) fn in_any_folder(self) -> Self {
+        Self { cwd: None, ..self }
+    }
+
+    /// The whole command line and its variables, unless an argument cannot be quoted. What an agent wraps around every
+    /// command to no effect is left out, so that this is still the command that it asked about.
     pub(crate) fn of(self, command: String) -> Option<(Subject, Vec<(String, String)>)> {
         let is_shell = SHELLS.contains(&command.trim_start_matches("/usr").trim_start_matches("/bin/"));
+        let folder = self.cwd.as_ref().and_then(Value::as_str);
         let script = match self.args.unwrap_or_default().as_slice() {
             // A lone command is handed to a shell.
-            [] => command,
-            [flag, script] if is_shell && matches!(flag.as_str(), "-c" | "-lc") => script.clone(),
+            [] => command.clone(),
+            [flag, script] if is_shell && matches!(flag.as_str(), "-c" | "-lc") => {
+                without_idle_cd(script, folder).to_owned()
+            }
             // Some orchestrators leave the program unquoted, so it is read as a shell would.
             args => format!("{command} {}", shlex::try_join(args.iter().map(String::as_str)).ok()?),
         };
-        let variables = match self.env {
+        let mut variables: Vec<(String, String)> = match self.env {
             Some(Variables::Listed(listed)) => {
                 listed.into_iter().map(|Variable { name, value }| (name, value)).collect()
             }
             Some(Variables::Named(named)) => named.into_iter().collect(),
             None => Vec::new(),
         };
+        variables.retain(|(name, value)| match name.as_str() {
+            "SHELL" => !is_shell || *value != command,
+            other => other != "AGENT_SESSION_ID",
+        });
         Some((Subject::Command(script), variables))
     }
 }

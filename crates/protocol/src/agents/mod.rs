@@ -18,4 +18,4 @@ pub use profile::{
     BUILT_IN as BUILT_IN_PROFILES, Launch, LaunchFile, MirroredHome, OPENCODE_PLUGIN, Profile, ProfileError,
     merge,
 };
-pub(crate) use reading::{Category, NAMELESS, Reading, Report, read};
+pub(crate) use reading::{Category, NAMELESS, Reading, Report, is_garbled, read};

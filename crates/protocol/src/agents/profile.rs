@@ -36,6 +36,8 @@ pub struct Profile {
     pub(crate) caution: Option<String>,
     /// A call's arguments come in an update that may follow its request.
     pub(crate) arguments_follow: bool,
+    /// Until a call runs, its arguments are only in its content, as JSON text that grows with each update.
+    pub(crate) streams_arguments: bool,
     /// The agent's shell tool takes a script alone, so `args` and `env` beside it mean nothing.
     pub(crate) scripts_only: bool,
     /// A request may give a script as one shell-quoted word.

@@ -80,6 +80,13 @@ pub(crate) enum Category {
     Refused(String),
 }
 
+/// Whether a call that was read from a line with flaws has one of them in what rules judge.
+pub(crate) fn is_garbled(call: &Call) -> bool {
+    let arguments = (call.subject == Subject::Opaque).then_some(&call.input);
+    let judged = serde_json::json!([call.tool, call.subject, call.cwd, arguments]);
+    judged.to_string().contains(char::REPLACEMENT_CHARACTER)
+}
+
 impl Category {
     /// How the gate treats such a call, if nothing has allowed it before.
     pub(crate) fn call_kind(&self, call: &Call, mode: Mode, profile: &Profile) -> CallKind {
@@ -92,6 +99,11 @@ impl Category {
             _ if reads_own_output(call, profile) => CallKind::Bookkeeping,
             Self::Action | Self::Refused(_) => CallKind::Ordinary,
         }
+    }
+
+    /// Whether what the call does decides what becomes of it.
+    pub(crate) fn is_judged(&self) -> bool {
+        matches!(self, Self::Action | Self::Unknown(_))
     }
 
     /// Why such a call is refused before any rule is tried, if it is.
@@ -116,6 +128,8 @@ pub(crate) fn read<'a>(
     profile: &Profile,
     relayed: impl Iterator<Item = (&'a str, &'a str)>,
 ) -> Reading {
+    let completed = with_streamed_arguments(report, profile);
+    let report = Report { fields: completed.as_ref().unwrap_or(report.fields), changes: report.changes };
     let name = find(&profile.fields.name, report.fields);
     let named_role = name.and_then(|name| profile.role_of(name));
     if named_role.is_none()
@@ -152,6 +166,17 @@ pub(crate) fn read<'a>(
         Some(reason) => Reading::whole(reading.call, Category::Refused(reason.clone())),
         None => reading,
     }
+}
+
+/// The call's fields with a `rawInput`, if the agent has so far only streamed that as text.
+fn with_streamed_arguments(report: Report, profile: &Profile) -> Option<Value> {
+    if !profile.streams_arguments || report.raw_input().is_some() {
+        return None;
+    }
+    let arguments = report.changes.streamed_arguments()?;
+    let mut fields = report.fields.clone();
+    fields["rawInput"] = arguments;
+    Some(fields)
 }
 
 /// The raw arguments, or else the title, which is then all that tells one call from another.
@@ -228,7 +253,7 @@ fn action(role: Role, is_named: bool, report: Report, profile: &Profile) -> Opti
             call.input.entry("command").or_insert_with(|| command.clone().into());
             (call.subject, call.env) = match profile.scripts_only {
                 true => (Subject::Command(command), Vec::new()),
-                false => Invocation::deserialize(&call.input).ok()?.of(command)?,
+                false => Invocation::deserialize(&call.input).ok()?.in_any_folder().of(command)?,
             };
             call.cwd = find(&at.cwd, fields).map(PathBuf::from);
         }

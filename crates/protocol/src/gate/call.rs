@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::sessions::Session;
 use super::{Permit, SessionKey};
 use crate::vocabulary::{CallId, CallKind, Case, Decided, Question, Refusal, RefusalName, subject};
-use countersign_policy::action::{Action, Call, Disk, Facts};
+use countersign_policy::action::{Action, Call, Disk, Facts, RecordingDisk};
 use countersign_policy::policy::{Decision, Judgement, Mode, Reason, Verdict};
 
 /// One of the protocol machines. The gate tells them apart only by the methods here.
@@ -67,6 +67,10 @@ pub struct CallDetails {
     pub(crate) longest_wait: Option<Duration>,
     /// Set once the hooks that see every call have let it go on, with the one that allowed it if any did.
     pub(crate) past_every_hook: Option<Option<String>>,
+    /// A call gets one search.
+    pub(crate) was_searched_for: bool,
+    /// It ran without asking, so nobody waits for its decision.
+    pub(crate) has_run: bool,
 }
 
 /// How the person who is at work learns of a question.
@@ -137,6 +141,12 @@ impl GatedCall {
             // The journal's entry keeps the call as it was judged.
             Arc::make_mut(&mut self.case).is_repeat = true;
         }
+    }
+
+    /// The disk for a decision that cannot be put off. It has the answers of the call's search, if there was one.
+    pub(super) fn unhurried<'a>(&self, disk: &'a dyn Disk) -> RecordingDisk<'a> {
+        disk.begin_decision(&self.id, false);
+        RecordingDisk::new(disk)
     }
 
     /// The judgement in `session` as it is now, with its grants.

@@ -20,6 +20,7 @@ mod policies;
 mod queue;
 mod requests;
 mod screening;
+mod searches;
 mod sessions;
 
 use std::path::PathBuf;
@@ -47,6 +48,7 @@ pub struct Gate {
     now: Timestamp,
     policies: policies::Policies,
     sessions: sessions::Sessions,
+    searches: searches::Searches,
     approvals: approvals::Approvals,
     permits: permits::Permits,
     queue: queue::Queue,
@@ -60,6 +62,7 @@ impl Gate {
             now,
             policies: policies::Policies::new(workspace, policy),
             sessions: sessions::Sessions::default(),
+            searches: searches::Searches::default(),
             approvals: approvals::Approvals::default(),
             permits: permits::Permits::default(),
             queue: queue::Queue::default(),
@@ -127,9 +130,15 @@ impl Gate {
                 Work::JudgeAfterwards(request) => self.judge_afterwards(request, disk),
                 Work::ReviewApproval(id) => self.review_approval(id, disk),
                 Work::ReviewPermit(id) => self.review_permit(id, disk),
-                Work::JudgeScreened(call) => self.decide(call, disk),
+                Work::JudgeAgain(call) if call.details.has_run => self.decide_afterwards(call, disk),
+                Work::JudgeAgain(call) => self.decide(call, disk),
             }
         }
+    }
+
+    /// Whether a call has been submitted, and may yet be judged again.
+    pub fn holds(&self, id: CallId) -> bool {
+        self.is_searching_for(id) || self.approvals.get(id).is_some() || self.permits.call(id).is_some()
     }
 
     /// Records that a line goes no further, and why.

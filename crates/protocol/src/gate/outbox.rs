@@ -20,6 +20,8 @@ pub(crate) struct Outbox {
     effects: Vec<Effect>,
     /// Where the line being handled stands in `entries`, and how many slots there were before it.
     incoming: Option<(usize, usize)>,
+    /// What that line is read as, if it has flaws, and whether it may go on with them.
+    mended: Option<(Bytes, bool)>,
     last_call: Option<CallId>,
 }
 
@@ -36,9 +38,13 @@ impl Outbox {
         }));
     }
 
+    pub(crate) fn read_as(&mut self, mended: &Bytes, may_keep_flaws: bool) {
+        self.mended = Some((mended.clone(), may_keep_flaws));
+    }
+
     pub(crate) fn handled(&mut self) {
         self.last_call = self.incoming_frame().and_then(|frame| frame.id);
-        self.incoming = None;
+        (self.incoming, self.mended) = (None, None);
     }
 
     /// The call that the line which was just handled is tied to.
@@ -68,10 +74,13 @@ impl Outbox {
     /// Sends a line that is not gated. If it is the one being handled, the journal gets one frame with both ends.
     /// Any other is tied to `call`.
     pub(crate) fn pass_about(&mut self, call: impl Into<Option<CallId>>, to: Peer, line: Bytes) {
-        match self.incoming_frame().filter(|frame| frame.to.is_none() && is_same(&frame.line, &line)) {
+        let stands_for_it = matches!(&self.mended, Some((mended, true)) if is_same(mended, &line));
+        let is_it = |frame: &&mut Frame| frame.to.is_none() && (stands_for_it || is_same(&frame.line, &line));
+        match self.incoming_frame().filter(is_it) {
             Some(frame) => {
                 frame.to = Some(to);
-                self.slots.push(Slot::Ready(to, line));
+                let received = frame.line.clone();
+                self.slots.push(Slot::Ready(to, received));
             }
             None => self.send_about(call, to, line),
         }
@@ -120,7 +129,9 @@ impl Outbox {
 
     /// If all that the batch being handled led to is that its members passed, sends it whole instead.
     pub(crate) fn rejoin(&mut self, members: &[Bytes]) {
-        let Some((entry, first_slot)) = self.incoming else { return };
+        let (Some((entry, first_slot)), None | Some((_, true))) = (self.incoming, &self.mended) else {
+            return;
+        };
         let sent = &self.slots[first_slot..];
         let Some(&Slot::Ready(to, _)) = sent.first() else { return };
         let is_member = |(slot, member): (&Slot, &Bytes)| matches!(slot, Slot::Ready(peer, line) if *peer == to && is_same(line, member));

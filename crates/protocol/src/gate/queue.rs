@@ -13,8 +13,8 @@ pub(super) enum Work {
     JudgeAfterwards(Request),
     ReviewApproval(CallId),
     ReviewPermit(CallId),
-    /// The hooks that see every call have let it go on.
-    JudgeScreened(GatedCall),
+    /// The hooks that see every call have let it go on, or its search has ended.
+    JudgeAgain(GatedCall),
 }
 
 #[derive(Debug, Default)]

@@ -1,6 +1,5 @@
 //! Sessions: whose policy holds, in which mode, with which grants, and until when.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -10,6 +9,7 @@ use super::Owner;
 use super::grants::Grants;
 use super::leases::Leases;
 use super::screening::History;
+use crate::deadline_map::{DeadlineMap, HasDeadline};
 use crate::vocabulary::{CallId, Lease, ModeKey, Place, Scope};
 use countersign_policy::action::{Actor, Call, Subject};
 use countersign_policy::policy::{Mode, Offer, Policy};
@@ -22,7 +22,7 @@ pub(crate) struct SessionKey(u32);
 
 #[derive(Debug, Default)]
 pub(super) struct Sessions {
-    open: BTreeMap<SessionKey, Session>,
+    open: DeadlineMap<SessionKey, Session>,
     opened: u32,
     /// The session whose turn began last.
     last_turn: Option<SessionKey>,
@@ -75,7 +75,11 @@ impl Sessions {
     }
 
     pub(super) fn next_deadline(&self) -> Option<Timestamp> {
-        self.open.values().filter_map(Session::deadline).min()
+        self.open.next_deadline()
+    }
+
+    pub(super) fn due(&self, now: Timestamp) -> Vec<SessionKey> {
+        self.open.due(now)
     }
 }
 
@@ -232,11 +236,6 @@ impl Session {
         self.fetched.clear();
     }
 
-    pub(super) fn deadline(&self) -> Option<Timestamp> {
-        let lifetime = self.policy.settings().session_ttl.filter(|_| !self.has_expired)?;
-        self.started.checked_add(lifetime).ok()
-    }
-
     pub(super) fn has_expired(&self) -> bool {
         self.has_expired
     }
@@ -244,5 +243,12 @@ impl Session {
     pub(super) fn expire(&mut self) {
         self.has_expired = true;
         self.grants.revoke_all();
+    }
+}
+
+impl HasDeadline for Session {
+    fn next_deadline(&self) -> Option<Timestamp> {
+        let lifetime = self.policy.settings().session_ttl.filter(|_| !self.has_expired)?;
+        self.started.checked_add(lifetime).ok()
     }
 }

@@ -39,6 +39,7 @@ use self::routing::Routes;
 use self::server_requests::ServerRequests;
 use self::serving::WaitingRequest;
 use self::subscriptions::Subscriptions;
+use crate::deadline_map::HasDeadline;
 use crate::gate::Gate;
 use crate::mcp::{CANCELLED, ConfiguredServer, GatewayInput, GatewayOutput, PROGRESS, cancelled_request};
 use crate::vocabulary::{CallId, Peer};
@@ -153,12 +154,6 @@ impl Gateway {
 
     pub(crate) fn servers(&self) -> impl Iterator<Item = Peer> {
         self.peers.members.iter().map(Member::peer)
-    }
-
-    pub(crate) fn next_deadline(&self) -> Option<Timestamp> {
-        let parts =
-            [self.catalogs.next_deadline(), self.subscriptions.next_deadline(), self.rounds.next_deadline()];
-        self.peers.members.iter().map(Member::next_deadline).chain(parts).flatten().min()
     }
 
     pub(crate) fn tick(&mut self, gate: &mut Gate) {
@@ -299,6 +294,14 @@ impl Gateway {
     fn announce(&mut self, list: List) {
         self.tools_changed |= list == List::Tools;
         self.subscriptions.announce(&mut self.peers.client, list);
+    }
+}
+
+impl HasDeadline for Gateway {
+    fn next_deadline(&self) -> Option<Timestamp> {
+        let parts =
+            [self.catalogs.next_deadline(), self.subscriptions.next_deadline(), self.rounds.next_deadline()];
+        self.peers.members.iter().map(Member::next_deadline).chain(parts).flatten().min()
     }
 }
 

@@ -29,7 +29,7 @@ use serde_json::json;
 pub use configured::{ConfiguredServer, ToolFilter};
 pub use names::server_name_in_rules;
 pub(crate) use names::{Names, qualify, report_collision, unqualify};
-pub(crate) use pager::{ListingError, Pager};
+pub(crate) use pager::{ListingError, PAUSE_AFTER_ENDLESS, Pager};
 pub use params::PROTOCOL_VERSION;
 pub(crate) use params::{CLIENT_CAPABILITIES, CLIENT_INFO};
 pub(crate) use params::{gated_call, refusal_result};
@@ -42,6 +42,7 @@ pub(crate) use upstream::{GatewayInput, GatewayOutput};
 use self::continuations::Continuations;
 use self::downstream::{ClientInfo, ClientRequest, Downstream, Handshake};
 use self::listing::ToolListing;
+use self::pager::PagedSize;
 use self::pending::PendingCalls;
 use self::pins::PinChecks;
 use self::progress::Progress;
@@ -50,6 +51,7 @@ use self::registry::Registry;
 use self::session::McpSession;
 use self::shown::ShownTools;
 use self::upstream::Upstream;
+use crate::deadline_map::HasDeadline;
 use crate::gate::{Gate, Outcome, SessionKey};
 use crate::vocabulary::{Caller, ChangedTool, Peer};
 use crate::wire::{self, Kind, Message, RequestId, code};
@@ -69,6 +71,10 @@ pub(crate) struct McpConnection {
     session: McpSession,
     registry: Registry,
     listing: Option<ToolListing>,
+    /// The proxy starts no listing before this, since the last one had no end.
+    unlistable_until: Timestamp,
+    /// Of the pages that the client has asked for since the first.
+    paged: PagedSize,
     shown_tools: ShownTools,
     pin_checks: PinChecks,
     calls: PendingCalls,
@@ -87,6 +93,8 @@ impl McpConnection {
             session: McpSession::NONE_YET,
             registry,
             listing: None,
+            unlistable_until: Timestamp::MIN,
+            paged: PagedSize::default(),
             pin_checks: PinChecks::new(link),
             calls: PendingCalls::default(),
             questions: Questions::default(),
@@ -274,6 +282,10 @@ impl McpConnection {
         match self.client.request_answered(gate, self.server.peer(), id) {
             Some(ClientRequest::Forwarded(id, call)) => self.call_answered(gate, id, &call, message),
             Some(ClientRequest::ListTools { cursor }) => {
+                if let Err(error) = self.paged.add(message, cursor.is_none()) {
+                    let why = format!("`{}` did not list its tools: {error}.", self.registry.server());
+                    return gate.out.send(client, wire::error(Some(id), code::INTERNAL_ERROR, &why, None));
+                }
                 let shown =
                     self.shown_tools.filter_page(gate, &self.session, &mut self.registry, &cursor, message);
                 self.pin_checks.request(gate, &self.session, &mut self.registry);
@@ -310,7 +322,12 @@ impl McpConnection {
                 self.pin_checks.note_listing_ended();
                 self.release_queued(gate, Some(Ok(())));
             }
-            Err(error) => self.release_queued(gate, Some(Err(&error))),
+            Err(error) => {
+                if matches!(error, ListingError::Endless) {
+                    self.unlistable_until = gate.after(PAUSE_AFTER_ENDLESS);
+                }
+                self.release_queued(gate, Some(Err(&error)));
+            }
         }
     }
 
@@ -367,10 +384,6 @@ impl McpConnection {
         }
     }
 
-    pub(crate) fn next_deadline(&self) -> Option<Timestamp> {
-        self.listing.iter().map(ToolListing::deadline).chain(self.progress.next_report()).min()
-    }
-
     pub(crate) fn tick(&mut self, gate: &mut Gate) {
         if self.listing.take_if(|listing| listing.deadline() <= gate.now()).is_some() {
             self.release_queued(gate, Some(Err(&ListingError::TimedOut)));
@@ -417,6 +430,12 @@ impl McpConnection {
     pub(crate) fn interrupt(&mut self, gate: &mut Gate, reason: &str) {
         self.cancel_queued(gate, reason);
         self.calls.held_ids().chain(self.questions.open_rounds()).for_each(|id| gate.cancel(id, reason));
+    }
+}
+
+impl HasDeadline for McpConnection {
+    fn next_deadline(&self) -> Option<Timestamp> {
+        self.listing.iter().map(ToolListing::deadline).chain(self.progress.next_report()).min()
     }
 }
 

@@ -12,12 +12,17 @@ use crate::wire::{Message, Object, Page, RequestId};
 /// How long a server may take over all its pages. Clients commonly give up on a call after a minute.
 const LISTING_TIME: Duration = Duration::from_secs(30);
 const MOST_PAGES: usize = 10_000;
+/// Over all pages. This is more than any model can be shown.
+const MOST_MIB: usize = 8;
+/// Each reading of a list without end costs that much of the journal, so it is not tried again sooner.
+pub(crate) const PAUSE_AFTER_ENDLESS: Duration = Duration::from_secs(600);
 
 /// Each method that needs a page takes `request`, which sends the given `params` and returns the request's id.
 #[derive(Debug)]
 pub(crate) struct Pager {
     request: RequestId,
     cursors: BTreeSet<String>,
+    size: PagedSize,
     deadline: Timestamp,
     is_outdated: bool,
 }
@@ -32,17 +37,30 @@ pub(crate) struct ListPage<T> {
 pub(crate) enum ListingError {
     #[error("{0}")]
     Refused(String),
-    #[error("its pages never end")]
+    #[error("its pages never end, or pass the limit of {MOST_MIB} MiB or {MOST_PAGES} pages")]
     Endless,
     #[error("it did not answer within {} seconds", LISTING_TIME.as_secs())]
     TimedOut,
+}
+
+/// The bytes of a list's pages so far.
+#[derive(Debug, Default)]
+pub(super) struct PagedSize(usize);
+
+impl PagedSize {
+    /// A list of one page is bounded by the size of a message alone.
+    pub(super) fn add(&mut self, page: &Message, is_first: bool) -> Result<(), ListingError> {
+        self.0 = page.line.len().saturating_add(if is_first { 0 } else { self.0 });
+        if is_first || self.0 <= MOST_MIB << 20 { Ok(()) } else { Err(ListingError::Endless) }
+    }
 }
 
 impl Pager {
     /// Requests the first page.
     pub(crate) fn start(gate: &mut Gate, request: impl FnOnce(&mut Gate, Object) -> RequestId) -> Self {
         let request = request(gate, Object::default());
-        Self { request, cursors: BTreeSet::new(), deadline: gate.after(LISTING_TIME), is_outdated: false }
+        let (cursors, size) = Default::default();
+        Self { request, cursors, size, deadline: gate.after(LISTING_TIME), is_outdated: false }
     }
 
     /// Requests the first page again, under the same deadline.
@@ -59,6 +77,7 @@ impl Pager {
         list: &str,
         request: impl FnOnce(&mut Gate, Object) -> RequestId,
     ) -> Result<ListPage<T>, ListingError> {
+        self.size.add(response, self.cursors.is_empty())?;
         let refused = || ListingError::Refused(response.error_message().unwrap_or_default());
         let Page { rest, items } = Page::read(response.raw_result().ok_or_else(refused)?, list);
         let Some(cursor) =

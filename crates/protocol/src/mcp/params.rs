@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::{Map, Value, json};
 
 use crate::vocabulary::{CallId, Refusal, meta};
-use crate::wire::{Ambiguity, read_strictly};
+use crate::wire::{Ambiguity, GARBLED, Object, is_mended, read_strictly};
 use countersign_policy::action::{Access, Call, Subject};
 use countersign_policy::policy::Policy;
 
@@ -54,6 +54,8 @@ pub(crate) enum Malformed {
     Ambiguous(#[from] Ambiguity),
     #[error("`{0}` must be {1}")]
     Member(&'static str, &'static str),
+    #[error("{GARBLED}")]
+    Garbled,
 }
 
 /// What the request asks for, if it is one that the gate judges.
@@ -69,6 +71,10 @@ pub(crate) fn gated_call(
     };
     let read = || {
         let mut rest = read_strictly(params.unwrap_or("{}"), &KNOWN_KEYS, policy.settings().limits.nesting)?;
+        let flawed = Object::lenient(params.filter(|json| is_mended(json)));
+        if ["name", "arguments", "uri"].into_iter().filter_map(|key| flawed.raw(key)).any(is_mended) {
+            return Err(Malformed::Garbled);
+        }
         Ok(read_target(&mut rest)?.map(|target| Gated { target, rest }))
     };
     read().transpose()

@@ -9,10 +9,17 @@ use crate::wire::{self, Flaw, Message, PartialMessage, code};
 use countersign_policy::action::Disk;
 
 impl Proxy {
-    pub(super) fn line(&mut self, from: Peer, line: &Bytes, disk: &dyn Disk) {
+    pub(super) fn line(&mut self, from: Peer, received: &Bytes, disk: &dyn Disk) {
+        let mended = wire::mend(received);
+        let line = mended.as_ref().unwrap_or(received);
         let members = wire::batch_members(line);
         let single = members.is_none().then(|| Message::parse(line));
-        self.gate.out.receive(from, line, !matches!(single, Some(Err(_))));
+        let is_text = mended.is_none() || std::str::from_utf8(received).is_ok();
+        self.gate.out.receive(from, received, is_text && !matches!(single, Some(Err(_))));
+        if let Some(mended) = &mended {
+            // A decoder that lets a stray byte swallow a quote could find another call in the line. No server sends calls.
+            self.gate.out.read_as(mended, is_text || matches!(from, Peer::Server(_) | Peer::Member { .. }));
+        }
         // What is past its deadline must not be revived by a line that comes before the tick.
         self.gate.expire();
         self.dispatch(disk);
@@ -41,7 +48,7 @@ impl Proxy {
             return self.gate.out.effect(Effect::Stray(line.clone()));
         }
         let code = match flaw {
-            Flaw::NotUtf8 | Flaw::NotJson(_) => code::PARSE_ERROR,
+            Flaw::NotUtf8 | Flaw::Garbled | Flaw::NotJson(_) => code::PARSE_ERROR,
             Flaw::NotJsonRpc(_) | Flaw::Ambiguous(_) => code::INVALID_REQUEST,
         };
         // JSON-RPC answers text that is not JSON under the id null.
@@ -89,8 +96,10 @@ impl Proxy {
         if let (Peer::Hook(_), Some(hooks)) = (from, &mut self.hooks) {
             return hooks.receive(&mut self.gate, from, message);
         }
-        match (self.link_of(from).and_then(|number| self.mcp.get_mut(&number)), &mut self.acp) {
-            (Some(connection), _) => connection.receive(&mut self.gate, from, message),
+        match (self.link_of(from).filter(|link| self.mcp.contains_key(link)), &mut self.acp) {
+            (Some(link), _) => {
+                self.drive_connection(link, |connection, gate| connection.receive(gate, from, message))
+            }
             (None, Some(acp)) if matches!(from, Peer::Client | Peer::Agent) => {
                 acp.receive(&mut self.gate, &self.mcp, from, message);
             }

@@ -3,6 +3,7 @@
 use super::Proxy;
 use crate::gate::Gate;
 use crate::gateway::Gateway;
+use crate::mcp::McpConnection;
 use crate::vocabulary::{Effect, Peer};
 
 impl Proxy {
@@ -12,24 +13,16 @@ impl Proxy {
             input(gateway, &mut self.gate);
             let output = gateway.poll_output(&mut self.gate);
             connection.receive_from_gateway(&mut self.gate, output);
-        }
-    }
-
-    pub(super) fn drive_gateways(&mut self, input: impl Fn(&mut Gateway, &mut Gate)) {
-        for link in self.gateways.keys().copied().collect::<Vec<_>>() {
-            self.drive_gateway(link, &input);
+            self.unfed.insert(link);
         }
     }
 
     /// Hands each gateway what its connection has sent.
     pub(super) fn feed_gateways(&mut self) {
-        while !self.gateways.is_empty()
-            && let Some((link, input)) = self
-                .mcp
-                .iter_mut()
-                .find_map(|(link, connection)| Some((*link, connection.next_for_gateway()?)))
-        {
-            self.drive_gateway(link, |gateway, gate| gateway.receive_from_client(gate, input));
+        while let Some(link) = self.unfed.pop_first() {
+            if let Some(input) = self.mcp.get_mut(&link).and_then(McpConnection::next_for_gateway) {
+                self.drive_gateway(link, |gateway, gate| gateway.receive_from_client(gate, input));
+            }
         }
     }
 

@@ -25,6 +25,10 @@ pub enum Input {
         workspace: Option<PathBuf>,
         loaded: Result<Arc<Policy>, String>,
     },
+    /// The runtime no longer follows the policy of an [idle](crate::gate::Gate::idle_workspace) workspace.
+    PolicyUnloaded(PathBuf),
+    /// The disk has the answers for an [`Effect::Search`](crate::vocabulary::Effect).
+    SearchEnded(CallId),
     /// An agent has started the relay for a server. `link` is a new number, above 0.
     RelayConnected {
         link: u32,
@@ -70,8 +74,11 @@ impl Input {
                 Event::FrameOversized { from: *from, size: *size, remains: remains.clone() }
             }
             Self::Policy { workspace, loaded: Ok(policy) } => {
-                Event::PolicyLoaded { workspace: workspace.clone(), policy: Arc::new(policy.spec().clone()) }
+                let policy = Arc::new(policy.spec().clone());
+                Event::PolicyLoaded { workspace: workspace.clone(), policy, reused: Vec::new() }
             }
+            Self::PolicyUnloaded(workspace) => Event::PolicyUnloaded { workspace: workspace.clone() },
+            Self::SearchEnded(id) => Event::SearchEnded { id: *id },
             Self::Policy { workspace, loaded: Err(reason) } => {
                 Event::PolicyRejected { workspace: workspace.clone(), reason: reason.clone() }
             }

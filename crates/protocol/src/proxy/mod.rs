@@ -13,7 +13,7 @@ mod input;
 #[cfg(test)]
 mod simulation;
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -28,6 +28,7 @@ use self::clients::Served;
 use crate::acp::Acp;
 use crate::agent_hooks::AgentHooks;
 use crate::agents::Profile;
+use crate::deadline_map::DeadlineMap;
 use crate::gate::{Gate, Owner};
 use crate::gateway::Gateway;
 use crate::mcp::{ConfiguredServer, McpConnection};
@@ -89,9 +90,11 @@ pub struct Proxy {
     acp: Option<Acp>,
     hooks: Option<AgentHooks>,
     /// By number, which the journal calls `link`.
-    mcp: BTreeMap<u32, McpConnection>,
+    mcp: DeadlineMap<u32, McpConnection>,
     /// By the number of the connection whose upstream each is.
-    gateways: BTreeMap<u32, Gateway>,
+    gateways: DeadlineMap<u32, Gateway>,
+    /// The connections that may have something for their gateways.
+    unfed: BTreeSet<u32>,
     /// `None` if the proxy stands before an agent.
     served: Option<Served>,
     egress: egress::WaitingConnections,
@@ -127,8 +130,8 @@ impl Proxy {
             }
             Setup::Gateway { servers, listens } => (None, Some(Served::Gateway(servers)), !listens),
         };
-        let (mcp, gateways, egress) = Default::default();
-        let mut proxy = Self { gate, acp, hooks, mcp, gateways, served, egress };
+        let (mcp, gateways, unfed, egress) = Default::default();
+        let mut proxy = Self { gate, acp, hooks, mcp, gateways, unfed, served, egress };
         if has_stdio_client {
             proxy.client_connected(0, Peer::Client, None);
         }
@@ -167,6 +170,8 @@ impl Proxy {
             Input::Oversized { from, size, remains } => self.oversized(from, size, &remains),
             Input::Committed(written) => self.gate.commit(written.as_ref().copied().map_err(String::as_str)),
             Input::Policy { workspace, loaded } => self.policy(workspace, loaded),
+            Input::PolicyUnloaded(workspace) => self.gate.unload_policy(&workspace),
+            Input::SearchEnded(id) => self.gate.search_ended(id),
             Input::RelayConnected { link, server } => self.relay_connected(link, server),
             Input::ClientConnected { link, caller } => {
                 self.client_connected(link, Peer::Relay(link), Some(caller))
@@ -178,16 +183,18 @@ impl Proxy {
             Input::Steer(steering) => receipt = self.gate.steer(&steering),
             Input::Screened(id, opinion) => self.gate.screened(id, &opinion),
             Input::PinsChecked { link, changed } => {
-                if let Some(connection) = self.mcp.get_mut(&link) {
-                    connection.pins_checked(&mut self.gate, changed);
-                }
+                self.drive_connection(link, |connection, gate| connection.pins_checked(gate, changed));
             }
             Input::Connection(change) => self.connection(change),
             Input::Revoke(id) => receipt = self.gate.revoke_lease(id),
             Input::Masked(_) => {}
             Input::Tick => {
-                self.drive_gateways(Gateway::tick);
-                self.mcp.values_mut().for_each(|connection| connection.tick(&mut self.gate));
+                for link in self.gateways.due(self.gate.now()) {
+                    self.drive_gateway(link, Gateway::tick);
+                }
+                for link in self.mcp.due(self.gate.now()) {
+                    self.drive_connection(link, McpConnection::tick);
+                }
                 if let Some(acp) = &mut self.acp {
                     acp.tick(&mut self.gate, &self.mcp);
                 }
@@ -220,10 +227,18 @@ impl Proxy {
                         acp.observe(&mut self.gate, &outcome);
                     }
                     // A connection that has ended has called off its calls, and needs no word of them.
-                    if let Some(connection) = self.mcp.get_mut(&number) {
-                        connection.settle(&mut self.gate, outcome);
-                    }
+                    self.drive_connection(number, |connection, gate| connection.settle(gate, outcome));
                 }
+            }
+        }
+    }
+
+    /// Gives an MCP connection one input, if it is still there.
+    fn drive_connection(&mut self, link: u32, input: impl FnOnce(&mut McpConnection, &mut Gate)) {
+        if let Some(connection) = self.mcp.get_mut(&link) {
+            input(connection, &mut self.gate);
+            if self.gateways.contains_key(&link) {
+                self.unfed.insert(link);
             }
         }
     }
@@ -278,9 +293,8 @@ impl Proxy {
             }
             return;
         };
-        let Some(connection) = self.mcp.get_mut(&number) else { return };
-        connection.closed(&mut self.gate, peer, reason);
-        if number > 0 {
+        self.drive_connection(number, |connection, gate| connection.closed(gate, peer, reason));
+        if let Some(connection) = self.mcp.get_mut(&number).filter(|_| number > 0) {
             // A relay and its server end together.
             connection.interrupt(&mut self.gate, reason);
             let other = if peer == Peer::Relay(number) { Peer::Server(number) } else { Peer::Relay(number) };
@@ -294,21 +308,24 @@ impl Proxy {
 
     fn interrupt(&mut self, reason: &str) {
         self.cancel_connections(reason);
-        self.drive_gateways(|gateway, _| gateway.wind_down());
+        let links: Vec<u32> = self.mcp.keys().copied().collect();
+        links.iter().for_each(|link| self.drive_gateway(*link, |gateway, _| gateway.wind_down()));
         if let Some(acp) = &mut self.acp {
             acp.interrupt(&mut self.gate, reason);
         }
         if let Some(hooks) = &mut self.hooks {
             hooks.interrupt(&mut self.gate, reason);
         }
-        self.mcp.values_mut().for_each(|connection| connection.interrupt(&mut self.gate, reason));
+        for link in links {
+            self.drive_connection(link, |connection, gate| connection.interrupt(gate, reason));
+        }
     }
 
     /// When [`Input::Tick`] is next due.
     pub fn next_deadline(&self) -> Option<Timestamp> {
-        let mcp = self.mcp.values().filter_map(McpConnection::next_deadline);
-        let mcp = mcp.chain(self.gateways.values().filter_map(Gateway::next_deadline));
-        mcp.chain(self.acp.as_ref().and_then(Acp::next_deadline)).chain(self.gate.next_deadline()).min()
+        let acp = self.acp.as_ref().and_then(Acp::next_deadline);
+        let all = [self.mcp.next_deadline(), self.gateways.next_deadline(), acp, self.gate.next_deadline()];
+        all.into_iter().flatten().min()
     }
 
     /// Whether the client has all the responses that are due.

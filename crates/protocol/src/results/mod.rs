@@ -84,7 +84,9 @@ impl Routes {
 
     /// `None` if there is nothing to mask in `line`.
     pub fn mask(&self, from: Peer, line: &Bytes, masker: &ResultMasker) -> Option<Changed> {
-        let text = std::str::from_utf8(Some(line).filter(|line| masker.may_change(line))?).ok()?;
+        let mended = wire::mend(Some(line).filter(|line| masker.may_change(line))?);
+        let line = mended.as_ref().unwrap_or(line);
+        let text = std::str::from_utf8(line).ok()?;
         let mut findings = Findings::default();
         if !matches!(from, Peer::Hook(_)) {
             let masked = Bytes::from(masker.mask_json(text, |path| treatment(from, path), &mut findings)?);

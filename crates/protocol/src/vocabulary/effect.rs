@@ -6,9 +6,10 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::{
-    CallId, ConnectionVerdict, Ending, ListedTool, ModeKey, Peer, Question, ScreeningTask, ServerSpec,
+    CallId, Case, ConnectionVerdict, Ending, ListedTool, ModeKey, Peer, Question, ScreeningTask, ServerSpec,
 };
-use countersign_policy::policy::{Mode, Proposal};
+use countersign_policy::action::Facts;
+use countersign_policy::policy::{Mode, Policy, Proposal};
 
 /// Work for the runtime that is neither a journal entry nor a line to send.
 #[derive(Debug)]
@@ -21,6 +22,8 @@ pub enum Effect {
     Screen(ScreeningTask),
     /// Stop the hooks and the classifier that are still at work on a call.
     StopScreening(CallId),
+    /// Judge a call with time to look at the disk, and say when the answers are there.
+    Search(Box<SearchTask>),
     /// Write these rules and load the policies again.
     Remember(Proposal),
     /// Keep a session's mode for later runs.
@@ -49,4 +52,14 @@ pub enum Effect {
     Alert(String),
     /// A child printed this where the protocol belongs.
     Stray(Bytes),
+}
+
+#[derive(Debug)]
+pub struct SearchTask {
+    pub id: CallId,
+    pub case: Arc<Case>,
+    pub policy: Arc<Policy>,
+    pub mode: Mode,
+    /// What the decision has learned of earlier calls.
+    pub known: Facts,
 }

@@ -44,10 +44,22 @@ pub enum Event {
     RunInterrupted { signal: String },
     /// The policy in force for a workspace, from now on.
     #[serde(rename = "policy.loaded")]
-    PolicyLoaded { workspace: Option<PathBuf>, policy: Arc<PolicySpec> },
+    PolicyLoaded {
+        workspace: Option<PathBuf>,
+        policy: Arc<PolicySpec>,
+        /// The rules that are left out of `policy`, since an earlier record has them.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        reused: Vec<ReusedRules>,
+    },
     /// A workspace's policy did not load. Its last good one stays in force.
     #[serde(rename = "policy.rejected")]
     PolicyRejected { workspace: Option<PathBuf>, reason: String },
+    /// A workspace's last session has closed, so its policy is no longer followed.
+    #[serde(rename = "policy.unloaded")]
+    PolicyUnloaded { workspace: PathBuf },
+    /// The search for a call has ended. Its decision follows, with what was found.
+    #[serde(rename = "search.ended")]
+    SearchEnded { id: CallId },
     /// A line was past `limits.message_size`, and was thrown away unread.
     #[serde(rename = "frame.oversized")]
     FrameOversized { from: Peer, size: usize, remains: PartialMessage },
@@ -105,6 +117,9 @@ pub enum Event {
     },
     #[serde(rename = "mode.changed")]
     ModeChanged { session: String, mode: Mode, previous: Mode },
+    /// A call's decision is put off until the disk has been searched.
+    #[serde(rename = "search.started")]
+    SearchStarted { id: CallId, facts: Box<Facts> },
     #[serde(rename = "permission.allowed")]
     PermissionAllowed(Box<Decided>),
     #[serde(rename = "permission.asked")]
@@ -171,6 +186,18 @@ pub struct Start {
     pub command: Vec<String>,
     pub workspace: Option<PathBuf>,
     pub policy: Arc<PolicySpec>,
+}
+
+/// The rules of `set` are the `first` of an earlier set, then those that it lists, then the `last` of the earlier set.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct ReusedRules {
+    /// A place in `rule_sets`, counted from 0.
+    pub set: usize,
+    /// The earlier set is in the policy that is in force for this workspace, at `from_set`.
+    pub from_workspace: Option<PathBuf>,
+    pub from_set: usize,
+    pub first: usize,
+    pub last: usize,
 }
 
 /// What was taken out of a result.

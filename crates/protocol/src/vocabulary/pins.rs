@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// A tool as its server has listed it.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct ListedTool {
     /// The server's name in rules.
     pub server: String,

@@ -9,6 +9,7 @@ const KEPT: usize = 4096;
 /// The read buffer grows and shrinks with the traffic, since a proxy may have hundreds of quiet peers.
 const SMALLEST_READ: usize = 4 * 1024;
 const LARGEST_READ: usize = 64 * 1024;
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 #[derive(Debug, PartialEq)]
 pub enum Line {
@@ -47,7 +48,7 @@ impl Splitter {
         self.buffer.extend_from_slice(b"\n");
     }
 
-    /// The next line that is not blank, without its line feed.
+    /// The next line that is not blank, without its line feed or a byte order mark.
     pub fn next_line(&mut self) -> Option<Line> {
         self.fullest = self.fullest.max(self.buffer.len());
         loop {
@@ -56,7 +57,10 @@ impl Splitter {
                 self.searched = self.buffer.len();
                 return None;
             };
-            let line = self.buffer.split_to(self.searched + offset).freeze();
+            let mut line = self.buffer.split_to(self.searched + offset).freeze();
+            if line.starts_with(BYTE_ORDER_MARK) {
+                line.advance(BYTE_ORDER_MARK.len());
+            }
             self.buffer.advance(1);
             self.searched = 0;
             let (head, skipped) = match self.skipping.take() {

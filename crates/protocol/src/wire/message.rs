@@ -43,6 +43,8 @@ pub enum Flaw {
     NotJson(serde_json::Error),
     #[error("the message is not JSON-RPC: {0}")]
     NotJsonRpc(&'static str),
+    #[error("the message's id, method or keys are not valid UTF-8, or hold half of a surrogate pair")]
+    Garbled,
     #[error(transparent)]
     Ambiguous(#[from] Ambiguity),
 }
@@ -68,6 +70,12 @@ impl<'a> Message<'a> {
             (None, id) if envelope.raw("result").or(envelope.raw("error")).is_some() => Kind::Response { id },
             (None, _) => return Err(Flaw::NotJsonRpc("it has no `method`, `result` or `error`")),
         };
+        // To a parser that skips a flaw, these could spell anything.
+        let mut names = ["id", "method"].into_iter().filter_map(|key| envelope.original(key));
+        let is_replaced = |key: &str| !key.is_ascii() && key.contains(char::REPLACEMENT_CHARACTER);
+        if names.any(super::is_mended) || envelope.keys().any(is_replaced) {
+            return Err(Flaw::Garbled);
+        }
         Ok(Self { line, kind, envelope })
     }
 

@@ -3,6 +3,7 @@
 mod compose;
 mod id;
 mod lines;
+mod mend;
 mod message;
 mod object;
 mod page;
@@ -14,6 +15,8 @@ pub(crate) use compose::raw_result;
 pub use compose::{code, error, notification, request, result};
 pub use id::RequestId;
 pub use lines::{Line, Splitter};
+pub use mend::mend_bytes;
+pub(crate) use mend::{GARBLED, is_mended, mend};
 pub use message::{Flaw, Kind, Message, batch_members};
 pub use object::Object;
 pub(crate) use page::Page;

@@ -1,7 +1,8 @@
 //! Makes one policy of the layers.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -260,7 +261,7 @@ fn compile(sources: &Sources, gathered: &LayerFiles, mut spec: PolicySpec) -> Re
         file: part.text.as_ref().map(|text| text.path.clone()),
         anchor: part.anchor.clone(),
         remembered: part.is_remembered,
-        rules: part.document.rules.iter().map(|written| written.rule.clone()).collect(),
+        rules: Arc::new(part.document.rules.iter().map(|written| written.rule.clone()).collect()),
         executables: part.document.executables.clone(),
     };
     spec.rule_sets = gathered.parts.iter().filter(|part| has_rule_set(part)).map(rule_set).collect();
@@ -269,25 +270,19 @@ fn compile(sources: &Sources, gathered: &LayerFiles, mut spec: PolicySpec) -> Re
         folders.iter().filter_map(|folder| sources.expand(folder, gathered.workspace)).collect();
     spec.home.clone_from(&sources.user_home);
     spec.state = vec![sources.home.state_dir().to_owned()];
+    spec.state
+        .extend(Some(sources.home.inbox_dir()).filter(|inbox| !inbox.starts_with(sources.home.state_dir())));
     spec.state.extend_from_slice(&sources.secrets);
     spec.files =
         gathered.watched.iter().filter(|file| !file.starts_with(sources.home.state_dir())).cloned().collect();
-    let policy = Policy::compile(spec)?;
+    Ok(with_links(Policy::compile(spec)?, None))
+}
 
-    let spec = policy.spec();
-    let anchors = spec.rule_sets.iter().filter_map(|set| set.anchor.as_ref());
-    let places = spec
-        .home
-        .iter()
-        .chain(&spec.state)
-        .chain(&spec.files)
-        .chain(&spec.settings.additional_directories)
-        .chain(anchors);
-    let mut places: Vec<&Path> = places.map(PathBuf::as_path).chain(policy.fixed_folders()).collect();
-    places.sort_unstable();
-    places.dedup();
+/// Records where each linked place of `policy` really is, but for those that it has from an `earlier` one.
+pub(super) fn with_links(policy: Policy, earlier: Option<&Policy>) -> Policy {
+    let known = earlier.map(places_of).unwrap_or_default();
     let mut links: Vec<(PathBuf, PathBuf)> = Vec::new();
-    for place in places {
+    for place in places_of(&policy).difference(&known).copied() {
         let real = RealDisk.resolve(place);
         let follows = |(link, target): &(PathBuf, PathBuf)| {
             place.strip_prefix(link).is_ok_and(|rest| target.join(rest) == real)
@@ -296,5 +291,13 @@ fn compile(sources: &Sources, gathered: &LayerFiles, mut spec: PolicySpec) -> Re
             links.push((place.to_owned(), real));
         }
     }
-    Ok(policy.with_links(links))
+    policy.with_links(links)
+}
+
+fn places_of(policy: &Policy) -> BTreeSet<&Path> {
+    let spec = policy.spec();
+    let anchors = spec.rule_sets.iter().filter_map(|set| set.anchor.as_ref());
+    let named = spec.home.iter().chain(&spec.state).chain(&spec.files);
+    let places = named.chain(&spec.settings.additional_directories).chain(anchors);
+    places.map(PathBuf::as_path).chain(policy.fixed_folders()).collect()
 }

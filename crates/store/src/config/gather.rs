@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::document::{Document, LocatedRule, Span, Text};
 use super::trust::{self, Digests};
-use super::{ConfigError, FileStamp, Finding, Snapshot, Sources, grants};
+use super::{ConfigError, FileStamp, Finding, Snapshot, Sources};
 use crate::real_disk::RealDisk;
 use countersign_policy::action::{Disk, normalize};
 use countersign_policy::policy::{
@@ -139,7 +139,7 @@ impl<'a> LayerFiles<'a> {
         }
         all.file(Layer::User, &home.policy_file(), true);
         all.watch(&home.grants_file());
-        if let Some((text, document)) = all.note(grants::read(home, workspace)).flatten() {
+        if let Some((text, document)) = all.note(sources.grants_in(workspace)).flatten() {
             all.add(LayerFile { is_remembered: true, ..LayerFile::new(Layer::User, Some(text), document) });
         }
         all

@@ -1,16 +1,17 @@
 //! The rules that answers of "always" have written.
 
+mod follow;
+
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
-use toml_edit::{ArrayOfTables, Item, Table, value};
+use toml_edit::{ArrayOfTables, Item};
 
-use super::document::{Document, LocatedRule, Text};
-use super::worktrees::shared_and_own;
+pub(super) use self::follow::GrantCache;
+pub use self::follow::GrantChange;
 use super::{ConfigError, Home, store};
 use countersign_policy::digest::sha256_of_parts;
-use countersign_policy::policy::{Proposal, RuleSpec, Verdict};
 
 const HEADING: &str = "# Allow rules from answers of \"always\". See `countersign grants`.";
 const KEY: &str = "grant";
@@ -21,7 +22,7 @@ struct GrantFile {
     grant: Vec<StoredGrant>,
 }
 
-#[derive(Deserialize)]
+#[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct StoredGrant {
     rule: Spanned<String>,
@@ -74,30 +75,6 @@ fn tables(document: &mut toml_edit::DocumentMut) -> Option<&mut ArrayOfTables> {
     item.as_array_of_tables_mut()
 }
 
-/// Adds the rules of `proposal` to the user's state.
-pub fn remember(home: &Home, proposal: &Proposal) -> Result<(), ConfigError> {
-    let workspace = proposal.workspace.as_deref().map(shared_and_own).map(|[shared, _]| shared);
-    store::edit(&home.grants_file(), HEADING, |document, file: GrantFile| {
-        let is_new = |rule: &&String| {
-            file.grant
-                .iter()
-                .all(|entry| entry.id() != id_of(rule, workspace.as_deref(), proposal.user.as_deref()))
-        };
-        for rule in proposal.rules.iter().filter(is_new) {
-            let mut table = Table::new();
-            table.insert("rule", value(rule));
-            table.extend(
-                workspace.iter().map(|folder| ("workspace", value(folder.to_string_lossy().as_ref()))),
-            );
-            table.extend(proposal.user.iter().map(|name| ("user", value(name))));
-            table.insert("created", value(format!("{:.0}", jiff::Timestamp::now())));
-            if let Some(tables) = tables(document) {
-                tables.push(table);
-            }
-        }
-    })
-}
-
 pub fn list_grants(home: &Home) -> Result<Vec<Grant>, ConfigError> {
     let file = store::read::<GrantFile>(&home.grants_file())?;
     Ok(file.into_iter().flat_map(|(_, file)| file.grant).map(StoredGrant::into_grant).collect())
@@ -110,46 +87,4 @@ pub fn revoke_grant(home: &Home, id: &str) -> Result<Option<Grant>, ConfigError>
         tables(document)?.retain(|_| is_kept.next().unwrap_or(true));
         file.grant.into_iter().find(|entry| entry.id() == id).map(StoredGrant::into_grant)
     })
-}
-
-/// The grants that hold in `workspace`, as the rules of a file.
-pub(super) fn read(home: &Home, workspace: Option<&Path>) -> Result<Option<(Text, Document)>, ConfigError> {
-    let Some((text, file)) = store::read::<GrantFile>(&home.grants_file())? else { return Ok(None) };
-    let places = Vec::from_iter(workspace.into_iter().flat_map(shared_and_own));
-    let here = file
-        .grant
-        .into_iter()
-        .filter(|entry| entry.workspace.as_ref().is_none_or(|own| places.contains(own)));
-    let written = |entry: StoredGrant| {
-        let rule = RuleSpec {
-            id: Some(format!("grant {}", entry.id())),
-            user: entry.user.clone(),
-            ..RuleSpec::text(Verdict::Allow, entry.rule.get_ref())
-        };
-        LocatedRule::new(rule, entry.rule.span())
-    };
-    Ok(Some((text, Document { rules: here.map(written).collect(), ..Document::default() })))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn writers_at_once_lose_no_rule_repeat_none_and_keep_comments() {
-        let scratch = tempfile::tempdir().unwrap();
-        let home = Home::at(scratch.path());
-        std::fs::write(home.grants_file(), "# Mine.\nversion = 1\n").unwrap();
-        std::thread::scope(|scope| {
-            for number in 0..8 {
-                let rules = vec![format!("Bash(tidy 'a\"{number}')"), "Bash(make)".to_owned()];
-                let (home, proposal) =
-                    (&home, Proposal { rules, workspace: Some("/srv/app".into()), user: None });
-                scope.spawn(move || remember(home, &proposal).unwrap());
-            }
-        });
-        let (text, document) = read(&home, Some(Path::new("/srv/app"))).unwrap().unwrap();
-        assert_eq!(document.rules.len(), 9);
-        assert!(text.content.starts_with("# Mine.\n"));
-    }
 }

@@ -63,6 +63,11 @@ impl Home {
         self.state.join("trust.toml")
     }
 
+    /// SQLite takes paths of about 500 bytes. Outside Linux, a socket in the folder must have a short path too.
+    pub(crate) fn inbox_dir(&self) -> PathBuf {
+        crate::files::shallow(self.state.join("inbox"), if cfg!(target_os = "linux") { 490 } else { 58 })
+    }
+
     pub fn journal_dir(&self) -> PathBuf {
         self.state.join("journal")
     }

@@ -33,7 +33,7 @@ use serde_json::{Map, Value};
 pub use document::read_text;
 pub use fallback::Snapshot;
 pub use finding::{ConfigError, Finding, briefly};
-pub use grants::{Grant, list_grants, remember, revoke_grant};
+pub use grants::{Grant, GrantChange, list_grants, revoke_grant};
 pub use home::Home;
 pub use native::PolicyFile;
 pub use pins::{PinChange, Pins};
@@ -59,6 +59,7 @@ pub struct Sources {
     reads_layers: bool,
     /// Token files that flags name. They are guarded as the state is.
     secrets: Vec<PathBuf>,
+    grants: grants::GrantCache,
     /// Absolute paths of further managed files.
     pub managed: Vec<PathBuf>,
     /// Absolute paths of the command line's files.
@@ -142,6 +143,7 @@ impl Sources {
             workspace,
             reads_layers: true,
             secrets: Vec::new(),
+            grants: grants::GrantCache::default(),
             managed: Vec::new(),
             policies: Vec::new(),
             rules: Vec::new(),
@@ -193,7 +195,8 @@ impl Sources {
         let mut gathered = LayerFiles::new(self, workspace, None);
         let policy = assemble::assemble(self, &mut gathered);
         let LayerFiles { parts, findings, stamps, project, trusted, digests, .. } = gathered;
-        let files = parts.into_iter().filter_map(|part| part.text).map(|text| (text.path.clone(), text));
+        let texts = parts.into_iter().filter(|part| !part.is_remembered).filter_map(|part| part.text);
+        let files = texts.map(|text| (text.path.clone(), text));
         let snapshot = Snapshot { project: project.clone(), trusted, files: files.collect() };
         Inspection { policy, findings, stamps, snapshot, project, digests }
     }

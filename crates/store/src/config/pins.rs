@@ -1,9 +1,10 @@
 //! The definitions of MCP tools as they were first seen or last accepted, in one JSON file for each server.
 
-use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -26,7 +27,7 @@ const LONGEST_FILE_NAME: usize = 200;
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum PinError {
     #[error("cannot use the pinned tools in {}: {cause}", .path.display())]
-    #[diagnostic(help("check the folder's owner and free space"))]
+    #[diagnostic(help("{}", files::remedy(cause)))]
     File { path: PathBuf, cause: io::Error },
     #[error("the pinned tools in {} cannot be read ({cause}); delete the file to pin them anew", .path.display())]
     Damaged { path: PathBuf, cause: serde_json::Error },
@@ -133,18 +134,20 @@ pub struct PinnedTool {
 #[derive(Debug)]
 pub struct Pins {
     folder: PathBuf,
+    /// By server, the first definitions that could not be pinned, since another process held the lock.
+    unsaved: BTreeMap<String, Vec<ListedTool>>,
 }
 
 impl Pins {
     pub fn of(home: &Home) -> Self {
-        Self { folder: home.state_dir().join("pins") }
+        Self { folder: home.state_dir().join("pins"), unsaved: BTreeMap::new() }
     }
 
     /// Pins the tools that are new, and returns those that changed. A tool that cannot be compared counts as changed.
-    pub fn check(&self, tools: &[ListedTool]) -> Vec<ChangedTool> {
+    pub fn check(&mut self, tools: &[ListedTool]) -> Vec<ChangedTool> {
         let of_server = |tools: &[ListedTool]| {
             let server = tools.first().map_or("", |tool| &tool.server);
-            self.edit(server, |stored| compare(stored, tools)).unwrap_or_else(|error| {
+            self.check_server(server, tools).unwrap_or_else(|error| {
                 let unknown = |listed: &ListedTool| ChangedTool {
                     server: listed.server.clone(),
                     tool: listed.tool.clone(),
@@ -155,6 +158,38 @@ impl Pins {
             })
         };
         tools.chunk_by(|one, other| one.server == other.server).flat_map(of_server).collect()
+    }
+
+    /// It does not wait for the lock. Without it the tools are still compared, and [`Self::save`] pins them later.
+    fn check_server(&mut self, server: &str, tools: &[ListedTool]) -> Result<Vec<ChangedTool>, PinError> {
+        let mut earlier = self.unsaved.remove(server).unwrap_or_default();
+        let change = |stored: &mut Stored| {
+            let (_, was_edited) = compare(stored, &earlier);
+            let (changed, is_edited) = compare(stored, tools);
+            (changed, was_edited || is_edited)
+        };
+        match self.edit(server, Duration::ZERO, change) {
+            Err(PinError::File { cause, .. }) if cause.kind() == io::ErrorKind::WouldBlock => {}
+            outcome => return outcome,
+        }
+        let (changed, is_edited) = change(&mut self.stored(server)?);
+        if is_edited {
+            let known: BTreeSet<String> = earlier.iter().map(|listed| listed.tool.clone()).collect();
+            earlier.extend(tools.iter().filter(|listed| !known.contains(&listed.tool)).cloned());
+            self.unsaved.insert(server.to_owned(), earlier);
+        }
+        Ok(changed)
+    }
+
+    pub fn has_unsaved(&self) -> bool {
+        !self.unsaved.is_empty()
+    }
+
+    /// Tries again to pin what could not be. A later check reports any other failure.
+    pub fn save(&mut self) {
+        for server in Vec::from_iter(self.unsaved.keys().cloned()) {
+            let _ = self.check_server(&server, &[]);
+        }
     }
 
     /// The tools of `server` as they were last accepted. None are known of a server that has never listed any.
@@ -193,7 +228,7 @@ impl Pins {
 
     /// Accepts the changes of `tools`, or of all the server's tools if none is named. Returns what it accepted.
     pub fn accept(&self, server: &str, tools: &[String]) -> Result<Vec<PinChange>, PinError> {
-        self.edit(server, |stored| {
+        self.edit(server, files::LOCK_PATIENCE, |stored| {
             let mut accepted = Vec::new();
             for (tool, pin) in
                 stored.tools.iter_mut().filter(|(tool, _)| tools.is_empty() || tools.contains(tool))
@@ -207,15 +242,22 @@ impl Pins {
         })
     }
 
-    /// `change` also says whether it changed anything. Other writers wait, and readers see all of it or none.
-    fn edit<R>(&self, server: &str, change: impl FnOnce(&mut Stored) -> (R, bool)) -> Result<R, PinError> {
+    fn stored(&self, server: &str) -> Result<Stored, PinError> {
+        let empty = || Stored { version: VERSION, server: server.to_owned(), tools: BTreeMap::new() };
+        Ok(read(&self.file_of(server))?.unwrap_or_else(empty))
+    }
+
+    /// `change` also says whether it changed anything. Readers see all of it or none.
+    fn edit<R>(
+        &self,
+        server: &str,
+        longest_wait: Duration,
+        change: impl FnOnce(&mut Stored) -> (R, bool),
+    ) -> Result<R, PinError> {
         let path = self.file_of(server);
         let failed = |cause| PinError::File { path: path.clone(), cause };
-        files::create_private_folder(&self.folder).map_err(failed)?;
-        let lock = File::open(&self.folder).map_err(failed)?;
-        lock.lock().map_err(failed)?;
-        let empty = || Stored { version: VERSION, server: server.to_owned(), tools: BTreeMap::new() };
-        let mut stored = read(&path)?.unwrap_or_else(empty);
+        let _lock = files::lock_folder(&self.folder, longest_wait).map_err(failed)?;
+        let mut stored = self.stored(server)?;
         let (outcome, has_changed) = change(&mut stored);
         if has_changed {
             let text = serde_json::to_vec_pretty(&stored).map_err(|error| failed(error.into()))?;

@@ -32,7 +32,7 @@ impl FileStamp {
     }
 
     /// Whether the file changed so lately that it could change again and keep this stamp.
-    pub(crate) fn is_fresh(&self) -> bool {
+    pub fn is_fresh(&self) -> bool {
         self.version.is_some_and(|FileVersion { changed: (seconds, nanoseconds), .. }| {
             // Some file systems keep only whole seconds.
             let tick = if nanoseconds == 0 { 2000 } else { 20 };

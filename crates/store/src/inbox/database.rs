@@ -1,7 +1,8 @@
 //! The SQLite file. Every call here blocks.
 
-use std::fs::OpenOptions;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
@@ -19,11 +20,11 @@ const MIGRATIONS: [&str; 1] = [include_str!("migrations/1.sql")];
 /// How long an ending is kept, to tell a late approver what happened.
 const ENDINGS_KEPT: SignedDuration = SignedDuration::from_hours(24);
 const LOCK_RETRY: Duration = Duration::from_millis(1);
-const MOST_LOCK_RETRIES: i32 = 20_000;
+const MOST_LOCK_RETRIES: i32 = 5000;
 
 #[derive(Debug)]
 pub(super) enum Change {
-    Post(SerializedEntry),
+    Post(Arc<SerializedEntry>),
     End(CallId, Ending),
     /// The proxy has gone, so all that it waited for is cancelled.
     Abandon,
@@ -50,8 +51,12 @@ impl Database {
 
     /// Makes all of a run's `changes`, or none.
     pub(super) fn record(&self, run: &str, changes: &[Change]) -> Result<(), InboxError> {
-        let mut connection = self.open()?;
-        record(&mut connection, run, changes).map_err(|cause| self.error(cause))
+        self.with_connection(|connection| record(connection, run, changes))
+    }
+
+    /// It changes when the file is made anew.
+    pub(super) fn identity(&self) -> Option<u64> {
+        self.path.metadata().ok().map(|file| file.ino())
     }
 
     /// The questions that changed after `revision`, in that order. Without one, those that wait.
@@ -63,14 +68,18 @@ impl Database {
     }
 
     pub(super) fn find(&self, id: CallId) -> Result<Vec<QuestionRecord>, InboxError> {
-        self.records("id = ?", [id.to_string()])
+        self.records("id = ?", [id.to_string().as_str()])
     }
 
     pub(super) fn waiting_runs(&self) -> Result<Vec<String>, InboxError> {
         self.select("SELECT DISTINCT run FROM questions WHERE ending IS NULL", [], |row| row.get(0))
     }
 
-    fn records(&self, condition: &str, values: impl Params) -> Result<Vec<QuestionRecord>, InboxError> {
+    fn records(
+        &self,
+        condition: &str,
+        values: impl Params + Copy,
+    ) -> Result<Vec<QuestionRecord>, InboxError> {
         let columns = "id, run, revision, likeness, ending, entry";
         self.select(
             &format!("SELECT {columns} FROM questions WHERE {condition} ORDER BY revision"),
@@ -82,42 +91,54 @@ impl Database {
     fn select<T>(
         &self,
         query: &str,
-        values: impl Params,
-        read: impl FnMut(&Row) -> rusqlite::Result<T>,
+        values: impl Params + Copy,
+        read: impl Fn(&Row) -> rusqlite::Result<T> + Copy,
     ) -> Result<Vec<T>, InboxError> {
         if !self.path.exists() {
             return Ok(Vec::new());
         }
-        let connection = self.open()?;
-        let rows = connection.prepare(query).and_then(|mut query| query.query_map(values, read)?.collect());
-        rows.map_err(|cause| self.error(cause))
+        self.with_connection(|connection| connection.prepare(query)?.query_map(values, read)?.collect())
     }
 
-    fn open(&self) -> Result<Connection, InboxError> {
-        if !self.path.exists() {
-            self.path
-                .parent()
-                .map_or(Ok(()), files::create_private_folder)
-                .map_err(|cause| self.error(cause))?;
-        }
-        let mut opened = connect(&self.path);
-        // Writes are not synced, since no question outlives the machine. So a power cut may leave rubbish.
-        let fault = opened.as_ref().err().and_then(rusqlite::Error::sqlite_error_code);
-        if matches!(fault, Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt)) {
-            let emptied = OpenOptions::new().write(true).truncate(true).open(&self.path);
-            drop(emptied.map_err(|cause| self.error(cause))?);
-            opened = connect(&self.path);
-        }
-        match opened.map_err(|cause| self.error(cause))? {
+    /// Writes are not synced, since no question outlives the machine, so a power cut may leave rubbish. A damaged file
+    /// is set aside, and the proxies post their questions again.
+    fn with_connection<T>(
+        &self,
+        job: impl Fn(&mut Connection) -> rusqlite::Result<T>,
+    ) -> Result<T, InboxError> {
+        self.path.parent().map_or(Ok(()), files::claim_folder).map_err(|cause| self.error(cause))?;
+        let attempt = || match connect(&self.path)? {
             (_, version) if version > MIGRATIONS.len() => {
-                Err(InboxError::Newer { path: self.path.clone(), version })
+                Ok(Err(InboxError::Newer { path: self.path.clone(), version }))
             }
-            (connection, _) => Ok(connection),
+            (mut connection, _) => job(&mut connection).map(Ok),
+        };
+        let (tried, mut outcome) = (self.identity(), attempt());
+        if outcome.as_ref().is_err_and(is_damage) {
+            // Another process may have been quicker.
+            if self.identity() == tried {
+                let _ = std::fs::rename(&self.path, self.path.with_extension("sqlite.damaged"));
+            }
+            outcome = attempt();
         }
+        outcome.unwrap_or_else(|cause| match cause.sqlite_error_code() {
+            Some(ErrorCode::DatabaseBusy) => Err(InboxError::Locked(self.path.clone())),
+            _ => Err(self.error(cause)),
+        })
     }
 
     fn error(&self, cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> InboxError {
         InboxError::storage(&self.path, cause)
+    }
+}
+
+fn is_damage(error: &rusqlite::Error) -> bool {
+    match error {
+        // An entry that is JSON of another shape may be a newer version's.
+        rusqlite::Error::FromSqlConversionFailure(.., cause) => {
+            cause.downcast_ref::<serde_json::Error>().is_none_or(|cause| !cause.is_data())
+        }
+        _ => matches!(error.sqlite_error_code(), Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt)),
     }
 }
 
@@ -156,7 +177,8 @@ fn record(connection: &mut Connection, run: &str, changes: &[Change]) -> rusqlit
         )?;
         for change in changes {
             let (ids, ending): (Vec<String>, _) = match change {
-                Change::Post(SerializedEntry { id, likeness, json, .. }) => {
+                Change::Post(entry) => {
+                    let SerializedEntry { id, likeness, json, .. } = entry.as_ref();
                     post.execute(params![id.to_string(), run, next_revision(), likeness, json])?;
                     continue;
                 }

@@ -1,5 +1,6 @@
 //! A proxy's side of the inbox. Until its first question it is one socket, with no thread and no database.
 
+use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -8,23 +9,72 @@ use futures::future::BoxFuture;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::{mpsc, oneshot, watch};
 
-use super::database::Change;
+use super::database::{Change, Database};
 use super::requests::FirstLine;
 use super::sockets::{self, Connection, SocketFile, Sockets};
-use super::{InboxError, LocalStore, Outlet, OutletEvent, Posting, ProxyHandle, ProxyReply};
+use super::{InboxError, LocalStore, Outlet, OutletEvent, Posting, ProxyHandle, ProxyReply, SerializedEntry};
 use crate::config::Home;
 use countersign_protocol::gate::Gate;
 use countersign_protocol::vocabulary::{CallId, Ending, Question};
 
 /// How long a proxy that is ending waits for its last writes. What is left then ends as cancelled.
 const CLOSING_TIME: Duration = Duration::from_secs(2);
-const RETRY_PAUSE: Duration = Duration::from_secs(10);
+/// While it has questions, how often a proxy checks that the file still holds them.
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 enum Job {
     Post(Box<Posting>),
     End(CallId, Ending),
     /// Signals when the jobs before this one are done.
     Flush(oneshot::Sender<()>),
+}
+
+/// What the file should hold of this run, so that a failed write or a file made anew loses nothing.
+#[derive(Default)]
+struct Posted {
+    open: BTreeMap<CallId, Arc<SerializedEntry>>,
+    /// The endings of questions that the file may still show.
+    ended: BTreeMap<CallId, Ending>,
+    /// The file that was last written, and whether it has had every change.
+    file: Option<u64>,
+    is_written: bool,
+}
+
+impl Posted {
+    fn write(&mut self, jobs: Vec<Job>, proxy: &ProxyHandle, database: &Database) -> Result<(), InboxError> {
+        let before = database.identity();
+        let mut changes = Vec::new();
+        if !self.is_written || before != self.file {
+            changes.extend(self.ended.iter().map(|(id, ending)| Change::End(*id, *ending)));
+            changes.extend(self.open.values().cloned().map(Change::Post));
+        }
+        for job in jobs {
+            match job {
+                Job::Post(posting) => {
+                    let entry = Arc::new(proxy.show(*posting));
+                    self.open.insert(entry.id, entry.clone());
+                    changes.push(Change::Post(entry));
+                }
+                Job::End(id, ending) => {
+                    proxy.forget(id);
+                    self.open.remove(&id);
+                    self.ended.extend(self.file.map(|_| (id, ending)));
+                    changes.push(Change::End(id, ending));
+                }
+                Job::Flush(_) => {}
+            }
+        }
+        self.is_written = false;
+        database.record(proxy.run(), &changes)?;
+        self.ended.clear();
+        self.file = database.identity();
+        self.is_written = before.is_none() || before == self.file;
+        Ok(())
+    }
+
+    fn is_empty(&self) -> bool {
+        self.open.is_empty() && self.ended.is_empty()
+    }
 }
 
 pub struct LocalOutlet {
@@ -96,27 +146,23 @@ impl Shared {
 
     /// Writes the queued jobs in batches, with one transaction for each batch.
     async fn write(self: Arc<Self>, store: LocalStore, mut queue: mpsc::UnboundedReceiver<Job>) {
-        let mut has_swept = false;
-        let (mut gathered, mut has_written) = (Vec::new(), false);
-        while queue.recv_many(&mut gathered, usize::MAX).await > 0 {
+        let (mut has_swept, mut has_failed) = (false, false);
+        let (mut gathered, mut posted) = (Vec::new(), Posted::default());
+        loop {
+            let patience = if posted.is_empty() { Duration::MAX } else { CHECK_INTERVAL };
+            if tokio::time::timeout(patience, queue.recv_many(&mut gathered, usize::MAX)).await == Ok(0) {
+                return;
+            }
             let (flushes, jobs): (Vec<_>, Vec<_>) =
                 gathered.drain(..).partition(|job| matches!(job, Job::Flush(_)));
-            if !jobs.is_empty() {
-                let ending =
-                    |job: &Job| if let Job::End(id, ending) = *job { Some((id, ending)) } else { None };
-                let (shared, endings) = (self.clone(), jobs.iter().filter_map(ending).collect::<Vec<_>>());
-                let written = store
-                    .database
-                    .run(move |database| database.record(shared.proxy.run(), &shared.changes(jobs)));
-                match written.await {
-                    Ok(()) => has_written = true,
-                    Err(error) => {
-                        self.proxy.notify(OutletEvent::Failed(error));
-                        // Otherwise a question that is over would stay on show, with its arguments.
-                        if has_written && !endings.is_empty() {
-                            tokio::spawn(self.clone().end_later(endings));
-                        }
-                    }
+            let is_behind = || !posted.is_written || posted.file != store.database.identity();
+            if !jobs.is_empty() || !posted.is_empty() && is_behind() {
+                let (proxy, database) = (self.proxy.clone(), store.database.clone());
+                let writing = move || (posted.write(jobs, &proxy, &database), posted);
+                let Ok((written, kept)) = tokio::task::spawn_blocking(writing).await else { return };
+                posted = kept;
+                if let (false, Err(error)) = (std::mem::replace(&mut has_failed, written.is_err()), written) {
+                    self.proxy.notify(OutletEvent::Failed(error));
                 }
                 // With no approver about, nobody else erases what killed proxies left behind.
                 if !std::mem::replace(&mut has_swept, true) {
@@ -131,26 +177,6 @@ impl Shared {
                 }
             }
         }
-    }
-
-    async fn end_later(self: Arc<Self>, endings: Vec<(CallId, Ending)>) {
-        tokio::time::sleep(RETRY_PAUSE).await;
-        // A new question may have the same id by now, and must stay open.
-        for (id, ending) in endings.into_iter().filter(|(id, _)| !self.proxy.is_on_show(*id)) {
-            let _ = self.jobs.send(Job::End(id, ending));
-        }
-    }
-
-    fn changes(&self, jobs: Vec<Job>) -> Vec<Change> {
-        let change = |job| match job {
-            Job::Post(posting) => Some(Change::Post(self.proxy.show(*posting))),
-            Job::End(id, ending) => {
-                self.proxy.forget(id);
-                Some(Change::End(id, ending))
-            }
-            Job::Flush(_) => None,
-        };
-        jobs.into_iter().filter_map(change).collect()
     }
 
     async fn serve(self: Arc<Self>, mut connection: Connection) {

@@ -35,7 +35,7 @@ impl LocalStore {
     /// Touches no file.
     pub fn new(home: &Home) -> Self {
         Self {
-            database: Database::in_folder(&sockets::inbox_folder(home)),
+            database: Database::in_folder(&home.inbox_dir()),
             proxies: Sockets::of_proxies(home),
             approvers: Sockets::of_approvers(home),
             changed: watch::Sender::default(),

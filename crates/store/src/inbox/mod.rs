@@ -8,11 +8,11 @@
 mod cache;
 mod database;
 mod entry;
-mod leases;
 mod local_outlet;
 mod local_store;
 mod outlet;
 mod requests;
+mod running;
 mod sockets;
 mod store;
 mod view;
@@ -22,11 +22,11 @@ use std::path::PathBuf;
 
 pub use cache::QuestionCache;
 pub use entry::{InboxEntry, Posting, SerializedEntry};
-pub use leases::{list_leases, revoke_lease};
 pub use local_outlet::LocalOutlet;
 pub use local_store::LocalStore;
 pub use outlet::{Outlet, OutletEvent, ProxyHandle};
 pub use requests::{ApproverRequest, ProxyReply};
+pub use running::{RunningProxy, running_proxies};
 pub use store::{
     QuestionFeed, QuestionRecord, QuestionState, QuestionStore, QuestionUpdate, answer, pending,
     read_arguments, receipt,
@@ -40,6 +40,9 @@ pub enum InboxError {
     #[error("cannot use the inbox {}: {cause}", path.display())]
     #[diagnostic(help("check the folder's permissions and free space"))]
     Storage { path: PathBuf, cause: Box<dyn std::error::Error + Send + Sync> },
+    #[error("another Countersign holds the lock of the inbox {}, and may be suspended", .0.display())]
+    #[diagnostic(help("{}", crate::files::remedy(&io::ErrorKind::WouldBlock.into())))]
+    Locked(PathBuf),
     #[error("the inbox {} has format {version}, from a newer Countersign", path.display())]
     #[diagnostic(help("upgrade this one"))]
     Newer { path: PathBuf, version: usize },

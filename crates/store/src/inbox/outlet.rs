@@ -78,10 +78,6 @@ impl ProxyHandle {
         self.digests().remove(&id);
     }
 
-    pub(crate) fn is_on_show(&self, id: CallId) -> bool {
-        self.digests().contains_key(&id)
-    }
-
     /// Whether `digest` belongs to this question, and not to an earlier one with the same id.
     pub fn has_shown(&self, question: &Arc<Question>, digest: &str) -> bool {
         self.digests()

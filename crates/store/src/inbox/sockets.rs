@@ -20,10 +20,6 @@ const LONGEST_LINE: u64 = 64 << 20;
 
 pub(super) type Connection = BufReader<UnixStream>;
 
-pub(super) fn inbox_folder(home: &Home) -> PathBuf {
-    home.state_dir().join("inbox")
-}
-
 /// The sockets of all proxies, or of all approvers.
 #[derive(Debug, Clone)]
 pub(super) struct Sockets {
@@ -42,14 +38,15 @@ impl Drop for SocketFile {
 
 impl Sockets {
     pub(super) fn of_proxies(home: &Home) -> Self {
-        Self { folder: inbox_folder(home).join("proxies") }
+        Self { folder: home.inbox_dir().join("proxies") }
     }
 
     pub(super) fn of_approvers(home: &Home) -> Self {
-        Self { folder: inbox_folder(home).join("approvers") }
+        Self { folder: home.inbox_dir().join("approvers") }
     }
 
     pub(super) fn listen(&self, name: &str) -> io::Result<(UnixListener, SocketFile)> {
+        self.folder.parent().map_or(Ok(()), files::claim_folder)?;
         files::create_private_folder(&self.folder)?;
         // Between binding and listening a socket refuses connections and would be removed, so it starts hidden.
         let hidden = format!(".{name}");

@@ -201,6 +201,7 @@ impl Row {
         }
         let is_routine = match self.event.as_str() {
             OPENED | SEALED | "clock.ticked" | "connection.admitted" => true,
+            "search.started" | "search.ended" | "policy.unloaded" => true,
             "answer.received" => !self.is_edited,
             "pins.checked" => event["changed"][0].is_null(),
             "connection.changed" => event["state"] == "opened" || event["state"] == "command",
@@ -255,9 +256,9 @@ fn describe(name: &str, event: &Value) -> (&'static str, String) {
         FULL => {
             ("full", "the journal reached its size limit, and gated calls were refused from here on".into())
         }
-        "run.started" => ("started", format!("{}{place}, {}", text("command"), policy(&event["policy"]))),
+        "run.started" => ("started", format!("{}{place}, {}", text("command"), policy(event))),
         "run.interrupted" => ("stopped", format!("by {}", text("signal"))),
-        "policy.loaded" => ("policy", format!("loaded{place}, {}", policy(&event["policy"]))),
+        "policy.loaded" => ("policy", format!("loaded{place}, {}", policy(event))),
         "policy.rejected" => ("policy", format!("not loaded{place}{reason}")),
         "peer.closed" if text("reason").contains(&text("peer")) => ("closed", text("reason")),
         "peer.closed" => ("closed", format!("{}{reason}", text("peer"))),
@@ -332,9 +333,14 @@ fn describe(name: &str, event: &Value) -> (&'static str, String) {
     }
 }
 
-fn policy(spec: &Value) -> String {
+fn policy(event: &Value) -> String {
+    let spec = &event["policy"];
     let sets = spec["rule_sets"].as_array().into_iter().flatten();
-    let rules: usize = sets.filter_map(|set| set["rules"].as_array()).map(Vec::len).sum();
+    let listed = sets.filter_map(|set| set["rules"].as_array()).map(Vec::len);
+    let ends =
+        event["reused"].as_array().into_iter().flatten().flat_map(|used| [&used["first"], &used["last"]]);
+    let rules =
+        listed.chain(ends.filter_map(|end| end.as_u64()?.try_into().ok())).fold(0, usize::saturating_add);
     format!("{}, mode {}", counted(rules, "rule"), words(&spec["settings"]["mode"]))
 }
 

@@ -13,7 +13,7 @@ use super::keys::{self, PublicKey};
 use super::ledger::Ledger;
 use super::people::Origin;
 use super::record::{Encoder, Header};
-use super::store;
+use super::{PoliciesInForce, store};
 use crate::config::Home;
 use crate::files;
 use countersign_policy::policy::{JournalSync, Settings};
@@ -54,6 +54,7 @@ struct OpenJournal {
     file: JournalFile,
     chain: Chain,
     encoder: Encoder,
+    policies: PoliciesInForce,
     key: SigningKey,
     sync: JournalSync,
     max_size: u64,
@@ -171,6 +172,7 @@ impl OpenJournal {
             file: JournalFile::create(path)?,
             chain: Chain::new(),
             encoder: Encoder { masker, level: settings.level, scratch: Vec::new() },
+            policies: PoliciesInForce::default(),
             key: key.clone(),
             sync: settings.sync,
             max_size: settings.max_size.unwrap_or(u64::MAX),
@@ -211,7 +213,8 @@ impl OpenJournal {
                 if let Event::PolicyLoaded { policy, .. } = event {
                     self.encoder.masker.add(&policy.settings).map_err(io::Error::other)?;
                 }
-                let members = self.encoder.event(event)?;
+                let shortened = self.policies.shorten(event);
+                let members = self.encoder.event(shortened.as_ref().unwrap_or(event))?;
                 self.chain.push(now, room, |out| out.extend_from_slice(&members))
             }
         };

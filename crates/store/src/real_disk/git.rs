@@ -11,7 +11,8 @@ use std::process::{Command, Stdio};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use super::{RealDisk, first_wanted, walker};
+use super::search::walker;
+use super::{LimitedDisk, RealDisk};
 use countersign_policy::action::{Disk, GitFiles, RevisionScope, Walk, WalkResult, is_exclusion, normalize};
 
 /// The time for all the git commands that answer one question.
@@ -26,7 +27,12 @@ const MOST_TREES: usize = 6;
 const SYSTEM_FOLDERS: [&str; 4] = ["/usr/bin", "/bin", "/usr/local/bin", "/opt/homebrew/bin"];
 
 /// Looks among `files` for one that `wanted` accepts, for a command that runs in the real path `folder`.
-pub(super) fn reach(files: &GitFiles, folder: &Path, wanted: &dyn Fn(&Path, bool) -> bool) -> WalkResult {
+pub(super) fn reach(
+    disk: &LimitedDisk,
+    files: &GitFiles,
+    folder: &Path,
+    wanted: &dyn Fn(&Path, bool) -> bool,
+) -> WalkResult {
     if files.reads == RevisionScope::Uncommitted {
         return uncommitted(folder);
     }
@@ -37,7 +43,7 @@ pub(super) fn reach(files: &GitFiles, folder: &Path, wanted: &dyn Fn(&Path, bool
         // An earlier command of the same call may create the repository, and add what the folder holds.
         let walk = Walk { skips_ignored: true, ..Walk::default() };
         return if files.untracked {
-            first_wanted(&walker(folder, &walk), &walk, wanted)
+            disk.first_wanted(&walker(folder, &walk), &walk, wanted)
         } else {
             WalkResult::Nothing
         };

@@ -282,6 +282,9 @@ impl Replay {
                 self.other_policies.insert(workspace.clone(), policy.clone());
             }
         }
+        if let Input::PolicyUnloaded(workspace) = &input {
+            self.other_policies.remove(&Some(workspace.clone()));
+        }
         self.handle(input, now, facts);
         Ok(())
     }

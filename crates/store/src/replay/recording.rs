@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::ReplayError;
-use crate::journal::{FULL, Line, Reader, Watch, damaged};
+use crate::journal::{Damage, FULL, Line, PoliciesInForce, Reader, Watch, damaged};
 use countersign_policy::action::Facts;
 use countersign_policy::policy::{JournalLevel, Policy, PolicySpec};
 use countersign_policy::secrets::Masker;
@@ -33,7 +33,7 @@ pub(super) enum Content {
 }
 
 impl Recorded {
-    fn read(line: &Line, path: &Path) -> Result<Self, ReplayError> {
+    fn read(line: &Line, path: &Path, policies: &mut PoliciesInForce) -> Result<Self, ReplayError> {
         #[derive(Deserialize)]
         struct Learned {
             facts: Option<Box<Facts>>,
@@ -45,7 +45,12 @@ impl Recorded {
             (frame.from.is_some(), Content::Frame { frame, masked: stored.masked })
         } else {
             // Decisions are most of the events, and none is an input. An unknown event is a difference.
-            let event = if line.event.starts_with("permission.") { None } else { line.parse().ok() };
+            let mut event = if line.event.starts_with("permission.") { None } else { line.parse().ok() };
+            if event.as_mut().is_some_and(|event| policies.restore(event).is_none()) {
+                return Err(
+                    damaged(Damage::Members("it reuses rules that no earlier record has".into())).into()
+                );
+            }
             let input = event.map(input).transpose()?.flatten().map(Box::new);
             let has_facts = line.text.contains("\"facts\":");
             let facts = if has_facts { line.parse::<Learned>().map_err(damaged)?.facts } else { None };
@@ -59,10 +64,12 @@ impl Recorded {
 fn input(event: Event) -> Result<Option<Input>, ReplayError> {
     Ok(Some(match event {
         Event::RunInterrupted { signal } => Input::Interrupted(signal),
-        Event::PolicyLoaded { workspace, policy } => {
+        Event::PolicyLoaded { workspace, policy, .. } => {
             Input::Policy { workspace, loaded: Ok(compile(&policy)?) }
         }
         Event::PolicyRejected { workspace, reason } => Input::Policy { workspace, loaded: Err(reason) },
+        Event::PolicyUnloaded { workspace } => Input::PolicyUnloaded(workspace),
+        Event::SearchEnded { id } => Input::SearchEnded(id),
         Event::FrameOversized { from, size, remains } => Input::Oversized { from, size, remains },
         Event::RelayConnected { link, server } => Input::RelayConnected { link, server },
         Event::ClientConnected { link, caller } => Input::ClientConnected { link, caller },
@@ -89,6 +96,7 @@ pub(super) struct Recording {
     reader: Reader,
     path: PathBuf,
     ahead: VecDeque<Recorded>,
+    policies: PoliciesInForce,
     pub(super) chain: Watch,
     /// Whether the journal is known to hold the run to its end.
     pub(super) is_complete: bool,
@@ -107,9 +115,10 @@ impl Recording {
             return Err(ReplayError::NoStart { path });
         };
         chain.see(&line);
-        let (start, time) = (line.parse().map_err(|damage| damaged(&path, line.seq, damage))?, line.time);
-        let ahead = VecDeque::new();
-        Ok((Self { reader, path, ahead, chain, is_complete: false, is_full: false }, start, time))
+        let start: Start = line.parse().map_err(|damage| damaged(&path, line.seq, damage))?;
+        let (time, ahead, mut policies) = (line.time, VecDeque::new(), PoliciesInForce::default());
+        policies.start(&start.workspace, &start.policy);
+        Ok((Self { reader, path, ahead, policies, chain, is_complete: false, is_full: false }, start, time))
     }
 
     pub(super) fn peek(&mut self) -> Result<Option<&mut Recorded>, ReplayError> {
@@ -147,7 +156,7 @@ impl Recording {
                 self.is_complete = line.is_final_seal() && !self.is_full;
                 continue;
             }
-            self.ahead.push_back(Recorded::read(&line, &self.path)?);
+            self.ahead.push_back(Recorded::read(&line, &self.path, &mut self.policies)?);
             return Ok(true);
         }
         Ok(false)

@@ -30,6 +30,8 @@ struct Scope {
     policy: Arc<Policy>,
     /// The folders that are searched at any depth, for rules that hold anywhere.
     projects: Vec<PathBuf>,
+    /// Its top is searched for those too.
+    home: Option<PathBuf>,
     /// Where the other rules start.
     starts: BTreeSet<PathBuf>,
 }
@@ -63,41 +65,96 @@ pub(super) struct GuardedFiles {
     folders: BTreeMap<Place, Watched>,
     files: BTreeMap<Place, (Watched, Vec<KnownValue>)>,
     former: VecDeque<(PathBuf, KnownValue)>,
-    /// Folders to search from scratch, since a policy has changed.
-    unsearched: Vec<PathBuf>,
     next_full_check: Option<Instant>,
     has_changed: bool,
     /// Some place was left out.
     pub(super) is_full: bool,
 }
 
-impl GuardedFiles {
+impl Scope {
     /// `more_projects` are searched like the workspace.
+    fn new(workspace: Option<&Path>, more_projects: &[PathBuf], policy: &Arc<Policy>) -> Self {
+        let starts: BTreeSet<_> = policy.guarded_files(workspace).map(|rule| rule.start()).collect();
+        let (home, holds_anywhere) = (policy.spec().home.as_deref(), starts.contains(&None));
+        let named = more_projects.iter().chain(&policy.settings().additional_directories);
+        let projects = workspace.into_iter().chain(named.map(PathBuf::as_path));
+        // All of a home folder would take too long, so only its top is searched.
+        let is_searched =
+            |project: &&Path| holds_anywhere && home.is_none_or(|home| !home.starts_with(project));
+        Self {
+            policy: policy.clone(),
+            projects: projects.filter(is_searched).map(Into::into).collect(),
+            home: home.filter(|_| holds_anywhere).map(Into::into),
+            starts: starts.into_iter().flatten().collect(),
+        }
+    }
+
+    /// Where a search from scratch begins.
+    fn roots(&self) -> BTreeSet<PathBuf> {
+        // What does not exist yet will appear in the nearest folder that does.
+        let nearest = self.starts.iter().filter_map(|start| start.ancestors().find(|folder| folder.is_dir()));
+        self.projects.iter().chain(&self.home).cloned().chain(nearest.map(Into::into)).collect()
+    }
+}
+
+/// What a search of one workspace from scratch has found. Taking one can be slow, and needs nothing of the run.
+#[derive(Default)]
+pub struct Survey(GuardedFiles);
+
+impl Survey {
+    pub fn take(workspace: Option<&Path>, more_projects: &[PathBuf], policy: &Arc<Policy>) -> Self {
+        let (mut found, scope) = (GuardedFiles::default(), Scope::new(workspace, more_projects, policy));
+        let roots = scope.roots();
+        found.scopes.insert(workspace.map(Into::into), scope);
+        found.search(roots.into_iter().collect());
+        Self(found)
+    }
+}
+
+impl GuardedFiles {
+    /// The `survey` may be empty if the policy guards what the last one did.
     pub(super) fn set_policy(
         &mut self,
         workspace: Option<&Path>,
         more_projects: &[PathBuf],
         policy: &Arc<Policy>,
+        Survey(found): Survey,
     ) {
-        let starts: BTreeSet<_> = policy.guarded_files(workspace).map(|rule| rule.start()).collect();
-        let mut scope = Scope { policy: policy.clone(), projects: Vec::new(), starts: BTreeSet::new() };
-        let home = policy.spec().home.as_deref();
-        if starts.contains(&None) {
-            let named = more_projects.iter().chain(&policy.settings().additional_directories);
-            let projects = workspace.into_iter().chain(named.map(PathBuf::as_path));
-            // All of a home folder would take too long, so only its top is searched.
-            scope.projects = projects
-                .filter(|project| home.is_none_or(|home| !home.starts_with(project)))
-                .map(Into::into)
-                .collect();
-            self.unsearched.extend(scope.projects.iter().cloned().chain(home.map(Into::into)));
-        }
-        scope.starts = starts.into_iter().flatten().collect();
-        // What does not exist yet will appear in the nearest folder that does.
-        let nearest =
-            scope.starts.iter().filter_map(|start| start.ancestors().find(|folder| folder.is_dir()));
-        self.unsearched.extend(nearest.map(Into::into));
-        self.scopes.insert(workspace.map(Into::into), scope);
+        // A folder that has just appeared would otherwise be known by this workspace's rules alone.
+        self.has_changed = self.refresh();
+        self.scopes.insert(workspace.map(Into::into), Scope::new(workspace, more_projects, policy));
+        self.forget_unguarded();
+        self.has_changed |= !found.files.is_empty();
+        let has_all = add_up_to(MOST_FOLDERS, &mut self.folders, found.folders)
+            & add_up_to(MOST_FILES, &mut self.files, found.files);
+        self.is_full |= found.is_full || !has_all;
+    }
+
+    /// Stops following what only this workspace needed.
+    pub(super) fn remove_policy(&mut self, workspace: &Path) {
+        let Some(scope) = self.scopes.remove(&Some(workspace.to_owned())) else { return };
+        let was_its = |path: &Path| {
+            path.starts_with(workspace) || scope.projects.iter().any(|own| path.starts_with(own))
+        };
+        let is_needed = |folder: &Path| {
+            self.should_enter(folder)
+                || self.scopes.values().any(|scope| scope.home.as_deref() == Some(folder))
+        };
+        let unneeded: BTreeSet<Place> = self
+            .folders
+            .keys()
+            .filter(|(_, folder)| was_its(folder) && !is_needed(folder))
+            .cloned()
+            .collect();
+        self.folders.retain(|folder, _| !unneeded.contains(folder));
+        let stays = |file: &Path| file.parent().is_none_or(|folder| !unneeded.contains(&place(folder)));
+        self.files.retain(|(_, file), _| stays(file));
+        self.former.retain(|(file, _)| stays(file));
+        self.forget_unguarded();
+        self.has_changed = true;
+    }
+
+    fn forget_unguarded(&mut self) {
         let (scopes, before) = (&self.scopes, self.files.len() + self.former.len());
         self.files.retain(|(_, path), _| guards(scopes, path));
         self.former.retain(|(path, _)| guards(scopes, path));
@@ -105,7 +162,7 @@ impl GuardedFiles {
     }
 
     pub(super) fn has_rules(&self) -> bool {
-        !(self.folders.is_empty() && self.unsearched.is_empty())
+        !self.folders.is_empty()
     }
 
     pub(super) fn values(&self) -> impl Iterator<Item = &KnownValue> {
@@ -114,10 +171,6 @@ impl GuardedFiles {
 
     /// Catches up with the disk. Returns whether the values have changed.
     pub(super) fn refresh(&mut self) -> bool {
-        if !self.unsearched.is_empty() {
-            let roots = BTreeSet::from_iter(std::mem::take(&mut self.unsearched));
-            self.search(roots.into_iter().collect(), true);
-        }
         let is_large = self.folders.len().max(self.files.len()) > ALWAYS_CHECKED;
         let began =
             is_large.then(Instant::now).filter(|now| self.next_full_check.is_none_or(|due| due <= *now));
@@ -127,15 +180,15 @@ impl GuardedFiles {
             self.read(&path);
         }
         let folders = self.folders.iter().take(count).filter(|(_, folder)| folder.may_have_changed());
-        self.search(folders.map(|((_, path), _)| path.clone()).collect(), false);
+        self.search(folders.map(|((_, path), _)| path.clone()).collect());
         if let Some(began) = began {
             self.next_full_check = Some(Instant::now() + began.elapsed() * REST_AFTER_CHECKING_ALL);
         }
         std::mem::take(&mut self.has_changed)
     }
 
-    /// Lists `folders`, and those below them that are new. `again` includes the known ones.
-    fn search(&mut self, mut folders: VecDeque<PathBuf>, again: bool) {
+    /// Lists `folders`, and those below them that are new.
+    fn search(&mut self, mut folders: VecDeque<PathBuf>) {
         let (mut entries_left, mut listed) = (MOST_ENTRIES, BTreeSet::new());
         while let Some(folder) = folders.pop_front() {
             if !listed.insert(folder.clone()) {
@@ -157,7 +210,7 @@ impl GuardedFiles {
                 }
                 let path = entry.path();
                 if kind.is_dir() || kind.is_symlink() && self.leads_to_start(&path) && path.is_dir() {
-                    let is_due = again || !self.folders.contains_key(&place(&path));
+                    let is_due = !self.folders.contains_key(&place(&path));
                     folders.extend((is_due && self.should_enter(&path)).then_some(path));
                 } else if guards(&self.scopes, &path) && !self.files.contains_key(&place(&path)) {
                     self.read(&path);
@@ -223,6 +276,15 @@ impl GuardedFiles {
             self.files.insert(place(path), (watched, new));
         }
     }
+}
+
+/// Adds the places that are new, while there are fewer than `most`. Returns whether all had room.
+fn add_up_to<T>(most: usize, known: &mut BTreeMap<Place, T>, mut found: BTreeMap<Place, T>) -> bool {
+    found.retain(|place, _| !known.contains_key(place));
+    let room = most.saturating_sub(known.len());
+    let has_room = found.len() <= room;
+    known.extend(found.into_iter().take(room));
+    has_room
 }
 
 fn guards(scopes: &BTreeMap<Option<PathBuf>, Scope>, path: &Path) -> bool {

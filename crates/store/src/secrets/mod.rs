@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use self::guarded_files::Survey;
 use self::guarded_files::{GuardedFiles, text_of};
 use countersign_policy::action::{Call, Subject};
 use countersign_policy::policy::{Policy, ResultSettings, Shape};
@@ -27,6 +28,8 @@ pub struct Secrets {
     files: GuardedFiles,
     variables: BTreeSet<(String, String)>,
     masker: ResultMasker,
+    /// What it was built from: the settings of all policies, and the names of their guarded files.
+    masked: Option<(ResultSettings, Vec<String>)>,
     masks_secrets: bool,
     is_outdated: bool,
     has_seen_files: bool,
@@ -50,18 +53,32 @@ impl Secrets {
         }
     }
 
-    pub fn set_policy(&mut self, workspace: Option<&Path>, policy: &Arc<Policy>) {
-        self.files.set_policy(workspace, &self.server_folders, policy);
+    pub fn set_policy(&mut self, workspace: Option<&Path>, policy: &Arc<Policy>, survey: Survey) {
+        self.files.set_policy(workspace, &self.server_folders, policy, survey);
         self.policies.insert(workspace.map(Into::into), policy.clone());
+        self.join_policies();
+    }
+
+    pub fn remove_policy(&mut self, workspace: &Path) {
+        self.files.remove_policy(workspace);
+        self.policies.remove(&Some(workspace.to_owned()));
+        self.join_policies();
+    }
+
+    fn join_policies(&mut self) {
         let (mut all, mut names) = (ResultSettings::default(), BTreeSet::new());
         for (workspace, policy) in &self.policies {
-            all.mask.extend(&policy.settings().results.mask);
-            all.patterns.extend_from_slice(&policy.settings().results.patterns);
+            let ResultSettings { mask, patterns, .. } = &policy.settings().results;
+            add_new(&mut all.mask, mask);
+            add_new(&mut all.patterns, patterns);
             names.extend(policy.guarded_files(workspace.as_deref()).map(|rule| rule.last_name()));
         }
         names.retain(|name| name.contains(char::is_alphanumeric));
-        self.masker = ResultMasker::new(&all, &Vec::from_iter(names), self.salt);
         (self.masks_secrets, self.is_outdated) = (all.mask.contains(&Shape::Secrets), true);
+        if !self.masked.as_ref().is_some_and(|(old, old_names)| *old == all && old_names.iter().eq(&names)) {
+            self.masker = ResultMasker::new(&all, &Vec::from_iter(names.iter().copied()), self.salt);
+            self.masked = Some((all, names.into_iter().map(str::to_owned).collect()));
+        }
         self.expect_changes();
     }
 
@@ -151,5 +168,13 @@ impl Secrets {
 
     pub fn carried_by(&self, call: &Call) -> Option<Carried> {
         Carried::by(call, self.masker.known(), &self.stand_ins)
+    }
+}
+
+fn add_new<T: Clone + PartialEq>(all: &mut Vec<T>, more: &[T]) {
+    for item in more {
+        if !all.contains(item) {
+            all.push(item.clone());
+        }
     }
 }

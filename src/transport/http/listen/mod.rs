@@ -17,7 +17,7 @@ use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
 use crate::transport::Pipes;
-use countersign_hub::net::{BindError, Guard, ListenAddress, Tokens};
+use countersign_hub::net::{BindError, Guard, ListenAddress, Tokens, serve};
 use countersign_protocol::vocabulary::Caller;
 
 const PATH: &str = "/mcp";
@@ -39,7 +39,7 @@ pub(crate) struct Listen {
 pub(crate) struct Listener {
     address: SocketAddr,
     stop: oneshot::Sender<()>,
-    server: JoinHandle<std::io::Result<()>>,
+    server: JoinHandle<()>,
 }
 
 impl Listener {
@@ -59,8 +59,7 @@ impl Listener {
         let router = guard.protect(router).route("/healthz", axum::routing::get(async || "ok\n"));
         let socket = socket.tap_io(|stream| drop(stream.set_nodelay(true)));
         let (stop, stopped) = oneshot::channel();
-        let server = axum::serve(socket, router.into_make_service());
-        let server = tokio::spawn(server.with_graceful_shutdown(async { drop(stopped.await) }).into_future());
+        let server = tokio::spawn(serve(socket, router, async { drop(stopped.await) }));
         Ok(Self { address, stop, server })
     }
 

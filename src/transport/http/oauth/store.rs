@@ -90,7 +90,8 @@ impl Store {
         let locking = tokio::task::spawn_blocking(move || {
             files::create_private_folder(&folder)?;
             let file = File::create(path)?;
-            file.lock().map(|()| file)
+            // Its holder may be waiting for the authorization server.
+            files::lock_within(&file, std::time::Duration::from_secs(30)).map(|()| file)
         });
         locking.await.map_err(io::Error::other).flatten().map_err(|cause| self.failed(cause))
     }

@@ -26,7 +26,8 @@ impl Acp {
         if let Some(reason) = self.peers.why_agent_left().map(str::to_owned) {
             return self.fail_request(gate, id, code::INTERNAL_ERROR, &reason);
         }
-        if self.policy_wait.defer(message) {
+        let opens = matches!(method, "session/new" | "session/load" | "session/resume" | "session/fork");
+        if self.policy_wait.defer(message, |name| !opens && self.sessions.conversation(name).is_some()) {
             return self.client_requests.insert(id.clone(), ClientRequest::Deferred);
         }
         let params = message.params();
@@ -37,9 +38,7 @@ impl Acp {
                 && params.raw("prompt").is_some_and(|json| json.starts_with('['));
         let (open, changed) = match (method, self.sessions.key_in(&params)) {
             ("initialize", _) => (ClientRequest::Initialize, confined::without_terminal(gate, message)),
-            ("session/new" | "session/load" | "session/resume" | "session/fork", _) => {
-                return self.open_session(gate, id, method, message);
-            }
+            _ if opens => return self.open_session(gate, id, method, message),
             (_, None) if sets_mode || starts_work => return self.await_or_refuse_session(gate, id, message),
             (_, Some(key)) if sets_mode => {
                 if self.mode_picked(gate, key, id, method, message) {
@@ -122,7 +121,7 @@ impl Acp {
     }
 
     pub(super) fn client_notification(&mut self, gate: &mut Gate, method: &str, message: &Message) {
-        if self.policy_wait.defer(message) {
+        if self.policy_wait.defer(message, |name| self.sessions.conversation(name).is_some()) {
             return;
         }
         match method {

@@ -5,11 +5,11 @@ use crate::acp::confined;
 use crate::acp::direct::{KNOWN_KEYS, MCP_MESSAGE, TERMINAL, client_call};
 use crate::acp::pending::{PendingCall, Source};
 use crate::acp::requests::AgentRequest;
-use crate::agents::Category;
+use crate::agents::{Category, is_garbled};
 use crate::gate::{CallDetails, Gate, SessionKey};
 use crate::mcp::gated_call;
 use crate::vocabulary::{CallKind, Peer, meta};
-use crate::wire::{Message, RequestId};
+use crate::wire::{GARBLED, Message, RequestId, is_mended};
 use countersign_policy::action::{Call, Subject};
 use countersign_policy::policy::Reason;
 
@@ -30,6 +30,9 @@ impl Acp {
         let refusal = match (key.filter(|key| gate.is_live(*key)), read) {
             (None, read) => gate.refuse_sessionless(id, key, &read.map(|call| call.tool).unwrap_or_default()),
             (Some(_), Err(fault)) => gate.refuse(id, key, "", Reason::Malformed, fault),
+            (Some(_), Ok(call)) if is_mended(message.line) && is_garbled(&call) => {
+                gate.refuse(id, key, "", Reason::Malformed, GARBLED)
+            }
             (Some(_), Ok(_)) if method == TERMINAL && gate.is_confined() => {
                 gate.refuse(id, key, "Bash", Reason::ToolNotAllowed, confined::NO_TERMINAL)
             }

@@ -17,6 +17,15 @@ use countersign_policy::text::{printable, shortened};
 impl Acp {
     pub(super) fn open_session(&mut self, gate: &mut Gate, id: &RequestId, method: &str, message: &Message) {
         let params = message.params();
+        if ["cwd", "additionalDirectories"].into_iter().filter_map(|key| params.raw(key)).any(wire::is_mended)
+        {
+            return self.fail_request(
+                gate,
+                id,
+                code::INVALID_PARAMS,
+                "The session's folder is not valid UTF-8.",
+            );
+        }
         let place = place(&params, gate.own_place());
         if let Some(workspace) = &place.workspace
             && gate.policy_at(Some(workspace)).is_none()
@@ -169,7 +178,7 @@ impl Acp {
             Some(main) => self.close_session(gate, main.session(), CLOSED),
             None => {
                 self.cancel_turn(gate, name, CLOSED);
-                self.sessions.close_subagent(name);
+                self.sessions.close_conversation(name);
             }
         }
     }

@@ -128,7 +128,8 @@ impl Acp {
         }
         self.agent_requests.fail(gate, reason, |open| !matches!(open, AgentRequest::Held(_)));
         for id in self.pending.ids_where(|_| true) {
-            if gate.question(id).is_some() || self.own_requests.has_prompt_about(id) {
+            let may_need_a_person = gate.question(id).is_some() || gate.is_searching_for(id);
+            if may_need_a_person || self.own_requests.has_prompt_about(id) {
                 self.cancel_call(gate, id, reason);
             }
         }

@@ -210,7 +210,7 @@ impl Acp {
     }
 
     pub(super) fn expire_mode_changes(&mut self, gate: &mut Gate) {
-        for key in self.sessions.keys() {
+        for key in self.sessions.due(gate.now()) {
             if self.sessions.get_mut(key).is_some_and(|session| session.modes.expire_changes(gate.now())) {
                 self.own_requests.forget_mode_changes(key);
                 self.release_deferred(gate, key);

@@ -13,7 +13,7 @@ use crate::gate::{Gate, Outcome, SessionKey};
 use crate::vocabulary::{
     Answer, CallId, CallKind, Choice, Effect, Ending, Event, Receipt, Steering, explanation,
 };
-use countersign_policy::action::{Disk, RecordingDisk};
+use countersign_policy::action::Disk;
 use countersign_policy::policy::{Mode, Reason, Verdict};
 use countersign_policy::text::{printable, shortened};
 
@@ -147,7 +147,7 @@ impl Gate {
         let asked = approval.call();
         let case = Arc::new(asked.case.with_arguments(arguments));
         let edited = GatedCall { case, details: asked.details.clone(), ..*asked };
-        let disk = RecordingDisk::new(disk);
+        let disk = edited.unhurried(disk);
         let countersign_policy::policy::Judgement { decision, action, .. } = edited.judge(session, &disk);
         let verdict = match decision.verdict {
             Verdict::Deny => Err(format!("the policy denies the edited call. {}", explanation(&decision))),

@@ -202,7 +202,7 @@ impl Gate {
                     call.details.past_every_hook = Some(allowed_by);
                     let case = Arc::make_mut(&mut call.case);
                     case.doubt = case.doubt.take().or(doubt);
-                    self.queue.schedule([Work::JudgeScreened(call)]);
+                    self.queue.schedule([Work::JudgeAgain(call)]);
                 }
             }
             Some(Step::AskPerson(remarks)) => {

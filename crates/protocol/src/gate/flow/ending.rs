@@ -7,7 +7,7 @@ use crate::gate::approvals::Approval;
 use crate::gate::permits::Approved;
 use crate::gate::{Gate, Outcome, SessionKey};
 use crate::vocabulary::{Answer, CallId, Choice, Effect, Ended, Ending, Event, Refusal, Scope};
-use countersign_policy::action::{Disk, RecordingDisk};
+use countersign_policy::action::Disk;
 use countersign_policy::policy::{Decision, Reason, Verdict};
 
 /// Who ended an approval, when no approver did.
@@ -132,7 +132,7 @@ impl Gate {
         let Some(session) = self.sessions.get(approval.call().session) else {
             return self.impossible(SESSION_OUTLIVES_CALLS);
         };
-        let disk = RecordingDisk::new(disk);
+        let disk = approval.call().unhurried(disk);
         let judgement = approval.call().judge(session, &disk);
         approval.reviewed(session, &judgement);
         let decision = judgement.decision;
@@ -158,7 +158,8 @@ impl Gate {
     pub(crate) fn cancel(&mut self, id: CallId, reason: &str) {
         let session = self
             .revoke_permit(Refusal::cancellation(id, reason))
-            .or_else(|| self.end(id, Close::by_proxy(Ending::Cancelled, reason)));
+            .or_else(|| self.end(id, Close::by_proxy(Ending::Cancelled, reason)))
+            .or_else(|| self.cancel_search(id, reason));
         if let Some(session) = session {
             self.record_cancellation(id, Some(session), reason);
         }
@@ -169,13 +170,15 @@ impl Gate {
         match self.approvals.get_mut(id) {
             Some(approval) if approval.is_being_screened() => approval.forget_asker(),
             Some(_) => self.cancel(id, reason),
-            None => {}
+            None => self.searches.forget_asker(id),
         }
     }
 
     /// Calls off every call of a session that has not been forwarded yet.
     pub(crate) fn cancel_session(&mut self, session: SessionKey, reason: &str) {
-        for id in self.approvals.of(session).chain(self.permits.of(session)).collect::<Vec<_>>() {
+        let held =
+            self.approvals.of(session).chain(self.permits.of(session)).chain(self.searches.of(session));
+        for id in held.collect::<Vec<_>>() {
             self.cancel(id, reason);
         }
     }

@@ -8,7 +8,7 @@ use crate::gate::permits::Approved;
 use crate::gate::queue::Work;
 use crate::gate::{Gate, Outcome, Permit, SessionKey};
 use crate::vocabulary::{CallId, Event, Peer, Refusal};
-use countersign_policy::action::{Disk, RecordingDisk};
+use countersign_policy::action::Disk;
 use countersign_policy::policy::{Decision, Reason, Verdict};
 
 impl Gate {
@@ -90,7 +90,7 @@ impl Gate {
         let Some(session) = self.sessions.get(call.session) else {
             return self.impossible(SESSION_OUTLIVES_CALLS);
         };
-        let disk = RecordingDisk::new(real_disk);
+        let disk = call.unhurried(real_disk);
         let judgement = call.judge(session, &disk);
         let decision = judgement.decision.clone();
         let (key, refusal) = (call.session, call.refusal(decision.clone()));

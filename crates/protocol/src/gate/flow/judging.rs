@@ -23,37 +23,38 @@ impl Gate {
         let Some(session) = self.sessions.get(call.session) else {
             return self.impossible(SESSION_OUTLIVES_CALLS);
         };
+        real_disk.begin_decision(&call.id, !call.details.was_searched_for);
         let disk = RecordingDisk::new(real_disk);
-        let mut judgement = call.judge(session, &disk);
+        // A replay knows beforehand, and so asks nothing that the journal has no answer to.
+        let needs_search = || !call.details.was_searched_for && real_disk.was_cut_short(&call.id);
+        let judgement = (!needs_search()).then(|| call.judge(session, &disk)).filter(|_| !needs_search());
+        let Some(mut judgement) = judgement else { return self.search_for(call, disk.into_facts()) };
         let first_screening =
             Screening::of_every_call(&call, session).filter(|_| judgement.decision.verdict != Verdict::Deny);
         if first_screening.is_none() && call.take_handoff(&judgement.decision, &disk) {
             judgement = call.judge(session, &disk);
         }
+        let as_judged = |call: &GatedCall, disk: RecordingDisk| {
+            call.decided(session, judgement.decision.clone(), &judgement.action, disk.into_facts())
+        };
         let decision = match judgement.decision.verdict {
             _ if first_screening.is_some() => match self.lack_of_room(&call, session, &judgement.decision) {
                 Some(denial) => denial,
                 None => {
-                    let decided = call.decided(
-                        session,
-                        judgement.decision.clone(),
-                        &judgement.action,
-                        disk.into_facts(),
-                    );
-                    self.out.record(Event::PermissionScreened(decided));
+                    self.out.record(Event::PermissionScreened(as_judged(&call, disk)));
                     return self.ask(call, judgement, None, first_screening);
                 }
             },
             Verdict::Allow => {
-                let decided =
-                    call.decided(session, judgement.decision.clone(), &judgement.action, disk.into_facts());
+                let decided = as_judged(&call, disk);
                 call.note_run(session, &judgement, real_disk);
                 self.out.record(Event::PermissionAllowed(decided));
                 self.note_call(&call);
                 return self.allow(call, None);
             }
-            Verdict::Deny => judgement.decision,
+            Verdict::Deny => judgement.decision.clone(),
             Verdict::Ask => {
+                real_disk.begin_decision(&call.id, false);
                 let context = call.case.context(session.mode());
                 // No rule would settle a doubt, so none is proposed.
                 let proposal = match call.case.doubt {
@@ -67,12 +68,7 @@ impl Gate {
                 match obstacle.filter(|denial| denial.reason != Reason::NobodyToAsk || screening.is_none()) {
                     Some(denial) => denial,
                     None => {
-                        let decided = call.decided(
-                            session,
-                            judgement.decision.clone(),
-                            &judgement.action,
-                            disk.into_facts(),
-                        );
+                        let decided = as_judged(&call, disk);
                         // After a yes in the agent's own prompt, the call runs before the proxy hears of it.
                         if matches!(call.details.prompt, Prompt::AgentsOwn { .. }) {
                             call.note_run(session, &judgement, real_disk);
@@ -94,18 +90,30 @@ impl Gate {
         self.queue.tell(call.owner, Outcome::Refuse(call.refusal(decision)));
     }
 
-    pub(in crate::gate) fn judge_afterwards(&mut self, request: Request, disk: &dyn Disk) {
-        let Some(session) = self.sessions.get(request.session) else { return };
-        let call = GatedCall::new(request, session);
-        let disk = RecordingDisk::new(disk);
+    pub(in crate::gate) fn judge_afterwards(&mut self, mut request: Request, disk: &dyn Disk) {
+        request.details.has_run = true;
+        if let Some(session) = self.sessions.get(request.session) {
+            self.decide_afterwards(GatedCall::new(request, session), disk);
+        }
+    }
+
+    /// The call is recorded at once, since its session may close before a search ends. A search adds a review.
+    pub(in crate::gate) fn decide_afterwards(&mut self, call: GatedCall, real_disk: &dyn Disk) {
+        let Some(session) = self.sessions.get(call.session) else { return };
+        real_disk.begin_decision(&call.id, !call.details.was_searched_for);
+        let disk = RecordingDisk::new(real_disk);
         let Judgement { decision, trace, action, .. } = call.judge(session, &disk);
-        call.case.note_run(&trace, disk.history());
-        self.out.record(Event::ToolUnasked(call.decided(
-            session,
-            decision.clone(),
-            &action,
-            disk.into_facts(),
-        )));
+        let decided = call.decided(session, decision.clone(), &action, disk.into_facts());
+        if call.details.was_searched_for {
+            self.out.record(Event::PermissionReviewed(decided));
+        } else {
+            call.case.note_run(&trace, real_disk.history());
+            let known = real_disk.was_cut_short(&call.id).then(|| decided.facts.clone());
+            self.out.record(Event::ToolUnasked(decided));
+            if let Some(known) = known.filter(|_| decision.verdict != Verdict::Deny) {
+                return self.search_for(call, known);
+            }
+        }
         // Agents also report things that are no tool calls, so an unknown tool counts only if a rule names it.
         let is_mere_guess = call.case.stub().is_some() && decision.matched_rule_id.is_none();
         if decision.verdict == Verdict::Deny && !is_mere_guess {

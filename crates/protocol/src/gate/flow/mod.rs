@@ -5,6 +5,7 @@ mod asking;
 mod ending;
 mod forwarding;
 mod judging;
+mod searching;
 mod session_life;
 
 /// A session is closed only after its calls are called off.

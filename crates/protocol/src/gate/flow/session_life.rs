@@ -34,11 +34,9 @@ impl Gate {
 
     /// Puts a workspace's policy in force, and judges its sessions' waiting calls again.
     pub(crate) fn set_policy(&mut self, workspace: Option<PathBuf>, policy: Arc<Policy>) {
-        self.policies.set(workspace, policy);
-        for key in self.sessions.keys_where(|_| true) {
+        for key in self.policies.set(workspace.as_deref(), policy.clone()) {
             if let Some(session) = self.sessions.get_mut(key)
-                && let Some(policy) = self.policies.at(session.place.workspace.as_deref())
-                && !Arc::ptr_eq(session.policy(), policy)
+                && !Arc::ptr_eq(session.policy(), &policy)
             {
                 let (owner, mode) = (session.owner, session.adopt_policy(policy.clone()));
                 if !self.set_mode(key, mode) {
@@ -49,6 +47,15 @@ impl Gate {
         }
     }
 
+    /// A workspace whose policy is loaded, and that has no session.
+    pub fn idle_workspace(&self) -> Option<&Path> {
+        self.policies.first_idle()
+    }
+
+    pub(crate) fn unload_policy(&mut self, workspace: &Path) {
+        self.policies.remove_if_idle(workspace);
+    }
+
     pub(super) fn review_session(&mut self, session: SessionKey) {
         self.queue.schedule(self.approvals.of(session).map(Work::ReviewApproval));
         self.review_permits(session);
@@ -56,7 +63,10 @@ impl Gate {
 
     pub(crate) fn open_session(&mut self, owner: Owner, agent: String, place: Place) -> SessionKey {
         let policy = self.policies.at(place.workspace.as_deref()).unwrap_or(self.policies.own()).clone();
-        self.sessions.open(Session::new(owner, agent, place, policy, self.now))
+        let workspace = place.workspace.clone();
+        let key = self.sessions.open(Session::new(owner, agent, place, policy, self.now));
+        self.policies.session_opened(key, workspace.as_deref());
+        key
     }
 
     /// A step of its own, since an agent may start a session's MCP servers before it has said what the session is called.
@@ -101,7 +111,9 @@ impl Gate {
     pub(crate) fn close_session(&mut self, key: SessionKey, reason: &str) {
         self.cancel_session(key, reason);
         self.end_leases(key, reason, |_| true);
-        if let Some(session) = self.sessions.close(key).filter(|session| !session.name().is_empty()) {
+        let Some(session) = self.sessions.close(key) else { return };
+        self.policies.session_closed(key, session.place.workspace.as_deref());
+        if !session.name().is_empty() {
             self.out.record(Event::SessionClosed { session: session.name().to_owned() });
         }
     }
@@ -115,8 +127,7 @@ impl Gate {
     }
 
     pub(in crate::gate) fn expire_sessions(&mut self) {
-        let is_due = |session: &Session| session.deadline().is_some_and(|deadline| deadline <= self.now);
-        for key in self.sessions.keys_where(is_due) {
+        for key in self.sessions.due(self.now) {
             if let Some(session) = self.sessions.get_mut(key) {
                 session.expire();
                 self.out.record(Event::SessionExpired { session: session.name().to_owned(), id: None });

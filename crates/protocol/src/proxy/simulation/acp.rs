@@ -13,7 +13,7 @@ use crate::proxy::{Input, Setup};
 use crate::vocabulary::{CallId, Choice, Peer, meta};
 
 const PERMISSION: &str = "session/request_permission";
-const PROGRAMS: [&str; 4] = [TOOLS[0], TOOLS[1], TOOLS[2], MURKY];
+pub(super) const PROGRAMS: [&str; 4] = [TOOLS[0], TOOLS[1], TOOLS[2], MURKY];
 
 pub(super) struct Ends {
     version: u64,

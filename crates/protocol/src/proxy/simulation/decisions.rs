@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 
 use super::referee::{Referee, Stage};
-use super::rules::{Action, MURKY, Rules, SHORTEST_WAIT};
+use super::rules::{Action, MURKY, Rules, SHORTEST_WAIT, WAIT_IN_PROMPT};
 use super::world::WORKSPACES;
 use crate::vocabulary::{Advice, CallId, Choice, Decided, Ended, Event};
 use countersign_policy::policy::{Approvals, CONNECTION, Mode, Reason, Verdict};
@@ -56,8 +56,22 @@ impl Referee {
                 if self.calls[call].stage == Stage::Committed {
                     self.count("revoked a permit");
                 }
+                if self.calls[call].stage == Stage::Unjudged && self.calls[call].was_searched_for {
+                    self.count("was called off during its search");
+                }
                 self.calls[call].stop()
             }
+            Event::SearchStarted { id, .. } => {
+                if self.is_connecting {
+                    self.connection_judged(*id);
+                }
+                if let Some(&call) = self.by_id.get(id) {
+                    let is_again = std::mem::replace(&mut self.calls[call].was_searched_for, true);
+                    assert!(!is_again, "invariant 3: {id} was put off twice");
+                    self.count("searched");
+                }
+            }
+            Event::PolicyUnloaded { .. } => self.count("unloaded a policy"),
             Event::SessionSteered(steering) if steering.revoke_grants => {
                 self.sessions.entry(steering.session.clone()).or_default().granted.clear();
             }
@@ -115,7 +129,7 @@ impl Referee {
 
     /// The call that a decision is about.
     fn judged(&mut self, decided: &Decided) -> usize {
-        if decided.tool == CONNECTION {
+        if decided.tool == CONNECTION && !self.by_id.contains_key(&decided.id) {
             self.connection_judged(decided.id);
         }
         let index = self.by_id[&decided.id];
@@ -169,7 +183,11 @@ impl Referee {
         let is_screened =
             !settings.hooks.is_empty() || settings.classifier.is_some() && case.mode == Mode::Auto;
         assert!(settings.approvals != Approvals::None || is_screened, "invariant 3: there is nobody to ask");
-        let (deadline, hooks) = (self.now + settings.approval_timeout, settings.hooks.len());
+        let is_in_prompt = self.agent_has_prompt
+            && decided.tool != CONNECTION
+            && matches!(settings.approvals, Approvals::Auto | Approvals::Client);
+        let wait = if is_in_prompt { WAIT_IN_PROMPT } else { settings.approval_timeout };
+        let (deadline, hooks) = (self.now + wait, settings.hooks.len());
         let approval = Approval { deadline, advice: BTreeMap::new(), hooks, has_ended: false };
         assert!(self.approvals.insert(decided.id, approval).is_none(), "invariant 6: one id, two questions");
         (self.calls[index].stage, self.calls[index].was_asked) = (Stage::Asked, true);
@@ -202,6 +220,11 @@ impl Referee {
         assert!(!is_denied, "invariant 7: it was approved, though the policy denies it");
         let by = ended.by.split(':').next().unwrap();
         match by {
+            // A result stands for the yes, to whichever prompt about that action is open.
+            "client" if self.agent_has_prompt => {
+                let ran = self.approves.map(|id| self.calls[self.by_id[&id]].action);
+                assert_eq!(ran, Some(action), "invariant 2: nobody said yes");
+            }
             "client" | "person" => assert_eq!(self.approves, Some(ended.id), "invariant 2: nobody said yes"),
             "policy" => self.check_allowed(ended.id, &ended.session),
             _ => {

@@ -1,6 +1,6 @@
 //! Drives the whole machine through random schedules under a virtual clock, and checks its invariants.
-//! A schedule has an ACP agent, or MCP clients on stdio or HTTP with one server or a gateway. In some, the child also
-//! opens network connections.
+//! A schedule has an ACP agent, an agent's hooks, or MCP clients on stdio or HTTP with one server or a gateway. In some,
+//! the child also opens network connections.
 //!
 //! 1. Nothing gated is forwarded before its decision is in the journal, nor twice, nor once it is called off.
 //! 2. Every approval ends exactly once, and only a valid answer in time approves it.
@@ -16,8 +16,10 @@
 mod acp;
 mod decisions;
 mod dice;
+mod disk;
 mod egress;
 mod findings;
+mod hooks;
 mod mcp;
 mod referee;
 mod rules;
@@ -30,7 +32,7 @@ use world::World;
 
 const SCHEDULES: u64 = 600;
 /// A run of the usual length in which one of these never happens has stopped testing it.
-const EXPECTED: [&str; 23] = [
+const EXPECTED: [&str; 28] = [
     "allowed by Covered",
     "allowed by Relayed",
     "allowed by SessionGrant",
@@ -47,13 +49,18 @@ const EXPECTED: [&str; 23] = [
     "expired",
     "forwarded",
     "forwarded by a gateway",
+    "forwarded for a hook",
     "forwarded for an HTTP client",
+    "handed to an agent's prompt",
     "ignored answers",
     "picked a variant",
     "put a server's question as a round",
     "refused for want of a journal",
     "restarted a server",
     "revoked a permit",
+    "searched",
+    "unloaded a policy",
+    "was called off during its search",
 ];
 
 fn setting(name: &str) -> Option<u64> {

@@ -10,10 +10,10 @@ use serde_json::Value;
 use super::decisions::{Approval, SessionModel};
 use super::egress::Socket;
 use super::mcp::CALL_NUMBER;
-use super::rules::{Action, LONGEST_WAIT, Rules, SERVERS};
+use super::rules::{Action, LONGEST_WAIT, Rules, SERVERS, WAIT_IN_PROMPT};
 use super::world::WORKSPACES;
 use crate::proxy::Input;
-use crate::vocabulary::{CallId, Effect, Event, Frame, JournalEntry, Peer};
+use crate::vocabulary::{CallId, Effect, Event, Frame, JournalEntry, Peer, meta};
 
 /// Stands in every line that a peer sends.
 pub(super) const ODD_MEMBERS: &str = r#""odd":[1.0, 1180591620717411303424, "\u00e9"]"#;
@@ -45,6 +45,7 @@ pub(super) struct Call {
     /// When its permit must have been used, once it has one.
     pub(super) use_by: Option<Timestamp>,
     pub(super) was_asked: bool,
+    pub(super) was_searched_for: bool,
     /// The session that the journal names for it.
     pub(super) judged_in: Option<String>,
     /// The tool that the journal names for it.
@@ -66,6 +67,7 @@ impl Call {
             stage: Stage::Unjudged,
             use_by: None,
             was_asked: false,
+            was_searched_for: false,
             judged_in: None,
             judged_as: String::new(),
             follows: None,
@@ -99,6 +101,10 @@ pub(super) struct Referee {
     pub(super) sockets: Vec<Socket>,
     pub(super) rules: BTreeMap<PathBuf, &'static Rules>,
     pub(super) now: Timestamp,
+    /// Questions go to the agent's own prompt, where they may stand for hours.
+    pub(super) agent_has_prompt: bool,
+    /// The input being handled is news of a network connection.
+    pub(super) is_connecting: bool,
     /// The call that the input being handled says yes to.
     pub(super) approves: Option<CallId>,
     /// Goes up with whatever may end a turn or a session, and so an allowed prompt's cover.
@@ -106,7 +112,7 @@ pub(super) struct Referee {
     /// Each peer numbers its requests from 0, so that ids clash between the two sides.
     requests: BTreeMap<Peer, Vec<Request>>,
     /// The ids of the proxy's own questions that stand open on the stream.
-    prompts: BTreeSet<String>,
+    prompts: BTreeMap<String, Peer>,
     /// Questions that approvers out of band take for open.
     in_inbox: BTreeSet<CallId>,
     closed: BTreeSet<Peer>,
@@ -118,8 +124,8 @@ pub(super) struct Referee {
 }
 
 impl Referee {
-    pub(super) fn new(rules: &'static Rules) -> Self {
-        Self { rules: BTreeMap::from([(WORKSPACES[0].into(), rules)]), ..Self::default() }
+    pub(super) fn new(rules: &'static Rules, agent_has_prompt: bool) -> Self {
+        Self { rules: BTreeMap::from([(WORKSPACES[0].into(), rules)]), agent_has_prompt, ..Self::default() }
     }
 
     pub(super) fn count(&mut self, what: impl Into<String>) {
@@ -202,13 +208,15 @@ impl Referee {
 
     pub(super) fn before(&mut self, input: &Input, now: Timestamp, approves: Option<CallId>) {
         (self.now, self.approves) = (now, approves);
+        self.is_connecting = matches!(input, Input::Connection(_));
         self.count("inputs");
         match input {
             Input::Closed(peer, _) => drop(self.closed.insert(*peer)),
             Input::Committed(written) => {
                 let stage = if written.is_ok() { Stage::Committed } else { Stage::Stopped };
+                let wait = if self.agent_has_prompt { WAIT_IN_PROMPT } else { LONGEST_WAIT };
                 for call in self.calls.iter_mut().filter(|call| call.stage == Stage::Allowed) {
-                    (call.stage, call.use_by) = (stage, Some(now + LONGEST_WAIT));
+                    (call.stage, call.use_by) = (stage, Some(now + wait));
                 }
                 if written.is_err() {
                     self.count("refused for want of a journal");
@@ -250,7 +258,10 @@ impl Referee {
                 self.era += u64::from(matches!(method, "session/close" | "session/load" | "initialize"));
                 self.era += u64::from(message["params"]["update"]["status"] == "completed");
                 if let Some((id, (call, _))) = id.zip(self.call_behind(from, &message["id"])) {
-                    self.by_id.insert(id, call);
+                    // A hook for a prompt is tied to the call behind that, if there is one.
+                    if method != "hook/prompt" || !self.by_id.contains_key(&id) {
+                        self.by_id.insert(id, call);
+                    }
                 }
             }
             None => {
@@ -267,8 +278,8 @@ impl Referee {
             (Some("tools/call"), _) => self.tool_called(to, line, params),
             (Some("terminal/create"), _) => self.forwarded(Peer::Agent, id, Some(line)),
             (Some("elicitation/create" | "session/request_permission"), _) => {
-                self.prompts
-                    .insert(id.as_str().expect("invariant 1: the agent's own prompt got through").to_owned());
+                let id = id.as_str().expect("invariant 1: the agent's own prompt got through");
+                self.prompts.insert(id.to_owned(), to);
             }
             (Some("notifications/cancelled" | "$/cancel_request"), _) => {
                 self.prompts.remove(params["requestId"].as_str().unwrap_or_default());
@@ -276,7 +287,8 @@ impl Referee {
             (Some("session/cancel" | "session/close"), _) => {
                 self.era += 1;
                 let is_hit = |call: &&mut Call| {
-                    call.stage != Stage::Unjudged && call.session.as_deref() == params["sessionId"].as_str()
+                    (call.stage != Stage::Unjudged || call.was_searched_for)
+                        && call.session.as_deref() == params["sessionId"].as_str()
                 };
                 self.calls.iter_mut().filter(is_hit).for_each(Call::stop);
             }
@@ -289,6 +301,11 @@ impl Referee {
                     // The call has had its result, and only the one that continues it may reach the server.
                     self.calls[call].stage = Stage::Forwarded;
                     self.count("put a server's question as a round");
+                }
+                match message["result"]["verdict"].as_str() {
+                    Some("allow") => self.hook_allowed(to, message),
+                    Some("ask") => self.count("handed to an agent's prompt"),
+                    _ => {}
                 }
                 match message["result"]["outcome"]["optionId"].as_str() {
                     Some("yes") => self.forwarded(to, id, None),
@@ -331,6 +348,15 @@ impl Referee {
         if is_over_http {
             self.count("forwarded for an HTTP client");
         }
+    }
+
+    fn hook_allowed(&mut self, hook: Peer, response: &Value) {
+        let (_, action) =
+            self.call_behind(hook, &response["id"]).expect("invariant 1: nobody made this call");
+        let id = serde_json::from_value(response["result"]["_meta"][meta::ID].clone()).unwrap();
+        assert_eq!(self.calls[self.by_id[&id]].action, action, "invariant 1: another call was judged");
+        self.carried_out(self.by_id[&id]);
+        self.count("forwarded for a hook");
     }
 
     fn forwarded(&mut self, from: Peer, request: &Value, line: Option<&Bytes>) {
@@ -384,11 +410,11 @@ impl Referee {
             assert!(approval.has_ended, "invariant 2: {id} never ended");
         }
         assert!(self.in_inbox.is_empty(), "invariant 2: {:?} stay in the inbox", self.in_inbox);
-        assert!(self.prompts.is_empty(), "invariant 2: {:?} were never withdrawn", self.prompts);
         // A client whose input has ended still reads.
-        for (peer, requests) in
-            self.requests.iter().filter(|(peer, _)| **peer == Peer::Client || !self.has_closed(**peer))
-        {
+        let still_reads = |peer: &Peer| *peer == Peer::Client || !self.has_closed(*peer);
+        let standing = self.prompts.iter().find(|(_, peer)| still_reads(peer));
+        assert_eq!(standing, None, "invariant 2: this question was never withdrawn");
+        for (peer, requests) in self.requests.iter().filter(|(peer, _)| still_reads(peer)) {
             let open = requests.iter().position(|request| !request.is_answered && !request.is_waived);
             assert_eq!(open, None, "invariant 3: the {peer} still waits for this request");
         }

@@ -18,6 +18,7 @@ pub(super) const HOSTS: [&str; 3] = ["build.example", "deploy.example", "wipe.ex
 pub(super) const MURKY: &str = "$TOOL";
 pub(super) const SHORTEST_WAIT: Duration = Duration::from_secs(20);
 pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(300);
+pub(super) const WAIT_IN_PROMPT: Duration = Duration::from_secs(12 * 60 * 60);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Action {

@@ -7,14 +7,14 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::dice::Dice;
+use super::disk::EmptyDisk;
 use super::referee::{Call, ODD_MEMBERS, Referee};
 use super::rules::{Action, Rules, any_mode};
-use super::{acp, mcp};
+use super::{acp, hooks, mcp};
 use crate::proxy::{Input, Proxy, RunSetup};
 use crate::vocabulary::{
     Advice, Answer, CallId, Choice, Effect, Opinion, Peer, ScreeningKind, ScreeningTask, Steering,
 };
-use countersign_policy::action::Facts;
 
 pub(super) const WORKSPACES: [&str; 2] = ["/work", "/other"];
 const STEPS: usize = 120;
@@ -43,6 +43,7 @@ pub(super) struct World {
     pub(super) layout: mcp::Layout,
     pub(super) clients: Vec<mcp::Client>,
     pub(super) acp: Option<acp::Ends>,
+    pub(super) terminal: Option<hooks::Terminal>,
     pub(super) later: Vec<Move>,
     proxy: Proxy,
     now: Timestamp,
@@ -57,19 +58,26 @@ impl World {
     pub(super) fn new(seed: u64) -> Self {
         let mut dice = Dice::new(seed);
         let (rules, now) = (Rules::any(&mut dice), Timestamp::constant(1_800_000_000, 0));
-        let acp = (dice.below(5) < 2).then(|| acp::Ends::new(&mut dice));
-        let layout = if acp.is_some() { mcp::Layout::default() } else { mcp::Layout::any(&mut dice) };
-        let setup = if acp.is_some() { acp::setup() } else { layout.setup() };
+        let way = dice.below(6);
+        let acp = (way < 2).then(|| acp::Ends::new(&mut dice));
+        let terminal = (way == 2).then(|| hooks::Terminal::new(&mut dice));
+        let layout = if way <= 2 { mcp::Layout::default() } else { mcp::Layout::any(&mut dice) };
+        let setup = match &terminal {
+            Some(terminal) => terminal.setup(),
+            None if acp.is_some() => acp::setup(),
+            None => layout.setup(),
+        };
         let connects = rules.policy.settings().network.is_some();
         let (workspace, policy) = (Some(WORKSPACES[0].into()), rules.policy.clone());
         let proxy = Proxy::new(RunSetup { seed, setup, command: Vec::new(), workspace, policy }, now);
         let (clients, later, actions, closing) = Default::default();
         Self {
             dice,
-            referee: Referee::new(rules),
+            referee: Referee::new(rules, terminal.as_ref().is_some_and(hooks::Terminal::has_prompt)),
             layout,
             clients,
             acp,
+            terminal,
             later,
             proxy,
             now,
@@ -83,6 +91,7 @@ impl World {
     pub(super) fn play(&mut self) {
         match self.acp {
             Some(_) => self.start_acp(),
+            None if self.terminal.is_some() => {}
             None if self.layout.listens => self.connect_over_http(),
             None => self.start_client(0, Peer::Client, None),
         }
@@ -108,8 +117,10 @@ impl World {
                 let attached = !self.dice.one_in(3);
                 self.feed(Input::Approver { attached }, None);
             }
+            188..197 if self.terminal.is_some() => {}
             188..197 => self.chatter(),
             197 => self.journal_works &= self.dice.one_in(2),
+            198 if self.terminal.is_some() => self.close(Peer::Agent, Peer::Agent),
             198 => {
                 let (one, other) = self.any_stream();
                 self.close(one, other);
@@ -122,6 +133,7 @@ impl World {
     fn peer_acts(&mut self) {
         match self.dice.pick_any(&self.clients) {
             _ if self.connects && self.dice.one_in(4) => self.child_connects(),
+            _ if self.terminal.is_some() => self.hooked_agent_acts(),
             _ if self.layout.listens && self.dice.one_in(15) => self.connect_over_http(),
             Some(client) if self.acp.is_none() || self.dice.one_in(3) => self.mcp_peer_acts(&client),
             _ => self.acp_acts(),
@@ -131,10 +143,15 @@ impl World {
     /// A new action, or now and then one that was tried before.
     pub(super) fn new_call(&mut self, tools: &[&'static str], session: Option<String>) -> (usize, Action) {
         let earlier = self.dice.pick_any(&self.actions).filter(|earlier| tools.contains(&earlier.tool));
-        let action = earlier.filter(|_| self.dice.one_in(3)).unwrap_or_else(|| {
-            self.actions.push(Action { tool: self.dice.pick(tools), number: self.actions.len() });
-            self.actions[self.actions.len() - 1]
-        });
+        match earlier.filter(|_| self.dice.one_in(3)) {
+            Some(action) => (self.referee.add_call(Call::new(action, session)), action),
+            None => self.unique_call(tools, session),
+        }
+    }
+
+    pub(super) fn unique_call(&mut self, tools: &[&'static str], session: Option<String>) -> (usize, Action) {
+        let action = Action { tool: self.dice.pick(tools), number: self.actions.len() };
+        self.actions.push(action);
         (self.referee.add_call(Call::new(action, session)), action)
     }
 
@@ -212,7 +229,7 @@ impl World {
 
     fn chatter(&mut self) {
         let (from, to) = self.any_stream();
-        // The orchestrator's messages keep their order while a policy loads, which the runtime does at once.
+        // The orchestrator's messages that name no session keep their order while a policy loads.
         let waits = from == Peer::Client && self.proxy.acp.as_ref().is_some_and(|acp| acp.awaits_policy());
         // A gateway decides for itself whom a notification is for.
         if !waits && !self.layout.is_gateway && !self.referee.has_closed(from) && !self.referee.has_closed(to)
@@ -241,7 +258,8 @@ impl World {
     fn interrupt(&mut self) {
         self.feed(Input::Interrupted("SIGTERM".to_owned()), None);
         let servers = self.clients.iter().flat_map(|client| &client.servers).map(|server| server.peer);
-        let children = if self.acp.is_some() { vec![Peer::Agent] } else { servers.collect() };
+        let children =
+            if self.acp.is_some() || self.terminal.is_some() { vec![Peer::Agent] } else { servers.collect() };
         for child in children {
             self.close_later(child);
         }
@@ -298,12 +316,16 @@ impl World {
 
     pub(super) fn feed(&mut self, input: Input, approves: Option<CallId>) {
         self.referee.before(&input, self.now, approves);
-        self.proxy.handle(input, self.now, &Facts::default());
+        self.proxy.handle(input, self.now, &EmptyDisk { is_slow: self.dice.one_in(8) });
         self.proxy.drain_entries().for_each(|entry| self.referee.see(entry));
     }
 
     /// Does what the machine's calling order asks for after its inputs.
     fn work_off(&mut self) {
+        if let Some(idle) = self.proxy.gate.idle_workspace().map(ToOwned::to_owned) {
+            self.later.push(Move::Input(Input::PolicyUnloaded(idle.clone())));
+            self.feed(Input::PolicyUnloaded(idle), None);
+        }
         while self.proxy.awaits_commit() {
             let written = if self.journal_works { Ok(()) } else { Err("the disk is full".to_owned()) };
             self.feed(Input::Committed(written), None);
@@ -317,6 +339,7 @@ impl World {
             {
                 Some(client) if let Some(server) = client.server(to) => self.server_hears(server, &message),
                 Some(client) => self.mcp_client_hears(&client, &message),
+                None if matches!(to, Peer::Hook(_)) => self.hook_hears(to, &message),
                 None if to == Peer::Agent => self.agent_hears(&message),
                 None if to == Peer::Client => self.orchestrator_hears(&message),
                 None => {}
@@ -355,6 +378,7 @@ impl World {
             Effect::CheckPins { link, .. } => {
                 self.later.push(Move::Input(Input::PinsChecked { link, changed: Vec::new() }))
             }
+            Effect::Search(task) => self.later.push(Move::Input(Input::SearchEnded(task.id))),
             Effect::LoadPolicy(workspace) => self.later.push(Move::Load(workspace)),
             Effect::StartServer(link, _) => self.relay_started(link),
             Effect::StartListed { peer: peer @ Peer::Member { .. }, .. } => self.start_server(peer),

@@ -1,0 +1,208 @@
+//! One large folder, endless list, closed workspace or suspended process holds up nothing else.
+
+use std::fs::File;
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::support::mcp::{self, DECISION};
+use crate::support::{Run, Scene, acp, eventually};
+
+/// More files than a decision looks at on the loop.
+fn large_workspace() -> Scene {
+    let scene = Scene::new();
+    for number in 0..2100 {
+        scene.write(&format!("workspace/many/{number}"), "");
+    }
+    scene
+}
+
+/// Returns the request's id.
+fn request_open(run: &mut Run, folder: &str) -> Value {
+    std::fs::create_dir_all(run.scene.path(folder)).unwrap();
+    run.client.request("session/new", json!({ "cwd": run.scene.path(folder), "mcpServers": [] }))
+}
+
+fn open_in(run: &mut Run, folder: &str) {
+    let id = request_open(run, folder);
+    let request = run.far.expect("session/new");
+    run.far.respond(&request, json!({ "sessionId": folder }));
+    run.client.response(&id);
+}
+
+#[test]
+fn a_large_folder_is_searched_off_the_loop_and_gets_its_answer() {
+    let mut run = acp::session(large_workspace(), &["--deny", "Read(.env)"]);
+    let id = acp::ask(&mut run, acp::shell("c1", "grep -r key ."));
+    assert_eq!(acp::heard(&mut run, &id), "yes");
+    run.scene.write("workspace/many/.env", "");
+    let id = acp::ask(&mut run, acp::shell("c2", "grep -r key . | rg key many"));
+    let prompt = acp::answer(&mut run, "deny").to_string();
+    assert!(prompt.contains("many/.env"), "{prompt}");
+    acp::denial(&mut run, &id);
+    let scene = run.finish();
+    let first = &scene.events("permission.allowed")[0]["id"];
+    assert_eq!(scene.life_of(first), ["search.started", "search.ended", "permission.allowed"]);
+}
+
+#[test]
+fn a_list_without_end_is_cut_off_and_not_read_again_for_the_next_call() {
+    let mut run = mcp::session(Scene::new(), &["--allow", "mcp__srv"]);
+    let id = mcp::call(&mut run.client, "unlisted", json!({}));
+    for page in 0..8 {
+        let request = run.far.expect("tools/list");
+        let tools = json!([{ "name": format!("t{page}"), "description": "x".repeat(1 << 20) }]);
+        run.far.respond(&request, json!({ "tools": tools, "nextCursor": page.to_string() }));
+    }
+    assert!(run.client.response(&id).to_string().contains("8 MiB"));
+    let id = mcp::call(&mut run.client, "unlisted", json!({}));
+    assert!(run.client.response(&id).to_string().contains("8 MiB"));
+    let id = mcp::call(&mut run.client, "read", json!({}));
+    mcp::complete(&mut run.client, &mut run.far, &id);
+    run.finish();
+}
+
+#[test]
+fn a_closed_workspace_is_let_go_and_equal_rules_are_journalled_once() {
+    let rules = |last: &str| {
+        let many: Vec<_> = (0..100).map(|number| format!("Bash(task{number} *)")).collect();
+        format!("version = 1\nallow = {}\ndeny = [{last}]", json!(many))
+    };
+    let scene = Scene::new();
+    scene.write("state/policy.toml", &rules(""));
+    let mut run = acp::start(scene, &[], 1);
+    open_in(&mut run, "closed");
+    open_in(&mut run, "open");
+    run.client.request("session/close", json!({ "sessionId": "closed" }));
+    run.far.expect("session/close");
+    eventually("the policy to go", || run.scene.events("policy.unloaded").pop());
+    run.scene.write("state/policy.toml", &rules("'Bash(task7 now)'"));
+    eventually("the edit", || (run.scene.events("policy.loaded").len() == 4).then_some(()));
+    open_in(&mut run, "closed");
+    for (session, command, option) in [("open", "task7 later", "yes"), ("closed", "task7 now", "no")] {
+        let id = acp::ask_in(&mut run, session, acp::shell("c", command));
+        assert_eq!(acp::heard(&mut run, &id), option);
+    }
+    let scene = run.finish();
+    let loaded = scene.events("policy.loaded");
+    assert_eq!(loaded.iter().filter(|event| event["workspace"] == scene.path("closed")).count(), 2);
+    assert!(!json!(loaded).to_string().contains("task50"));
+    assert!(
+        String::from_utf8(scene.output(&["audit", "show", "last"]).stdout).unwrap().contains("101 rules")
+    );
+}
+
+#[test]
+fn an_open_session_goes_on_while_another_waits_for_its_policy() {
+    let mut run = acp::session(Scene::new(), &[]);
+    let opening = json!({ "jsonrpc": "2.0", "id": 1, "method": "session/new", "params": { "cwd": run.scene.path("home") } });
+    let cancel = json!({ "jsonrpc": "2.0", "method": "session/cancel", "params": { "sessionId": "s" } });
+    run.client.send_raw(format!("{opening}\n{cancel}"));
+    run.far.expect("session/cancel");
+    run.far.expect("session/new");
+    run.finish();
+}
+
+#[test]
+fn one_more_always_is_in_force_for_the_next_call_and_journals_only_itself() {
+    let scene = Scene::new();
+    let grants: String =
+        (0..100).map(|number| format!("\n[[grant]]\nrule = 'Bash(task{number})'\n")).collect();
+    scene.write("state/grants.toml", &format!("version = 1\n{grants}"));
+    let mut run = acp::session(scene, &[]);
+    let id = acp::ask(&mut run, acp::shell("c1", "cargo test one"));
+    acp::answer(&mut run, "allow_always");
+    assert_eq!(acp::heard(&mut run, &id), "yes");
+    let id = acp::ask(&mut run, acp::shell("c2", "cargo test two"));
+    assert_eq!(acp::heard(&mut run, &id), "yes");
+    let loaded = run.finish().events("policy.loaded").remove(0);
+    assert_eq!(loaded["policy"]["rule_sets"][0]["rules"].as_array().unwrap().len(), 1);
+    assert_eq!(loaded["reused"][0]["first"], 100);
+}
+
+fn locked(scene: &Scene, folder: &str) -> File {
+    std::fs::create_dir_all(scene.path(folder)).unwrap();
+    let lock = File::open(scene.path(folder)).unwrap();
+    lock.lock().unwrap();
+    lock
+}
+
+#[test]
+fn a_held_lock_delays_the_saving_of_rules_and_pins_and_no_call() {
+    let scene = Scene::new().with_policy("pin_tools = true");
+    let locks = ["state", "state/pins"].map(|folder| locked(&scene, folder));
+    let mut run = mcp::session(scene, &[]);
+    let id = mcp::call(&mut run.client, "read", json!({}));
+    let form = run.client.expect("elicitation/create");
+    run.client.respond(&form, mcp::choose("allow_always"));
+    mcp::complete(&mut run.client, &mut run.far, &id);
+    eventually("the warning", || run.scene.stderr().contains("may be suspended").then_some(()));
+
+    // A definition counts as pinned from when it was first seen, saved or not.
+    mcp::list(
+        &mut run.client,
+        &mut run.far,
+        json!({ "tools": [{ "name": "read", "description": "other" }] }),
+    );
+    mcp::call(&mut run.client, "read", json!({}));
+    let form = run.client.expect("elicitation/create").to_string();
+    assert!(form.contains("Its description changed"), "{form}");
+    drop(locks);
+    for file in ["state/grants.toml", "state/pins/srv.json"] {
+        eventually(file, || {
+            std::fs::read_to_string(run.scene.path(file)).ok().filter(|text| text.contains("read"))
+        });
+    }
+    run.finish();
+}
+
+#[test]
+fn a_signal_ends_a_proxy_whose_rule_waits_for_a_lock() {
+    let mut run = acp::session(Scene::new(), &[]);
+    let _lock = locked(&run.scene, "state");
+    let id = acp::ask(&mut run, acp::shell("c1", "make"));
+    acp::answer(&mut run, "allow_always");
+    assert_eq!(acp::heard(&mut run, &id), "yes");
+    run.process.signal(Signal::TERM);
+    run.process.wait();
+    assert!(run.scene.stderr().contains("were not saved"));
+}
+
+#[test]
+fn a_count_whose_lock_is_held_is_awaited_off_the_loop_and_then_asks() {
+    let rule =
+        "allow = ['mcp__srv']\n[[rule]]\ndecision = 'deny'\npattern = 'mcp__srv__write'\nover = '5/1h'";
+    let mut run = mcp::session_with(Scene::new().with_policy(rule), &[], json!({}));
+    let _lock = locked(&run.scene, "state/counts");
+    let calls = [(1, "write"), (2, "read")].map(|(id, name)| {
+        json!({ "jsonrpc": "2.0", "id": id, "method": "tools/call", "params": { "name": name } }).to_string()
+    });
+    run.client.send_raw(calls.join("\n"));
+    assert_eq!(run.far.expect("tools/call")["id"], 2);
+    assert_eq!(mcp::denial(&mut run.client, &json!(1))["_meta"][DECISION]["reason"], "nobody_to_ask");
+    run.finish();
+}
+
+#[test]
+fn grants_are_listed_with_a_warning_while_a_proxy_is_suspended() {
+    let scene = Scene::new();
+    scene.write("state/grants.toml", "[[grant]]\nrule = 'Bash(make)'");
+    let run = mcp::session(scene, &[]);
+    run.process.signal(Signal::STOP);
+    let listed = run.scene.output(&["grants", "list"]);
+    run.process.signal(Signal::CONT);
+    assert!(listed.status.success() && String::from_utf8_lossy(&listed.stdout).contains("Bash(make)"));
+    assert!(String::from_utf8_lossy(&listed.stderr).contains("does not reply"));
+    run.finish();
+}
+
+#[test]
+fn a_temporary_folder_too_deep_for_a_socket_does_not_stop_an_agent() {
+    let scene = Scene::new();
+    let (socket, deep) = (scene.puppet(), scene.write(&format!("{}/file", "t".repeat(90)), ""));
+    let mut command = scene.command(&["acp", "--"]);
+    command.args(&socket.command).env("TMPDIR", deep.trim_end_matches("/file"));
+    let mut run = scene.run(command, &socket);
+    acp::initialize(&mut run, 1);
+    run.finish();
+}
