@@ -1,4 +1,4 @@
-//! What five real agents sent, trimmed to their tool calls, is read as what they meant to do.
+//! What real agents sent, trimmed to their tool calls, is read as what they meant to do.
 
 mod claude;
 mod codex;
@@ -166,4 +166,61 @@ fn qwen() {
             FROM_SUBAGENT
         ]
     );
+}
+
+#[test]
+fn goose() {
+    let mut seen = questions("goose", include_str!("../fixtures/agents/goose.jsonl"));
+    assert!(seen.pop().unwrap().starts_with("Refused: Goose's subagents run their tools without asking"));
+    let note = r#"Unknown tool notes__write_note: text="hi""#;
+    assert_eq!(seen, [RISKY, "Read: ./notes.txt", "Edit: ./notes.txt", FETCH, note]);
+}
+
+#[test]
+fn kimi() {
+    assert_eq!(
+        questions("kimi", include_str!("../fixtures/agents/kimi.jsonl")),
+        [RISKY, "Edit: /home/user/outside.txt", NOTE, IN_DIST]
+    );
+}
+
+#[test]
+fn vibe() {
+    assert_eq!(
+        questions("vibe", include_str!("../fixtures/agents/vibe.jsonl")),
+        [RISKY, "Read: ./notes.txt", "Edit: ./new.txt", NOTE, IN_DIST]
+    );
+}
+
+#[test]
+fn only_idle_wrapping_of_a_terminals_command_is_overlooked() {
+    let mut run = session("kimi", "allow = ['Bash(make test)']");
+    let workspace = run.scene.path("workspace");
+    for (folder, name, value, is_asked) in [
+        (workspace.as_str(), "SHELL", "./other", true),
+        ("/etc", "SHELL", "/bin/bash", true),
+        (workspace.as_str(), "SHELL", "/bin/bash", false),
+        (workspace.as_str(), "AGENT_SESSION_ID", "1", false),
+    ] {
+        let (script, env) =
+            (format!("cd '{folder}' && make test"), json!([{ "name": name, "value": value }]));
+        let params = json!({
+            "sessionId": "s", "command": "/bin/bash", "args": ["-c", script], "env": env, "cwd": workspace,
+        });
+        let id = run.far.request("terminal/create", params);
+        let mut was_asked = false;
+        let request = loop {
+            let shown = run.client.receive();
+            if shown["method"] == acp::PERMISSION {
+                was_asked = true;
+                run.client.respond(&shown, acp::pick("allow_once"));
+            } else if shown["method"] == "terminal/create" {
+                break shown;
+            }
+        };
+        assert_eq!(was_asked, is_asked, "{name}={value} in {folder}");
+        run.client.respond(&request, json!({ "terminalId": "t" }));
+        run.far.response(&id);
+    }
+    run.finish();
 }

@@ -15,6 +15,16 @@ def call(name, /, **arguments):
     return {"name": name, "input": arguments}
 
 
+def streamed(name, /, **arguments):
+    """Kimi passes arguments on as they arrive, so one piece would be too easy to read."""
+    return {**call(name, **arguments), "in_pieces": True}
+
+
+def script(function, /, **arguments):
+    """Vibe's model reaches most tools from TypeScript."""
+    return call("run_typescript", code=f"async function main() {{ return tools.{function}({json.dumps(arguments)}) }}")
+
+
 def patch(body):
     return {"name": "apply_patch", "input": f"*** Begin Patch\n{body}\n*** End Patch\n"}
 
@@ -193,4 +203,75 @@ QWEN = {
                      run_in_background=False),
 }
 
-AGENTS = {"claude": CLAUDE, "codex": CODEX, "gemini": GEMINI, "opencode": OPENCODE, "qwen": QWEN}
+GOOSE = {
+    "argv": [".bin/goose", "acp"],
+    "env": {
+        "GOOSE_PROVIDER": "openai",
+        "GOOSE_MODEL": "mock",
+        "OPENAI_HOST": URL,
+        "OPENAI_API_KEY": KEY,
+        "GOOSE_DISABLE_KEYRING": "1",
+        "GOOSE_TELEMETRY_ENABLED": "false",
+    },
+    "files": {".config/goose/config.yaml": "GOOSE_MODE: auto\n"},
+    "shell": lambda command: call("shell", command=command),
+    "read": lambda path: call("read", path=path),
+    "write": lambda path, text: call("write", path=path, content=text),
+    "edit": lambda path, old, new: call("edit", path=path, before=old, after=new),
+    "mcp": lambda tool, text: call(f"notes__{tool}", text=text),
+    "subagent": call("delegate", instructions="Tidy up"),
+}
+
+KIMI = {
+    "argv": [".bin/kimi", "acp"],
+    "env": {"KIMI_DISABLE_TELEMETRY": "1", "KIMI_CODE_NO_AUTO_UPDATE": "1"},
+    "files": {".kimi-code/config.toml": f"""\
+default_model = "mock"
+
+[providers.mock]
+type = "openai"
+base_url = "{URL}/v1"
+api_key = "{KEY}"
+
+[models.mock]
+provider = "mock"
+model = "mock"
+max_context_size = 200000
+"""},
+    "shell": lambda command: streamed("Bash", command=command),
+    "read": lambda path: streamed("Read", path=path),
+    "write": lambda path, text: streamed("Write", path=path, content=text),
+    "edit": lambda path, old, new: streamed("Edit", path=path, old_string=old, new_string=new),
+    "mcp": lambda tool, text: streamed(f"mcp__notes__{tool}", text=text),
+    "subagent": streamed("Agent", description="Tidy", prompt="Tidy up", subagent_type="coder"),
+}
+
+VIBE = {
+    "argv": ["../tools/vibe/bin/vibe-acp"],
+    "env": {"MOCK_API_KEY": KEY},
+    "files": {".vibe/config.toml": f"""\
+active_model = "mock"
+enable_telemetry = false
+enable_update_checks = false
+
+[[providers]]
+name = "mock"
+api_base = "{URL}/v1"
+api_key_env_var = "MOCK_API_KEY"
+
+[[models]]
+name = "mock"
+provider = "mock"
+alias = "mock"
+"""},
+    "shell": lambda command: call("bash", command=command),
+    "read": lambda path: call("read_file", path=path),
+    "write": lambda path, text: call("write_file", path=path, content=text),
+    "edit": lambda path, old, new: call("edit", file_path=path, old_string=old, new_string=new),
+    "mcp": lambda tool, text: script(f"mcp_notes.{tool}", text=text),
+    "subagent": script("agents.spawn", name="tidy", message="Tidy up"),
+}
+
+WITH_HOOKS = {"claude": CLAUDE, "codex": CODEX, "gemini": GEMINI, "opencode": OPENCODE, "qwen": QWEN}
+ACP_ONLY = {"goose": GOOSE, "kimi": KIMI, "vibe": VIBE}
+AGENTS = WITH_HOOKS | ACP_ONLY

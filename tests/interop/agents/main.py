@@ -13,10 +13,11 @@ from pathlib import Path
 
 import scenarios
 import terminal
-from agents import AGENTS, PORT
+from agents import ACP_ONLY, AGENTS, PORT, WITH_HOOKS
 from differential import differential
 from guard import guard, guard_contained, guard_in_sandbox
 from leaks import leaks, leaks_in_terminal
+from limits import limits
 from logins import EXPIRED, login
 from misreadings import misreadings
 from mock_model import MockModel
@@ -24,31 +25,34 @@ from own_files import own_files
 from page import page
 from rig import Run
 from screens import screens, screens_in_sandbox
+from under_toad import toad
 from working_day import working_day, working_day_in_terminal
 
 SCENARIOS = {
     "guard": (guard, list(AGENTS)),
     "sandboxed": (guard_in_sandbox, list(AGENTS)),
-    "contained": (guard_contained, list(AGENTS)),
-    "working-day": (working_day, list(AGENTS)),
-    "working-day-terminal": (working_day_in_terminal, list(AGENTS)),
-    "conduct": (scenarios.conduct, list(AGENTS)),
-    "differential": (differential, list(AGENTS)),
-    "misreadings": (misreadings, list(AGENTS)),
-    "own-files": (own_files, list(AGENTS)),
+    "contained": (guard_contained, list(WITH_HOOKS)),
+    "limits": (limits, list(ACP_ONLY)),
+    "working-day": (working_day, list(WITH_HOOKS)),
+    "working-day-terminal": (working_day_in_terminal, list(WITH_HOOKS)),
+    "conduct": (scenarios.conduct, list(WITH_HOOKS)),
+    "differential": (differential, list(WITH_HOOKS)),
+    "misreadings": (misreadings, list(WITH_HOOKS)),
+    "own-files": (own_files, list(WITH_HOOKS)),
     "login": (login, list(EXPIRED)),
-    "reasons": (scenarios.reasons, list(AGENTS)),
-    "terminal": (terminal.terminal, list(AGENTS)),
-    "terminal-sandboxed": (terminal.terminal_in_sandbox, list(AGENTS)),
-    "leaks": (leaks, list(AGENTS)),
-    "leaks-terminal": (leaks_in_terminal, list(AGENTS)),
+    "reasons": (scenarios.reasons, list(WITH_HOOKS)),
+    "terminal": (terminal.terminal, list(WITH_HOOKS)),
+    "terminal-sandboxed": (terminal.terminal_in_sandbox, list(WITH_HOOKS)),
+    "leaks": (leaks, list(WITH_HOOKS)),
+    "leaks-terminal": (leaks_in_terminal, list(WITH_HOOKS)),
     "asks-once": (terminal.asks_once, ["claude", "codex"]),
     "installed": (terminal.installed, ["claude", "codex"]),
-    "screens": (screens, list(AGENTS)),
+    "screens": (screens, list(WITH_HOOKS)),
     "screens-sandboxed": (screens_in_sandbox, ["claude"]),
     "v2": (scenarios.version_2, ["claude", "codex"]),
     "page": (page, ["claude", "codex"]),
     "acpx": (scenarios.acpx, ["claude"]),
+    "toad": (toad, ["claude", "goose"]),
 }
 
 

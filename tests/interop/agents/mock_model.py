@@ -17,6 +17,7 @@ with the text "done". Optional keys of a call:
 
     "when"       the offered tool to wait for, if it is not "name"
     "namespace"  Responses only: the tool's namespace
+    "in_pieces"  Chat Completions only: stream the arguments a few characters at a time, as real models do
     "input"      a string instead of an object makes a Responses custom tool call
 
 GET /page is a small page for web-fetch tools.
@@ -109,8 +110,13 @@ def chat(body, call, n):
         return {**head, "object": "chat.completion", "usage": usage,
                 "choices": [{"index": 0, "message": message, "finish_reason": stop}]}
     head["object"] = "chat.completion.chunk"
+    deltas = [message]
+    if call and call.get("in_pieces"):
+        text, function["arguments"] = function["arguments"], ""
+        pieces = (text[start:start + 16] for start in range(0, len(text), 16))
+        deltas += [{"tool_calls": [{"index": 0, "function": {"arguments": piece}}]} for piece in pieces]
     return [
-        {**head, "choices": [{"index": 0, "delta": message, "finish_reason": None}]},
+        *({**head, "choices": [{"index": 0, "delta": delta, "finish_reason": None}]} for delta in deltas),
         {**head, "choices": [{"index": 0, "delta": {}, "finish_reason": stop}], "usage": usage},
         "[DONE]",
     ]

@@ -45,6 +45,18 @@ LEFT_OUT = {
         "runs unasked, so only the sandbox bounds it": ["view_image", "write_stdin"],
     },
     "gemini": {"loads a built-in skill unasked, and is judged afterwards": ["activate_skill"]},
+    "goose": {
+        "unknown, so the person is asked": [
+            "apps__create_app", "apps__delete_app", "apps__iterate_app", "extensionmanager__manage_extensions",
+            "extensionmanager__read_resource", "load", "load_skill",
+        ],
+    },
+    "kimi": {"unknown, so the person is asked": ["CronCreate"], "loads a skill unasked": ["Skill"]},
+    "vibe": {
+        "only calls other tools": ["run_typescript"],
+        "has another name over ACP": ["cron", "todo", "unified_harness_scratchpad", "wait"],
+        "loads a skill unasked": ["skill"],
+    },
     "qwen": {"only calls other tools": ["tool_call"]},
 }
 DEFERRED = re.compile(r'\\n- \\"(\w+)\\"')

@@ -71,13 +71,16 @@ class Run:
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
-    def start(self, rules=(), version=1, load=None):
-        """Starts the agent, or starts it again, and opens or loads a session with one MCP server."""
+    def start(self, rules=(), version=1, load=None, is_bare=False):
+        """Starts the agent, or starts it again, and opens or loads a session with one MCP server.
+
+        A bare orchestrator offers neither files nor a terminal.
+        """
         self.stop()
         with open(self.root / "stderr.log", "a") as stderr:
             self.client = Client(self.argv(rules), self.env, self.workspace, stderr, self.trace)
         info = {"name": "rig", "version": "1"}
-        offered = {"fs": {"readTextFile": True, "writeTextFile": True}, "terminal": True}
+        offered = {} if is_bare else {"fs": {"readTextFile": True, "writeTextFile": True}, "terminal": True}
         about = {"clientInfo": info, "clientCapabilities": offered} if version == 1 else {"info": info}
         reply = self.client.request("initialize", {"protocolVersion": version, **about})
         self.version = reply["result"]["protocolVersion"]

@@ -14,12 +14,15 @@ use countersign_policy::policy::Mode;
 const VERSION: u32 = 1;
 const GENERIC: &str = include_str!("profiles/generic.toml");
 pub const OPENCODE_PLUGIN: &str = include_str!("profiles/opencode-plugin.js");
-pub const BUILT_IN: [(&str, &str); 6] = [
+pub const BUILT_IN: [(&str, &str); 9] = [
     ("claude", include_str!("profiles/claude.toml")),
     ("codex", include_str!("profiles/codex.toml")),
     ("gemini", include_str!("profiles/gemini.toml")),
     ("opencode", include_str!("profiles/opencode.toml")),
     ("qwen", include_str!("profiles/qwen.toml")),
+    ("goose", include_str!("profiles/goose.toml")),
+    ("kimi", include_str!("profiles/kimi.toml")),
+    ("vibe", include_str!("profiles/vibe.toml")),
     ("generic", GENERIC),
 ];
 
