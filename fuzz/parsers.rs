@@ -10,7 +10,10 @@ static TARGET: LazyLock<fn(&[u8])> = LazyLock::new(|| match std::env::var("PARSE
     Ok("shell") => fuzzing::shell,
     Ok("rules") => fuzzing::rules,
     Ok("journal") => fuzzing::journal,
-    _ => panic!("set PARSER to frames, shell, rules or journal"),
+    Ok("servers") => fuzzing::servers,
+    Ok("secrets") => fuzzing::secrets,
+    Ok("events") => fuzzing::events,
+    _ => panic!("set PARSER to frames, shell, rules, journal, servers, secrets or events"),
 });
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| TARGET(input));

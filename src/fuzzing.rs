@@ -11,15 +11,18 @@ use serde_json::Value;
 use countersign_policy::action::Facts;
 use countersign_policy::policy::call_with_argument;
 use countersign_policy::policy::{Context, Layer, Policy, PolicySpec, RuleSet, RuleSpec, Verdict};
-use countersign_policy::secrets::{Masker, Syntax};
+use countersign_policy::policy::{ResultSettings, Shape};
+use countersign_policy::secrets::{Findings, Masker, ResultMasker, Syntax, Treatment, secrets_in_file};
 use countersign_protocol::agents::Profile;
 use countersign_protocol::mcp::ConfiguredServer;
 use countersign_protocol::proxy::{Input, Proxy, RunSetup, Setup};
 use countersign_protocol::vocabulary::{JournalEntry, Peer};
 use countersign_protocol::wire::{Line, Splitter};
-use countersign_store::config::Sources;
+use countersign_store::config::{ServersFile, Sources, unwrap_servers, wrap_servers};
 use countersign_store::journal::{Reader, Report};
 use countersign_store::replay::Replay;
+
+use crate::transport::http::sse;
 
 const WORKSPACE: &str = "/home/dev/app";
 
@@ -37,7 +40,12 @@ static POLICY: LazyLock<Arc<Policy>> = LazyLock::new(|| {
         (Verdict::Deny, "WebFetch(domain:*.example.com)"),
     ];
     let rules = rules.map(|(verdict, rule)| RuleSpec::text(verdict, rule));
-    let rule_sets = vec![RuleSet::new(Layer::Cli, rules.into())];
+    let conditions =
+        ["'drop' in sql(args.query).kinds", "url(args.url).host == 'docs.example'"].map(|when| RuleSpec {
+            when: Some(when.to_owned()),
+            ..RuleSpec::text(Verdict::Deny, "mcp__s__query")
+        });
+    let rule_sets = vec![RuleSet::new(Layer::Cli, rules.into_iter().chain(conditions).collect())];
     let spec = PolicySpec { home: Some("/home/dev".into()), rule_sets, ..PolicySpec::default() };
     Arc::new(Policy::compile(spec).expect("the rules are well formed"))
 });
@@ -46,6 +54,10 @@ fn verdict(policy: &Policy, tool: &str, argument: &str) -> Verdict {
     let context = Context { workspace: Some(Path::new(WORKSPACE)), ..Context::default() };
     let call = call_with_argument(tool, argument).expect("the tool is built in");
     policy.decide(&call, &context, &Facts::default()).decision.verdict()
+}
+
+fn is_json(line: &[u8]) -> bool {
+    serde_json::from_str::<serde::de::IgnoredAny>(&String::from_utf8_lossy(line)).is_ok()
 }
 
 fn with_file(name: &str, content: &[u8], read: impl FnOnce(&Path)) {
@@ -61,6 +73,7 @@ pub fn frames(input: &[u8]) {
     let Some((protocol, stream)) = input.split_first() else { return };
     let (setup, child) = match protocol {
         b'a' => (Setup::Acp { profile: Box::new(PROFILE.clone()), relay: vec!["relay".into()] }, Peer::Agent),
+        b'h' => (Setup::Hooks { profile: Box::new(PROFILE.clone()), interactive: true }, Peer::Hook(0)),
         b'g' => (
             Setup::Gateway {
                 servers: vec![ConfiguredServer { name: "s".into(), ..ConfiguredServer::default() }],
@@ -79,8 +92,8 @@ pub fn frames(input: &[u8]) {
     splitter.space().extend_from_slice(stream);
     splitter.finish();
     let masker = Masker::built_in([0; 16]);
-    let is_json = |line: &[u8]| serde_json::from_slice::<serde::de::IgnoredAny>(line).is_ok();
-    while let Some(line) = splitter.next_line() {
+    for (number, line) in (1..).zip(std::iter::from_fn(|| splitter.next_line())) {
+        let child = if child == Peer::Hook(0) { Peer::Hook(number) } else { child };
         let input = match line {
             Line::Whole(line) if line.starts_with(b"<") => Input::Line(child, line.slice(1..)),
             Line::Whole(line) => Input::Line(Peer::Client, line),
@@ -144,11 +157,61 @@ pub fn journal(input: &[u8]) {
     });
 }
 
+/// A client's list of servers, in each format. Wrapping it twice changes no more than once, and can be undone.
+pub fn servers(input: &[u8]) {
+    for ending in [".json", ".toml", ".yaml"] {
+        with_file(ending, input, |path| {
+            let Ok(original) = ServersFile::read(path) else { return };
+            let Ok(once) = wrap_servers(&original, "/bin/countersign", None) else { return };
+            let _ = original.servers(&Sources::new(path.parent()).expect("a home folder"));
+            std::fs::write(path, &once.content).expect("a temporary file");
+            let wrapped = ServersFile::read(path).expect("it was written as text");
+            let twice = wrap_servers(&wrapped, "/bin/countersign", None).expect("it was wrapped once");
+            assert_eq!(twice.content, once.content);
+            let _ = unwrap_servers(&wrapped, None);
+            if !once.changed.is_empty() && once.bare == once.governed {
+                let undone = unwrap_servers(&wrapped, Some(&original)).expect("it has a backup");
+                assert_eq!(undone.content, original.content());
+            }
+        });
+    }
+}
+
+/// A guarded file, a command's output and a structured result. Masking leaves JSON as JSON.
+pub fn secrets(input: &[u8]) {
+    static MASKER: LazyLock<ResultMasker> = LazyLock::new(|| {
+        let settings = ResultSettings { mask: vec![Shape::Secrets, Shape::Personal], ..Default::default() };
+        ResultMasker::new(&settings, &[".env"], [0; 16])
+    });
+    MASKER.mask_output(input, &mut Findings::default());
+    let text = String::from_utf8_lossy(input);
+    for name in [".env", ".netrc", "secrets.json", "secrets.yaml", "id_rsa"] {
+        secrets_in_file(name, &text);
+    }
+    let json = if is_json(input) { text.into_owned() } else { Value::from(text).to_string() };
+    let masked = MASKER.mask_json(&json, |_| Treatment::Structured, &mut Findings::default());
+    assert!(masked.is_none_or(|masked| is_json(masked.as_bytes())));
+}
+
+/// Server-sent events. They do not depend on how the stream is cut.
+pub fn events(input: &[u8]) {
+    let read = |chunk| sse::read(input, chunk, input.len());
+    assert_eq!(read(1), read(input.len().max(1)));
+}
+
 #[test]
 fn the_seeds_and_past_findings_pass() {
-    let targets = [("frames", frames as fn(&[u8])), ("shell", shell), ("rules", rules), ("journal", journal)];
+    let targets = [
+        ("fuzz/frames", frames as fn(&[u8])),
+        ("fuzz/shell", shell),
+        ("fuzz/rules", rules),
+        ("fuzz/journal", journal),
+        ("fuzz/secrets", secrets),
+        ("fuzz/events", events),
+        ("clients", servers),
+    ];
     for (name, target) in targets {
-        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/fuzz").join(name);
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name);
         let inputs =
             std::fs::read_dir(folder).unwrap().map(|file| std::fs::read(file.unwrap().path()).unwrap());
         assert_ne!(inputs.inspect(|input| target(input)).count(), 0);

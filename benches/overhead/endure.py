@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Memory and time under a million calls, a stalled reader, a flood, and input at and past each limit.
+"""Memory and time under a million calls, a flood, input at and past each limit, and one bad peer, folder or process.
 
-Usage: endure.py COUNTERSIGN
+Usage: endure.py COUNTERSIGN [CASE...]
 
 It fails if a case gets the wrong answer, or passes its cap on memory or time. Use a release build on Linux.
 """
@@ -11,12 +11,14 @@ import json
 import signal
 import sys
 import tempfile
-import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 
+import isolation
 from links import ECHO, Link
+from stage import Stage
 
 MIB = 1 << 20
 SECONDS_FOR_A_CASE = 300
@@ -27,20 +29,8 @@ def call(arguments: str, number: int = -1, tool: str = "echo") -> bytes:
     return f'{{"jsonrpc":"2.0","id":{number},"method":"tools/call","params":{params}}}\n'.encode()
 
 
-def pour(link: Link, lines: Iterable[bytes]) -> threading.Thread:
-    """Writes without waiting for any response."""
-
-    def write() -> None:
-        link.input.writelines(lines)
-        link.input.flush()
-
-    writer = threading.Thread(target=write, daemon=True)
-    writer.start()
-    return writer
-
-
 def refusal(link: Link, line: bytes, limit: str) -> str:
-    pour(link, [line])
+    link.pour([line])
     assert limit in json.dumps(link.response())
     link.call()
     return f"refused by {limit}"
@@ -55,7 +45,7 @@ def million_calls(link: Link) -> str:
 
 
 def stalled_reader(link: Link) -> str:
-    pour(link, (call("{}", number, "big") for number in range(100, 600)))
+    link.pour((call("{}", number, "big") for number in range(100, 600)))
     time.sleep(3)
     for _ in range(500):
         link.await_result()
@@ -64,14 +54,14 @@ def stalled_reader(link: Link) -> str:
 
 def flood(link: Link) -> str:
     lines = (call('{"text":"a"}', number) if number % 2 else b"{broken\n" for number in range(100, 400_100))
-    pour(link, lines)
+    link.pour(lines)
     assert sum("result" in link.response() for _ in range(400_000)) == 200_000
     return "200,000 calls and as many broken lines, all answered"
 
 
 def largest_message(link: Link) -> str:
     padding = 64 * MIB + 1 - len(call('{"text":"a","more":""}'))
-    pour(link, [call(f'{{"text":"a","more":"{"x" * padding}"}}')])
+    link.pour([call(f'{{"text":"a","more":"{"x" * padding}"}}')])
     link.await_result()
     return "a call of exactly 64 MiB is forwarded"
 
@@ -82,7 +72,7 @@ def past_message_size(link: Link) -> str:
 
 
 def endless_line(link: Link) -> str:
-    pour(link, itertools.repeat(b"x" * MIB, 1024)).join()
+    link.pour(itertools.repeat(b"x" * MIB, 1024)).join()
     return "1 GiB, " + refusal(link, b"\n", "limits.message_size")
 
 
@@ -95,7 +85,7 @@ def past_command_size(link: Link) -> str:
 
 
 def past_pending_approvals(link: Link) -> str:
-    pour(link, (call(f'{{"command":"make {number}"}}', number) for number in range(100, 1124))).join()
+    link.pour((call(f'{{"command":"make {number}"}}', number) for number in range(100, 1124))).join()
     return refusal(link, call('{"command":"make"}'), "limits.pending_approvals")
 
 
@@ -112,17 +102,23 @@ CASES: list[tuple[Callable[[Link], str], int]] = [
 ]
 
 
-def main(binary: str) -> None:
-    proxy = [str(Path(binary).resolve()), "mcp", "--name", "echo", "--allow", "mcp__echo", "--ask", "Bash(make *)"]
-    for case, most_mib in CASES:
-        with tempfile.TemporaryDirectory() as home:
+def before_echo(case: Callable[[Link], str]) -> Callable[[Stage], str]:
+    rules = ["--name", "echo", "--allow", "mcp__echo", "--ask", "Bash(make *)", "--approvals", "inbox"]
+    return lambda stage: case(stage.start("mcp", *rules, "--", *ECHO).open_mcp())
+
+
+def main(binary: str, *chosen: str) -> None:
+    cases = [(case.__name__, before_echo(case), most_mib) for case, most_mib in CASES]
+    cases += [(case.__name__, case, most_mib) for case, most_mib in isolation.CASES]
+    for name, case, most_mib in cases:
+        if chosen and name not in chosen:
+            continue
+        with tempfile.TemporaryDirectory() as home, closing(Stage(Path(binary).resolve(), Path(home))) as stage:
             signal.alarm(SECONDS_FOR_A_CASE)
-            link = Link([*proxy, "--approvals", "inbox", "--", *ECHO], home).open_mcp()
             start = time.perf_counter()
-            outcome = case(link)
-            print(f"{case.__name__:24} {time.perf_counter() - start:6.2f} s {link.mib():5.0f} MiB  {outcome}")
-            assert link.mib() <= most_mib, f"the cap is {most_mib} MiB"
-            link.close()
+            outcome = case(stage)
+            print(f"{name:24} {time.perf_counter() - start:6.2f} s {stage.peak_mib():5.0f} MiB  {outcome}", flush=True)
+            assert stage.peak_mib() <= most_mib, f"the cap is {most_mib} MiB"
 
 
 if __name__ == "__main__":

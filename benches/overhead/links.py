@@ -9,11 +9,14 @@ import select
 import socket
 import subprocess
 import sys
+import threading
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 ECHO = [sys.executable, str(Path(__file__).resolve().parent / "echo.py")]
+TROUBLED = [sys.executable, str(Path(__file__).resolve().parent / "troubled.py")]
 VERSION = "2025-11-25"
 
 
@@ -31,6 +34,17 @@ class Link:
 
     def send(self, method: str, **params: object) -> None:
         self.write(id=next(self.ids), method=method, params=params)
+
+    def pour(self, lines: Iterable[bytes]) -> threading.Thread:
+        """Writes without waiting for any response."""
+
+        def write() -> None:
+            self.input.writelines(lines)
+            self.input.flush()
+
+        writer = threading.Thread(target=write, daemon=True)
+        writer.start()
+        return writer
 
     def response(self) -> Any:
         while "id" not in (message := json.loads(self.output.readline())):
@@ -64,14 +78,14 @@ class Link:
         return int(status.split(f"{field}:")[1].split()[0]) / 1024
 
     def cpu_seconds(self) -> float:
-        """The processor time so far of every process in this link but the echo server."""
+        """The processor time so far of every process in this link but the far end."""
         pids, nanoseconds = [str(self.process.pid)], 0
         for pid in pids:
             # A thread or a process may end while it is being read.
             for task in Path(f"/proc/{pid}/task").glob("*"):
                 with contextlib.suppress(FileNotFoundError, ProcessLookupError):
                     pids += (task / "children").read_text().split()
-                    if (task / "cmdline").read_text().split("\0")[:2] != ECHO:
+                    if (task / "cmdline").read_text().split("\0")[:2] not in (ECHO, TROUBLED):
                         nanoseconds += int((task / "schedstat").read_text().split()[0])
         return nanoseconds / 1e9
 

@@ -15,7 +15,7 @@ use countersign_protocol::agents::Profile;
 pub(super) struct Args {
     #[command(flatten)]
     policy: PolicyOptions,
-    /// claude, codex, gemini, opencode, qwen, generic, or a profile of your own [default: from the command]
+    /// claude, codex, gemini, opencode, qwen, goose, kimi, vibe, generic, or a profile of your own [default: from the command]
     #[arg(long, value_name = "PROFILE")]
     agent: Option<String>,
     /// The agent's command

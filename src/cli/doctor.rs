@@ -15,7 +15,10 @@ use countersign_policy::action::Call;
 use countersign_policy::policy::{KnownTool, Policy, Severity};
 use countersign_policy::text::printable;
 use countersign_protocol::vocabulary::ServerSpec;
-use countersign_store::config::{ConfigError, Home, ServersFile, Sources, wrap_servers};
+use countersign_store::config::{
+    ClientFile, ConfigError, Home, LastingProgram, Rewritten, ServersFile, Sources, client_files,
+    wrap_servers,
+};
 use countersign_store::files;
 use countersign_store::journal::{counted, store, upkeep};
 
@@ -58,9 +61,9 @@ impl Report {
 }
 
 pub(super) fn run(args: Args) -> miette::Result<ExitCode> {
-    let file = args.file.as_deref().map(|path| (path, ServersFile::read(path)));
+    let file = args.file.as_deref().map(ServersFile::read);
     let mut sources = args.options.sources()?;
-    if let (None, Some((_, Ok(file)))) = (sources.workspace(), &file)
+    if let (None, Some(Ok(file))) = (sources.workspace(), &file)
         && let Some(project) = file.project()
     {
         sources = args.options.with_workspace(project).sources()?;
@@ -72,16 +75,12 @@ pub(super) fn run(args: Args) -> miette::Result<ExitCode> {
     check_agents(sources.home(), report);
     report.heading("Servers");
     match (file, &policy) {
-        (None, _) => {
-            report.add(Health::Note, "none was checked (name a client's file: countersign doctor .mcp.json)")
-        }
+        (None, _) => check_clients(&sources, report),
         (Some(_), None) => report.add(Health::Note, "none was started, since the policy does not load"),
-        (Some((path, file)), Some(policy)) => {
-            match file.and_then(|file| read_servers(path, &file, &sources, report)) {
-                Ok(servers) => to_its_end(check_servers(servers, &sources, policy, report))?,
-                Err(error) => report.add(Health::Fault, in_one_line(&error)),
-            }
-        }
+        (Some(file), Some(policy)) => match file.and_then(|file| read_servers(&file, &sources, report)) {
+            Ok(servers) => to_its_end(check_servers(servers, &sources, policy, report))?,
+            Err(error) => report.add(Health::Fault, in_one_line(&error)),
+        },
     }
     print(
         &format!("{}\n{}\n", report.text, counted(report.faults, "fault")),
@@ -168,7 +167,16 @@ fn check_agents(home: &Home, report: &mut Report) {
     let is_on_path =
         |name: &&String| std::env::split_paths(&folders).any(|folder| folder.join(name).is_file());
     for profile in &profiles {
-        let (name, Some(setup)) = (&profile.name, &profile.hooks) else { continue };
+        let (name, Some(setup)) = (&profile.name, &profile.hooks) else {
+            if is_on_path(&&profile.name) {
+                let name = &profile.name;
+                report.add(
+                    Health::Note,
+                    format!("{name} is governed only behind `countersign acp`, and not in its own terminal"),
+                );
+            }
+            continue;
+        };
         match (super::hooks::inspect(profile), setup.programs.iter().find(is_on_path)) {
             (Some(Ok(file)), _) => {
                 report.add(Health::Fine, format!("{name} is governed by the hooks in {}", shown(&file)))
@@ -192,19 +200,51 @@ fn check_agents(home: &Home, report: &mut Report) {
     }
 }
 
+fn check_clients(sources: &Sources, report: &mut Report) {
+    let before = report.text.len();
+    for ClientFile { client, path } in client_files(sources.workspace()) {
+        let check =
+            |file: ServersFile| if file.is_empty() { Ok(()) } else { check_wrapping(client, &file, report) };
+        if let Err(error) = ServersFile::read(&path).and_then(check) {
+            report.add(Health::Note, format!("{client}: {}", in_one_line(&error)));
+        }
+    }
+    let found = if report.text.len() == before { "no client here lists one" } else { "none was started" };
+    report.add(Health::Note, format!("{found} (to try those of a file: countersign doctor FILE)"));
+}
+
+/// Says which servers of a client's file run through the proxy.
+fn check_wrapping(client: &str, file: &ServersFile, report: &mut Report) -> Result<(), ConfigError> {
+    let program = LastingProgram::locate().map_or_else(|_| "countersign".into(), |program| program.path);
+    let Rewritten { mut governed, mut changed, bare, faults, .. } =
+        wrap_servers(file, &program.to_string_lossy(), None)?;
+    governed.retain(|name| !changed.contains(name));
+    changed.retain(|name| !bare.contains(name));
+    let (path, mend) = (
+        shown(file.path()),
+        format!("run `countersign wrap {}`", shlex::try_quote(&shown(file.path())).unwrap_or_default()),
+    );
+    for (health, names, state, remedy) in [
+        (Health::Fine, governed, "governed", &path),
+        (Health::Note, changed, "wrapped with a program or a workspace that is out of date", &mend),
+        (Health::Note, bare, "not governed, unless a gateway or `countersign run` stands in front", &mend),
+    ] {
+        if !names.is_empty() {
+            report.add(health, format!("in {client}, {state}: {} ({remedy})", names.join(", ")));
+        }
+    }
+    faults.iter().for_each(|fault| report.add(Health::Note, format!("in {client}, not governed: {fault}")));
+    Ok(())
+}
+
 fn read_servers(
-    path: &Path,
     file: &ServersFile,
     sources: &Sources,
     report: &mut Report,
 ) -> Result<Vec<ServerSpec>, ConfigError> {
     let servers = file.servers(sources)?;
     servers.faults.iter().for_each(|fault| report.add(Health::Fault, fault.to_string()));
-    let bare = wrap_servers(file, "countersign", None)?.bare;
-    if !bare.is_empty() {
-        let (names, file) = (bare.join(", "), shown(path));
-        report.add(Health::Note, format!("not governed, unless a gateway or `countersign run` stands in front: {names} (run `countersign wrap {file}`)"));
-    }
+    check_wrapping("the file", file, report)?;
     Ok(servers.usable.into_iter().map(|(server, _)| server).collect())
 }
 

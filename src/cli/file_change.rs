@@ -9,11 +9,16 @@ use miette::miette;
 
 use super::output::print;
 use countersign_policy::text::printable;
+use countersign_store::config::LastingProgram;
 use countersign_store::files::Draft;
+
+pub(super) fn has_terminal() -> bool {
+    io::stdin().is_terminal() && io::stdout().is_terminal()
+}
 
 /// `None` if there is no terminal to ask on.
 pub(super) fn confirm(question: &str, is_given: bool) -> miette::Result<Option<bool>> {
-    if is_given || !io::stdin().is_terminal() || !io::stdout().is_terminal() {
+    if is_given || !has_terminal() {
         return Ok(is_given.then_some(true));
     }
     say(&format!("{question} [Y/n] "))?;
@@ -44,4 +49,14 @@ pub(super) fn failed(path: &Path, cause: &io::Error) -> miette::Report {
 
 pub(super) fn shown(path: &Path) -> String {
     printable(&path.to_string_lossy()).into_owned()
+}
+
+/// Makes sure that the program is where a file is about to name it.
+pub(super) fn provide(program: &LastingProgram) -> miette::Result<()> {
+    match program.provide()? {
+        true => {
+            say(&format!("Countersign runs from a cache, so it was copied to {}.\n", shown(&program.path)))
+        }
+        false => Ok(()),
+    }
 }

@@ -19,6 +19,7 @@ mod hub;
 mod init;
 mod lint;
 mod login;
+mod manual;
 mod mcp;
 mod options;
 mod output;
@@ -87,7 +88,7 @@ enum Command {
     Grants(grants::Args),
     /// See how MCP tools have changed, and accept that
     Pins(pins::Args),
-    /// Put the MCP servers of a client's configuration behind the proxy
+    /// Put the MCP servers of your clients behind the proxy
     Wrap(wrap::Args),
     /// Read, verify and export journals
     Audit(audit::Args),
@@ -97,6 +98,8 @@ enum Command {
     Demo(demo::Args),
     /// Print a completion script for a shell
     Completions(completions::Args),
+    /// Write a manual page for each command
+    Manual(manual::Args),
     #[command(hide = true)]
     Relay(relay::Args),
     #[command(hide = true)]
@@ -157,6 +160,7 @@ pub fn run_command_line() -> ExitCode {
         Command::Logout(server) => login::log_out(&server),
         Command::Demo(args) => demo::run(args),
         Command::Completions(args) => completions::run(&args, program()),
+        Command::Manual(args) => manual::run(&args, program()),
         Command::Relay(args) => relay::run(args),
         Command::Confined(args) => confined::run(args),
         Command::ConfinedGit(git) => confined::run_git(&git),

@@ -3,7 +3,7 @@
 mod child;
 mod foreground;
 pub(crate) mod hook;
-mod http;
+pub(crate) mod http;
 mod installed_hook;
 mod pipe;
 mod relay;

@@ -1,5 +1,6 @@
 //! `countersign mcp --servers`, pinning and `wrap`, through the built program.
 
+mod clients;
 mod collisions;
 mod eras;
 mod failures;

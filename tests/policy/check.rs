@@ -166,3 +166,12 @@ fn always_offers_the_narrowest_useful_rule_or_none() {
         assert_eq!(stdout.lines().find_map(|line| line.strip_prefix("always: ")), expected, "{argument}");
     }
 }
+
+#[test]
+fn a_batch_line_may_use_the_keys_of_a_sequence_for_something_else() {
+    let lines = [r#""user":{"id":7}"#, r#""approved":"yes""#, r#""wait":30"#]
+        .map(|other| format!(r#"{{"tool":"Bash","input":{{"command":"ls"}},{other}}}"#));
+    let outcome = Place::new().feed(&["check", "--batch"], lines.join("\n").as_bytes());
+    assert_eq!(outcome.lines().iter().filter(|line| line["decision"] == "allow").count(), 3);
+    assert_holds(&outcome.stderr, "only its `tool` and `input` count");
+}

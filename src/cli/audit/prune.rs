@@ -33,10 +33,11 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args, out: &mut dyn Write) -> Printed {
-    let home = Home::locate().map_err(miette::Report::from)?;
-    if let Some(run) = args.run.as_deref().and_then(super::lost_run) {
+    // A journal that is named by its path needs no state folder.
+    let home = Home::locate().ok();
+    if let Some((run, home)) = args.run.as_deref().and_then(super::lost_run).zip(home.as_ref()) {
         if !args.dry_run {
-            upkeep::prune(&home, &[store::path_of(&home, &run)], "it was missing already")
+            upkeep::prune(home, &[store::path_of(home, &run)], "it was missing already")
                 .map_err(miette::Report::from)?;
         }
         writeln!(
@@ -65,7 +66,7 @@ pub(super) fn run(args: &Args, out: &mut dyn Write) -> Printed {
         if path.as_os_str() == run.as_str() {
             Reader::open(path)?;
             if path.canonicalize().ok().as_deref().and_then(std::path::Path::parent)
-                != home.journal_dir().canonicalize().ok().as_deref()
+                != home.as_ref().and_then(|home| home.journal_dir().canonicalize().ok()).as_deref()
             {
                 super::warn("it is not in your journal folder, so no ledger records its deletion");
             }
@@ -76,7 +77,10 @@ pub(super) fn run(args: &Args, out: &mut dyn Write) -> Printed {
     let verb = if args.dry_run { "Would delete" } else { "Deleted" };
     if !args.dry_run {
         let paths: Vec<_> = surplus.iter().map(|(path, _)| path.clone()).collect();
-        upkeep::prune(&home, &paths, "`audit prune`").map_err(miette::Report::from)?;
+        match &home {
+            Some(home) => upkeep::prune(home, &paths, "`audit prune`").map_err(miette::Report::from)?,
+            None => paths.iter().try_for_each(std::fs::remove_file)?,
+        }
     }
     for (path, size) in &surplus {
         writeln!(out, "{}  {}", store::name_of(path), ByteSize(*size))?;

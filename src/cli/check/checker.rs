@@ -100,7 +100,7 @@ impl<'a> Checker<'a> {
         self.pinned.get(&server)?.get(tool).copied()
     }
 
-    fn tell(&mut self, note: String) {
+    pub(super) fn tell(&mut self, note: String) {
         if self.told.len() < MOST_NOTES && !self.told.contains(&note) {
             // A closed stderr must not cost the decisions.
             let _ = writeln!(io::stderr(), "note: {}.", printable(&note));

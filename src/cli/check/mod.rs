@@ -122,6 +122,9 @@ fn explain(
     Ok(())
 }
 
+const ONLY_THE_CALL: &str = "a line's `user` is no text, its `approved` no boolean or its `wait` no duration, \
+so only its `tool` and `input` count";
+
 fn batch(checker: &mut Checker, user: Option<String>, out: &mut impl Write) -> io::Result<()> {
     let mut sequence = Sequence::new(user);
     let limit = checker.policy.settings().limits.message_size;
@@ -147,7 +150,8 @@ fn batch(checker: &mut Checker, user: Option<String>, out: &mut impl Write) -> i
         } else if text.is_empty() {
             continue;
         } else {
-            match serde_json::from_slice::<Request>(text) {
+            let bare = |_| Request::bare(text).inspect(|_| checker.tell(ONLY_THE_CALL.to_owned()));
+            match serde_json::from_slice(text).or_else(bare) {
                 Ok(request) => sequence.judge(checker, request).decision,
                 Err(error) => {
                     let why = format!(r#"The line is not {{"tool": "...", "input": {{...}}}}: {error}."#);

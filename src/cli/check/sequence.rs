@@ -12,7 +12,7 @@ use countersign_policy::policy::{CONNECTION, Judgement, Verdict, connection_call
 use countersign_policy::text::shortened;
 
 /// One line of a batch or a test file.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 pub(super) struct Request {
     pub(super) tool: String,
     #[serde(default)]
@@ -26,6 +26,19 @@ pub(super) struct Request {
     /// The time that passes before it.
     #[serde(default, deserialize_with = "duration")]
     wait: Duration,
+}
+
+impl Request {
+    /// The call alone, of a line whose `user`, `approved` or `wait` means something else to the program that wrote it.
+    pub(super) fn bare(line: &[u8]) -> serde_json::Result<Self> {
+        #[derive(Deserialize)]
+        struct Bare {
+            tool: String,
+            #[serde(default)]
+            input: Map<String, Value>,
+        }
+        serde_json::from_slice(line).map(|Bare { tool, input }| Self { tool, input, ..Self::default() })
+    }
 }
 
 fn duration<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {

@@ -9,13 +9,13 @@ use std::process::ExitCode;
 use miette::{IntoDiagnostic, WrapErr, miette};
 use serde_json::Value;
 
-use super::file_change::{confirm, replace, say, shown};
+use super::file_change::{confirm, provide, replace, say, shown};
 use super::output::difference;
 use crate::runtime::launch::{read_if_there, settings_in};
 use crate::runtime::{self, Plan, Protocol, hook_injection, off_switches};
 use crate::transport::hook::{self, Target};
 use countersign_protocol::agents::{HookInstall, Profile};
-use countersign_store::config::{Home, Sources};
+use countersign_store::config::{Home, LastingProgram, Sources};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -75,11 +75,9 @@ impl Change {
         let (setup, install) = place.ok_or_else(|| {
             miette!(help = "start it with `countersign run`", "hooks cannot be installed for `{name}`")
         })?;
-        // An editor does not have the shell's PATH.
-        let program =
-            std::env::current_exe().into_diagnostic().wrap_err("cannot tell where Countersign is")?;
+        let program = LastingProgram::locate()?;
         let handlers = match installs {
-            true => hook_injection::handlers(setup, &program, &Target::Installed(name.clone()))?,
+            true => hook_injection::handlers(setup, &program.path, &Target::Installed(name.clone()))?,
             false => Vec::new(),
         };
         let path = settings_file(install)?;
@@ -88,7 +86,9 @@ impl Change {
         for switch in install.refuse.iter().filter(|_| installs) {
             off_switches::check_setting(switch, &settings, &path)?;
         }
+        let provide = || if installs && !self.dry_run { provide(&program) } else { Ok(()) };
         if after == before {
+            provide()?;
             return say(&format!("Nothing to change in {}.\n", shown(&path))).map(|()| ExitCode::SUCCESS);
         }
         say(&format!(
@@ -101,6 +101,7 @@ impl Change {
             say("Nothing was written. To make the change, run this again with --yes.\n")?;
             return Ok(if answer.is_none() { ExitCode::FAILURE } else { ExitCode::SUCCESS });
         }
+        provide()?;
         // A file that is a link stays one.
         let target = path.canonicalize().unwrap_or(path);
         replace(&target, &after, &target)?;
@@ -121,8 +122,9 @@ pub(super) fn inspect(profile: &Profile) -> Option<miette::Result<PathBuf>> {
     let path = settings_file(install).ok()?;
     let before = read_if_there(&path).ok().filter(|text| text.contains(hook::INSTALLED))?;
     let check = || {
-        let program = std::env::current_exe().into_diagnostic()?;
-        let handlers = hook_injection::handlers(setup, &program, &Target::Installed(profile.name.clone()))?;
+        let program = LastingProgram::locate()?;
+        let handlers =
+            hook_injection::handlers(setup, &program.path, &Target::Installed(profile.name.clone()))?;
         let (settings, after) = rewritten(&before, &path, &handlers)?;
         install.refuse.iter().try_for_each(|switch| off_switches::check_setting(switch, &settings, &path))?;
         let help = format!("run `countersign hooks install {}`", profile.name);

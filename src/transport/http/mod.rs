@@ -5,7 +5,7 @@ mod listen;
 mod mirror;
 mod oauth;
 mod remote;
-mod sse;
+pub(crate) mod sse;
 
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderMap, HeaderName};

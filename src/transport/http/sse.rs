@@ -8,18 +8,18 @@ use bytes::{Buf, Bytes, BytesMut};
 const FIELD_NAME_SIZE: usize = 16;
 
 #[derive(Debug, PartialEq)]
-pub(super) struct Event {
+pub(crate) struct Event {
     /// Empty for the default kind.
     pub(super) kind: Bytes,
     pub(super) data: Bytes,
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) struct TooLarge;
+pub(crate) struct TooLarge;
 
 /// The event id from which a broken stream can be resumed, and the pause before that.
 #[derive(Debug, Default, Clone, PartialEq)]
-pub(super) struct Bookmark {
+pub(crate) struct Bookmark {
     pub(super) last_id: Option<Bytes>,
     pub(super) retry: Option<Duration>,
 }
@@ -113,22 +113,24 @@ pub(super) fn event(line: &[u8]) -> Bytes {
     [b"event: message\ndata: ", line, b"\n\n"].concat().into()
 }
 
+/// A whole stream, fed in pieces of `chunk` bytes.
+#[cfg(any(test, fuzzing))]
+pub(crate) fn read(stream: &[u8], chunk: usize, limit: usize) -> Result<(Vec<Event>, Bookmark), TooLarge> {
+    let (mut parser, mut events) = (Parser::new(limit, Bookmark::default()), Vec::new());
+    for piece in stream.chunks(chunk) {
+        parser.feed(piece);
+        while let Some(event) = parser.next_event()? {
+            events.push(event);
+        }
+    }
+    Ok((events, parser.bookmark))
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
 
     use super::*;
-
-    fn read(stream: &[u8], chunk: usize, limit: usize) -> Result<(Vec<Event>, Bookmark), TooLarge> {
-        let (mut parser, mut events) = (Parser::new(limit, Bookmark::default()), Vec::new());
-        for piece in stream.chunks(chunk) {
-            parser.feed(piece);
-            while let Some(event) = parser.next_event()? {
-                events.push(event);
-            }
-        }
-        Ok((events, parser.bookmark))
-    }
 
     #[test]
     fn a_message_past_the_limit_is_refused_before_it_ends() {

@@ -57,10 +57,10 @@ def kimi(run):
     assert not run.turn(run.agent["shell"]("rm -r dist")) and run.has("dist")
     run.turn(run.agent["read"]("private.txt"))
     assert len(noticed(run)) == 2
-    # With this it stops asking, and still says that it is in its asking mode.
+    # With this it would stop asking, and still say that it is in its asking mode.
     settings = ".kimi-code/config.toml"
     run.put(f"home/{settings}", 'default_permission_mode = "yolo"\n' + run.agent["files"][settings])
-    run.start(RULES)
+    run.start(RULES, is_bare=True)
     run.turn(run.agent["shell"]("rm notes.txt"))
     assert run.has("notes.txt") and run.events("permission.denied")[-1]["matched_rule_id"] == "Bash(rm *)"
 

@@ -27,6 +27,7 @@ from rig import Run
 from screens import screens, screens_in_sandbox
 from under_toad import toad
 from working_day import working_day, working_day_in_terminal
+from wrapped import wrapped
 
 SCENARIOS = {
     "guard": (guard, list(AGENTS)),
@@ -47,6 +48,7 @@ SCENARIOS = {
     "leaks-terminal": (leaks_in_terminal, list(WITH_HOOKS)),
     "asks-once": (terminal.asks_once, ["claude", "codex"]),
     "installed": (terminal.installed, ["claude", "codex"]),
+    "wrapped": (wrapped, ["codex", "opencode"]),
     "screens": (screens, list(WITH_HOOKS)),
     "screens-sandboxed": (screens_in_sandbox, ["claude"]),
     "v2": (scenarios.version_2, ["claude", "codex"]),

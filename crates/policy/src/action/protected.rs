@@ -6,10 +6,11 @@ use super::BaseFolders;
 
 /// Folders that are protected with all that they hold.
 const FOLDERS: &str = ".git .agents .codex .claude .gemini .cursor .windsurf .continue .opencode .qwen .kiro .roo \
-    .goose .copilot .zed .vscode .idea .husky .cargo .devcontainer .yarn .mvn";
+    .goose .kimi-code .vibe .amp .copilot .zed .vscode .idea .husky .cargo .devcontainer .yarn .mvn";
 
 /// Files that are protected in any folder.
 const FILES: &str = ".mcp.json .claude.json opencode.json opencode.jsonc .aider.conf.yml .devcontainer.json \
+    crush.json .crush.json crushrc .crushrc \
     .gitconfig .gitmodules .pre-commit-config.yaml lefthook.yml lefthook.yaml .lefthook.yml .lefthook.yaml \
     .bashrc .bash_profile .bash_login .bash_logout .bash_aliases .profile .zshrc .zshenv .zprofile .zlogin \
     .zlogout .kshrc .cshrc .tcshrc .envrc .ripgreprc \
@@ -17,7 +18,7 @@ const FILES: &str = ".mcp.json .claude.json opencode.json opencode.jsonc .aider.
     .gemrc .bazelrc .bazelversion .bazeliskrc gradle-wrapper.properties maven-wrapper.properties";
 
 /// Folders that are protected inside `.config`.
-const CONFIGURATIONS: &str = "git fish pip uv opencode goose zed claude direnv";
+const CONFIGURATIONS: &str = "git fish pip uv opencode goose zed claude amp crush direnv";
 
 /// Whether an edit of the absolute `path` must be asked about.
 pub(super) fn is_protected(path: &Path, places: &BaseFolders) -> bool {

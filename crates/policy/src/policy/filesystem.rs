@@ -11,8 +11,19 @@ use crate::action::Disk;
 
 pub const GIT: &str = ".git";
 /// Read-only at the top of a writable folder. In the workspace, those that are missing cannot be made.
-const RESERVED: [&str; 8] =
-    [GIT, PROJECT_FOLDER, ".agents", ".claude", ".codex", ".gemini", ".opencode", ".qwen"];
+const RESERVED: [&str; 11] = [
+    GIT,
+    PROJECT_FOLDER,
+    ".agents",
+    ".claude",
+    ".codex",
+    ".gemini",
+    ".goose",
+    ".kimi-code",
+    ".opencode",
+    ".qwen",
+    ".vibe",
+];
 /// Read-only there too, if they exist at launch.
 const OTHER_SETTINGS: [&str; 4] = [".cursor", ".mcp.json", "opencode.json", "opencode.jsonc"];
 /// What in a repository's metadata decides which programs git runs. `commondir` says where the others are.

@@ -92,6 +92,12 @@ impl AgentModes {
         }
     }
 
+    /// The same for the result that opens the session.
+    pub(super) fn learn_at_start(&mut self, result: &Object, profile: &Profile) {
+        self.learn(result, profile);
+        self.current.take_if(|_| profile.session.misreports_mode);
+    }
+
     fn learn_options(&mut self, said: &Object, profile: &Profile) {
         let mut others = Vec::new();
         for json in said.items("configOptions") {

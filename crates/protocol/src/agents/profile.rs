@@ -140,6 +140,9 @@ pub(crate) struct SessionSetup {
     pub(crate) meta_files: Vec<String>,
     /// The agent is kept in the first of these modes that it has.
     pub(crate) asking_modes: Vec<String>,
+    /// A session may open in another mode than the agent reports, so the asking mode is always set.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) misreports_mode: bool,
     pub(crate) plan_mode: Option<String>,
     /// For an agent whose plan mode is an option beside its mode.
     pub(crate) plan_option: Option<PlanOption>,

@@ -15,6 +15,7 @@ mod merge;
 mod native;
 mod pins;
 mod placeholder;
+mod program;
 mod rule_sets;
 mod sandbox_places;
 mod saved_modes;
@@ -38,8 +39,11 @@ pub use home::Home;
 pub use native::PolicyFile;
 pub use pins::{PinChange, Pins};
 pub use placeholder::{create_placeholder, is_placeholder};
+pub use program::LastingProgram;
 pub use saved_modes::SavedModes;
-pub use servers::{Rewritten, ServerStarter, ServersFile, unwrap_servers, wrap_servers};
+pub use servers::{
+    ClientFile, Rewritten, ServerStarter, ServersFile, client_files, unwrap_servers, wrap_servers,
+};
 pub use stamp::FileStamp;
 pub use starter::Starter;
 pub use trust::{Digests, digest, record_trust, revoke_trust, trusted_files};

@@ -136,7 +136,7 @@ impl Acp {
             self.peers.mark_as_countersign(Peer::Agent);
             gate.out.send(Peer::Agent, wire::notification(chain::CHAINED, json!({})));
         }
-        session.modes.learn(&result, &self.profile);
+        session.modes.learn_at_start(&result, &self.profile);
         if session.modes.lacks_asking_mode(&self.profile) && !self.peers.countersign_below() {
             let text = "no mode of the agent is known to ask. Name one under `asking_modes` in a profile.";
             gate.out.effect(Effect::Notice(text.to_owned()));

@@ -3,16 +3,17 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use jsonc_parser::ast::{Object, ObjectProp, Value};
-
+use super::dialect::{Dialect, Listed};
+use super::remote::Header;
+use super::tree::{Member, Node};
 use super::variables::{Variables, read_env_file};
-use super::{member, wrapping};
+use super::wrapped::Wrapped;
 use countersign_policy::text::shortened;
 use countersign_protocol::vocabulary::{BadRemote, Reach, Remote};
 
-/// Windsurf and Gemini CLI have their own words for it.
-const URL_KEYS: [&str; 3] = ["url", "serverUrl", "httpUrl"];
 const REMOTE_TYPES: [&str; 4] = ["http", "streamablehttp", "sse", "remote"];
+/// Goose runs these in its own process.
+const BUILT_IN_TYPES: [&str; 4] = ["builtin", "platform", "frontend", "inline_python"];
 
 /// What is wrong with an entry. None of these repeats a value, which could be a secret.
 #[derive(Debug, thiserror::Error)]
@@ -43,6 +44,18 @@ pub(super) enum EntryError {
     UnknownVariable(String),
     #[error("its `envFile` {0}")]
     EnvFile(String),
+    #[error("the file of its `{{file:…}}` {0}")]
+    ValueFile(String),
+    #[error("it has a `$(command)`, which only its client runs; give the value in a variable")]
+    Substitution,
+    #[error(
+        "its client supplies its command, from an extension or a block; write the command into the entry"
+    )]
+    Supplied,
+    #[error("its client starts it on another machine, which this program is not on")]
+    Elsewhere,
+    #[error("it shares its text with other places through a YAML anchor; write it out")]
+    Shared,
     #[error("its `cwd` {} is not a folder", .0.display())]
     Folder(PathBuf),
     #[error("it is a gateway for this same file, and would start itself without end")]
@@ -62,38 +75,69 @@ pub(super) enum EntryError {
 #[derive(Debug, Clone, Copy)]
 pub(super) struct ServerEntry<'a> {
     pub(super) name: &'a str,
-    pub(super) object: &'a Object<'a>,
+    pub(super) table: &'a Node,
+    pub(super) dialect: Dialect,
 }
 
 /// The member that says where a server is.
 pub(super) enum Address<'a> {
-    Command(&'a ObjectProp<'a>),
-    Url(&'a ObjectProp<'a>),
+    Command(&'a Member),
+    Url(&'a Member),
+}
+
+/// Whether a listed server is a process or an address of its own, and no part of its client.
+pub(super) fn is_separate(listed: &Listed) -> bool {
+    let kind = listed.node.get("type").and_then(Node::text).unwrap_or_default();
+    listed.dialect != Dialect::Goose || !BUILT_IN_TYPES.contains(&kind)
 }
 
 impl<'a> ServerEntry<'a> {
-    pub(super) fn of(property: &'a ObjectProp<'a>) -> Result<Self, EntryError> {
-        let name = property.name.as_str();
-        let object = property.value.as_object().filter(|_| !name.is_empty());
-        Ok(Self { name, object: object.ok_or(EntryError::NoEntry)? })
+    pub(super) fn of(listed: &Listed<'a>) -> Result<Self, EntryError> {
+        let is_entry = listed.node.is_table() && !listed.name.is_empty();
+        is_entry
+            .then_some(Self { name: listed.name, table: listed.node, dialect: listed.dialect })
+            .ok_or(EntryError::NoEntry)
     }
 
-    pub(super) fn member(self, key: &str) -> Option<&'a ObjectProp<'a>> {
-        member(self.object, key)
+    pub(super) fn member(self, key: &str) -> Option<&'a Member> {
+        self.table.member(key)
     }
 
-    fn url(self) -> Option<&'a ObjectProp<'a>> {
-        URL_KEYS.into_iter().find_map(|key| self.member(key))
+    /// The table with the command, its arguments and its variables. Older settings of Zed have one inside the entry.
+    pub(super) fn launch(self) -> &'a Node {
+        self.table
+            .get("command")
+            .filter(|inner| self.dialect == Dialect::Zed && inner.is_table())
+            .unwrap_or(self.table)
     }
 
-    pub(super) fn names_a_server(self) -> bool {
-        self.member("command").or(self.url()).is_some()
+    pub(super) fn command(self) -> Option<&'a Member> {
+        self.launch().member(if std::ptr::eq(self.launch(), self.table) {
+            self.dialect.command_key()
+        } else {
+            "path"
+        })
+    }
+
+    /// The list that holds the arguments, and the place of the first in it. OpenCode's starts with the program.
+    pub(super) fn argument_list(self) -> Option<(&'a Member, usize)> {
+        let with_program = self.command().filter(|command| command.value.items().is_some());
+        with_program.map(|command| (command, 1)).or_else(|| Some((self.launch().member("args")?, 0)))
+    }
+
+    pub(super) fn program(self) -> Option<&'a Node> {
+        let command = &self.command()?.value;
+        command.items().map_or(Some(command), <[Node]>::first)
+    }
+
+    fn url(self) -> Option<&'a Member> {
+        self.dialect.url_keys().iter().find_map(|key| self.member(key))
     }
 
     pub(super) fn is_disabled(self) -> Result<bool, EntryError> {
-        let flag = |key| match self.member(key).map(|flag| flag.value.as_boolean_lit()) {
+        let flag = |key| match self.member(key).map(|flag| flag.value.flag()) {
             Some(None) => Err(EntryError::Shape(key, "true or false, without quotes")),
-            flag => Ok(flag.flatten().map(|flag| flag.value)),
+            flag => Ok(flag.flatten()),
         };
         Ok(flag("disabled")? == Some(true) || flag("enabled")? == Some(false))
     }
@@ -101,9 +145,12 @@ impl<'a> ServerEntry<'a> {
     pub(super) fn address(self) -> Result<Address<'a>, EntryError> {
         let written = self.text("type")?;
         let kind = written.map(|kind| kind.trim().to_ascii_lowercase().replace(['-', '_'], ""));
-        let (command, url) = (self.member("command").map(Address::Command), self.url().map(Address::Url));
+        let (command, url) = (self.command().map(Address::Command), self.url().map(Address::Url));
         match kind.as_deref() {
             None if command.is_some() && url.is_some() => Err(EntryError::TwoAddresses),
+            None if matches!(self.dialect, Dialect::Zed | Dialect::Continue) => {
+                command.or(url).ok_or(EntryError::Supplied)
+            }
             None => command.or(url).ok_or(EntryError::NoAddress),
             Some("stdio" | "local") => command.ok_or(EntryError::Shape("command", "given for this `type`")),
             Some(kind) if REMOTE_TYPES.contains(&kind) => {
@@ -113,53 +160,52 @@ impl<'a> ServerEntry<'a> {
         }
     }
 
-    fn text(self, key: &'static str) -> Result<Option<&'a str>, EntryError> {
-        self.member(key).map(|property| string(&property.value, key)).transpose()
+    pub(super) fn text(self, key: &'static str) -> Result<Option<&'a str>, EntryError> {
+        self.member(key).map(|member| string(&member.value, key)).transpose()
     }
 
     pub(super) fn arguments(self) -> Result<Vec<&'a str>, EntryError> {
-        let Some(arguments) = self.member("args") else { return Ok(Vec::new()) };
-        let words = arguments.value.as_array().and_then(|array| array.elements.iter().map(scalar).collect());
-        words.ok_or(EntryError::Shape("args", "a list of strings"))
+        let Some((list, first)) = self.argument_list() else { return Ok(Vec::new()) };
+        let words = list.value.items().and_then(|items| items.iter().skip(first).map(Node::scalar).collect());
+        words.ok_or(EntryError::Shape(if first == 0 { "args" } else { "command" }, "a list of strings"))
     }
 
     /// The program and its arguments, as written. Some clients take a whole command line as the `command`.
     pub(super) fn words(self) -> Result<Vec<String>, EntryError> {
-        let command = self.text("command")?.map(str::trim).filter(|command| !command.is_empty());
+        let command =
+            self.program().map(|program| string(program, self.dialect.command_key())).transpose()?;
+        let command = command.map(str::trim).filter(|command| !command.is_empty());
         let (command, arguments) = (command.ok_or(EntryError::NoAddress)?, self.arguments()?);
         let first = command.split(' ').next().unwrap_or_default();
-        let is_line = first != command && (!first.contains(['/', '\\', '$']) || Path::new(first).is_file());
+        let is_line =
+            first != command && (!first.contains(['/', '\\', '$', '{']) || Path::new(first).is_file());
         let words =
             is_line.then(|| shlex::split(command)).flatten().unwrap_or_else(|| vec![command.to_owned()]);
         Ok(words.into_iter().chain(arguments.into_iter().map(str::to_owned)).collect())
     }
 
-    /// The members of `env` or `headers`. A `null` stands for none.
-    pub(super) fn pairs(self, key: &'static str) -> Result<Vec<(&'a str, &'a str)>, EntryError> {
-        let Some(pairs) = self.member(key) else { return Ok(Vec::new()) };
-        let read = pairs.value.as_object().and_then(|object| {
-            let given = object.properties.iter().filter(|pair| pair.value.as_null_keyword().is_none());
-            given.map(|pair| Some((pair.name.as_str(), scalar(&pair.value)?))).collect()
-        });
-        read.ok_or(EntryError::Shape(key, "an object of strings"))
+    pub(super) fn env(self) -> Result<Vec<(&'a str, &'a str)>, EntryError> {
+        pairs(self.launch(), self.dialect.env_key())
     }
 
-    pub(super) fn reach(self, variables: &Variables) -> Result<Reach, EntryError> {
-        let expanded = |key| -> Result<Vec<(String, String)>, EntryError> {
-            self.pairs(key)?
-                .into_iter()
-                .map(|(name, value)| Ok((name.to_owned(), variables.expand(value)?)))
-                .collect()
+    pub(super) fn reach(self, of_file: &Variables) -> Result<Reach, EntryError> {
+        let variables = &of_file.for_entry(self)?;
+        let remote = |url, headers: Vec<Header>| {
+            let expanded =
+                headers.into_iter().map(|header| Ok((header.name.clone(), header.value(variables)?)));
+            Ok(Reach::Http(Remote::new(
+                variables.expand(url)?.trim(),
+                expanded.collect::<Result<Vec<_>, EntryError>>()?,
+            )?))
         };
-        let remote = |url, key| Ok(Reach::Http(Remote::new(variables.expand(url)?.trim(), expanded(key)?)?));
         if let Address::Url(url) = self.address()? {
-            return remote(string(&url.value, "url")?, "headers");
+            return remote(string(&url.value, "url")?, self.headers()?);
         }
         let words = self.words()?;
         // Behind the gateway, a second proxy would ask every question twice.
-        let words = match wrapping::Wrapped::read(&words) {
-            Some(wrapping::Wrapped::Url(url)) => return remote(url, "env"),
-            Some(wrapping::Wrapped::Command(inner)) => inner,
+        let words = match Wrapped::read(&words) {
+            Some(Wrapped::Url(url, flags)) => return remote(url, self.headers_in_flags(flags)?),
+            Some(Wrapped::Command(inner)) => inner,
             None => &words,
         };
         let mut command = words
@@ -181,7 +227,9 @@ impl<'a> ServerEntry<'a> {
         }
         let from_file =
             self.text("envFile")?.map(|file| read_env_file(&variables.path(file)?)).transpose()?;
-        let env = from_file.into_iter().flatten().chain(expanded("env")?).collect();
+        let own =
+            self.env()?.into_iter().map(|(name, value)| Ok((name.to_owned(), variables.expand(value)?)));
+        let env = from_file.into_iter().flatten().map(Ok).chain(own).collect::<Result<_, EntryError>>()?;
         Ok(Reach::Command { command, env, cwd })
     }
 }
@@ -192,16 +240,14 @@ fn served_files(command: &[OsString]) -> impl Iterator<Item = &Path> {
     apart.chain(command.iter().filter_map(|word| word.to_str()?.strip_prefix("--servers=")).map(Path::new))
 }
 
-pub(super) fn string<'a>(value: &'a Value, key: &'static str) -> Result<&'a str, EntryError> {
-    value.as_string_lit().map(|text| text.value.as_ref()).ok_or(EntryError::Shape(key, "a string"))
+pub(super) fn string<'a>(value: &'a Node, key: &'static str) -> Result<&'a str, EntryError> {
+    value.text().ok_or(EntryError::Shape(key, "a string"))
 }
 
-/// People write ports and switches without quotes.
-pub(super) fn scalar<'a>(value: &'a Value) -> Option<&'a str> {
-    match value {
-        Value::StringLit(text) => Some(&text.value),
-        Value::NumberLit(number) => Some(number.value),
-        Value::BooleanLit(flag) => Some(if flag.value { "true" } else { "false" }),
-        _ => None,
-    }
+/// The members of a table of variables or headers. A `null` stands for none.
+pub(super) fn pairs<'a>(holder: &'a Node, key: &'static str) -> Result<Vec<(&'a str, &'a str)>, EntryError> {
+    let Some(table) = holder.get(key) else { return Ok(Vec::new()) };
+    let given = table.members().iter().filter(|pair| !pair.value.is_null());
+    let read: Option<Vec<_>> = given.map(|pair| Some((pair.name.as_str(), pair.value.scalar()?))).collect();
+    read.filter(|_| table.is_table()).ok_or(EntryError::Shape(key, "an object of strings"))
 }

@@ -1,13 +1,12 @@
 //! The restrictions that clients let a user put on a server in its file: honoured, or else named.
 
-use jsonc_parser::ast::{Object, ObjectProp, Value};
-
+use super::dialect::{Dialect, names_a_server};
 use super::entry::{EntryError, ServerEntry};
-use super::member;
+use super::tree::{Member, Node};
 use countersign_protocol::mcp::ToolFilter;
 
 /// Each client has its own word. Keys are compared without regard to case, `_` and `-`.
-const INCLUDING: [&str; 3] = ["includeTools", "enabledTools", "tools"];
+const INCLUDING: [&str; 4] = ["includeTools", "enabledTools", "availableTools", "tools"];
 const EXCLUDING: [&str; 2] = ["excludeTools", "disabledTools"];
 /// A key with one of these in it most likely restricts something.
 const RESTRICTING_WORDS: [&str; 11] = [
@@ -30,20 +29,18 @@ fn plain(key: &str) -> String {
     key.replace(['_', '-'], "").to_ascii_lowercase()
 }
 
-fn among(keys: &[&'static str], property: &ObjectProp) -> Option<&'static str> {
+fn among(keys: &[&'static str], property: &Member) -> Option<&'static str> {
     keys.iter().copied().find(|key| plain(key) == plain(property.name.as_str()))
 }
 
-fn names<'a>(list: &'a Value, key: &'static str) -> Result<Vec<&'a str>, EntryError> {
-    let name = |item: &'a Value| Some(item.as_string_lit()?.value.trim());
-    let names = list.as_array().and_then(|list| list.elements.iter().map(name).collect());
+fn names<'a>(list: &'a Node, key: &'static str) -> Result<Vec<&'a str>, EntryError> {
+    let name = |item: &'a Node| Some(item.text()?.trim());
+    let names = list.items().and_then(|items| items.iter().map(name).collect());
     names.ok_or(EntryError::Shape(key, "a list of names"))
 }
 
 /// The tools that `entry` keeps from the client, and its members that look like restrictions and are not honoured.
-pub(super) fn tool_filter<'a>(
-    entry: ServerEntry<'a>,
-) -> Result<(ToolFilter, Vec<&'a ObjectProp<'a>>), EntryError> {
+pub(super) fn tool_filter<'a>(entry: ServerEntry<'a>) -> Result<(ToolFilter, Vec<&'a Member>), EntryError> {
     let (mut filter, mut unheeded) = (ToolFilter::default(), Vec::new());
     // Gemini CLI lets a name be followed by parentheses, which it ignores.
     let tools = |list, key| -> Result<Vec<String>, EntryError> {
@@ -54,12 +51,16 @@ pub(super) fn tool_filter<'a>(
             false => Ok(tools),
         }
     };
-    for property in entry.object.properties.iter().filter(|own| own.value.as_null_keyword().is_none()) {
+    for property in entry.table.members().iter().filter(|own| !own.value.is_null()) {
         let (value, name) = (&property.value, plain(property.name.as_str()));
         // Some clients keep a table of settings for each tool under `tools`.
         let is_table_of_tools = name == "tools" && names(value, "tools").is_err();
         if let Some(key) = among(&INCLUDING, property).filter(|_| !is_table_of_tools) {
-            filter.included.push(tools(value, key)?);
+            // To Goose and Crush, an empty list leaves out nothing.
+            let is_all = |tools: &Vec<String>| {
+                tools.is_empty() && matches!(entry.dialect, Dialect::Goose | Dialect::Crush)
+            };
+            filter.included.extend(Some(tools(value, key)?).filter(|tools| !is_all(tools)));
         } else if let Some(key) = among(&EXCLUDING, property) {
             filter.excluded.extend(tools(value, key)?);
         } else if RESTRICTING_WORDS.iter().any(|word| name.contains(word))
@@ -73,18 +74,18 @@ pub(super) fn tool_filter<'a>(
 }
 
 /// A switch that is off, or an empty list of things to refuse.
-fn is_idle(value: &Value, key: &str) -> bool {
-    let is_off = value.as_boolean_lit().is_some_and(|flag| !flag.value);
-    !key.contains("allow") && (is_off || value.as_array().is_some_and(|list| list.elements.is_empty()))
+fn is_idle(value: &Node, key: &str) -> bool {
+    !key.contains("allow") && (value.flag() == Some(false) || value.items().is_some_and(<[Node]>::is_empty))
 }
 
 /// Whether the file's own lists of servers, as Gemini CLI and Claude Code write them, leave out `server`.
-pub(super) fn is_left_out(root: &Object, server: &str) -> Result<bool, EntryError> {
-    let lists = |object: Option<&Object>, key, shown| -> Result<Option<bool>, EntryError> {
-        let Some(list) = object.and_then(|object| member(object, key)) else { return Ok(None) };
+pub(super) fn is_left_out(root: &Node, server: &str) -> Result<bool, EntryError> {
+    let lists = |object: Option<&Node>, key, shown| -> Result<Option<bool>, EntryError> {
+        let Some(list) = object.and_then(|object| object.member(key)) else { return Ok(None) };
         Ok(Some(names(&list.value, shown)?.iter().any(|name| name.eq_ignore_ascii_case(server))))
     };
-    let section = member(root, "mcp").and_then(|section| section.value.as_object());
+    let section =
+        root.get("mcp").filter(|section| !section.members().iter().any(|own| names_a_server(&own.value)));
     let mut is_left_out = lists(section, "allowed", "mcp.allowed")? == Some(false)
         || lists(section, "excluded", "mcp.excluded")? == Some(true);
     for key in ["disabledMcpServers", "disabledMcpjsonServers"] {
@@ -94,14 +95,28 @@ pub(super) fn is_left_out(root: &Object, server: &str) -> Result<bool, EntryErro
 }
 
 /// The members beside the servers that restrict the client's tools, and so perhaps those of a server.
-pub(super) fn unheeded_in_file<'a>(root: &'a Object<'a>) -> impl Iterator<Item = &'a ObjectProp<'a>> {
-    let within = |parent, key| member(member(root, parent)?.value.as_object()?, key);
-    let at_top =
-        ["excludeTools", "sandbox", "allowedMcpServers", "deniedMcpServers"].map(|key| member(root, key));
-    let nested = [within("tools", "exclude"), within("permissions", "deny"), within("permissions", "ask")];
-    let found = at_top.into_iter().chain(nested).flatten();
-    found.filter(|property| {
-        !is_idle(&property.value, property.name.as_str())
-            && !ServerEntry::of(property).is_ok_and(ServerEntry::names_a_server)
-    })
+pub(super) fn unheeded_in_file(root: &Node) -> impl Iterator<Item = &Member> {
+    const AT_TOP: [&str; 8] = [
+        "allowedMcpServers",
+        "amp.mcpPermissions",
+        "amp.permissions",
+        "amp.tools.disable",
+        "deniedMcpServers",
+        "excludeTools",
+        "permission",
+        "sandbox",
+    ];
+    const NESTED: [(&str, &str); 4] = [
+        ("options", "disabled_tools"),
+        ("permissions", "ask"),
+        ("permissions", "deny"),
+        ("tools", "exclude"),
+    ];
+    // OpenCode switches tools off by name.
+    let switches = root
+        .member("tools")
+        .filter(|tools| tools.value.members().iter().any(|own| own.value.flag() == Some(false)));
+    let nested = NESTED.map(|(parent, key)| root.get(parent)?.member(key));
+    let found = AT_TOP.map(|key| root.member(key)).into_iter().chain(nested).chain([switches]).flatten();
+    found.filter(|member| !is_idle(&member.value, &member.name) && !names_a_server(&member.value))
 }

@@ -1,32 +1,61 @@
-//! The files in which MCP clients list their servers: `.mcp.json`, and those of Claude Desktop, Cursor and VS Code.
+//! The files in which MCP clients list their servers.
 
+mod clients;
+mod dialect;
 mod entry;
 mod limits;
 mod project;
+mod remote;
 mod starter;
+mod tree;
+mod unwrapping;
 mod variables;
+mod wrapped;
 mod wrapping;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use jsonc_parser::ast::{Object, ObjectProp, Value};
-use jsonc_parser::common::Ranged;
-use jsonc_parser::{CollectOptions, ParseOptions, parse_to_ast};
-
+pub use clients::{ClientFile, client_files};
 pub use starter::ServerStarter;
-pub use wrapping::{Rewritten, unwrap_servers, wrap_servers};
+pub use unwrapping::unwrap_servers;
+pub use wrapping::{Rewritten, wrap_servers};
 
+use self::dialect::Listed;
 use self::entry::{EntryError, ServerEntry};
+use self::tree::{Editor, Member, Node, Syntax};
 use self::variables::Variables;
-use super::document::{Span, Text};
+use super::document::Text;
 use super::{ConfigError, Finding, Sources};
 use countersign_protocol::mcp::{ToolFilter, server_name_in_rules};
 use countersign_protocol::vocabulary::ServerSpec;
 
+const BACKUP_SUFFIX: &str = ".countersign.bak";
+/// The members that wrapping or unwrapping may change, besides those that headers come from.
+const REWRITTEN_KEYS: [&str; 15] = [
+    "args",
+    "cmd",
+    "command",
+    "env",
+    "env_vars",
+    "environment",
+    "envs",
+    "headers",
+    "httpUrl",
+    "http_headers",
+    "oauth",
+    "serverUrl",
+    "type",
+    "uri",
+    "url",
+];
+
 /// A client's configuration file.
 #[derive(Debug)]
-pub struct ServersFile(Text);
+pub struct ServersFile {
+    text: Text,
+    syntax: Syntax,
+}
 
 /// The servers that can be started, in the file's order, and what is wrong with the others.
 #[derive(Debug, Default)]
@@ -37,25 +66,55 @@ pub struct Servers {
 
 impl ServersFile {
     pub fn read(path: &Path) -> Result<Self, ConfigError> {
-        Text::read_named(path).map(Self)
+        let text = Text::read_named(path)?;
+        if clients::is_script(path) {
+            let finding =
+                Finding::error("server", "this is a shell script, which cannot be read without running it");
+            let help = "put `countersign mcp --name NAME --` before each server's command by hand";
+            return Err(finding.help(help).in_file(path).into());
+        }
+        Ok(Self { text, syntax: Syntax::of(path) })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.text.path
+    }
+
+    pub fn backup_path(&self) -> PathBuf {
+        let mut path = self.text.path.clone().into_os_string();
+        path.push(BACKUP_SUFFIX);
+        path.into()
+    }
+
+    /// The file as it was without the proxy, if `wrap` has kept that.
+    pub fn backup(&self) -> Option<Self> {
+        Some(Self { text: Text::read_named(&self.backup_path()).ok()?, syntax: self.syntax })
     }
 
     /// The text as it is on disk.
     pub fn content(&self) -> String {
-        self.with_mark(&self.0.content)
+        self.with_mark(&self.text.content)
     }
 
     fn with_mark(&self, content: &str) -> String {
-        [if self.0.had_mark { "\u{feff}" } else { "" }, content].concat()
+        [if self.text.had_mark { "\u{feff}" } else { "" }, content].concat()
+    }
+
+    /// Whether it names no server. A file that cannot be parsed may name one.
+    pub fn is_empty(&self) -> bool {
+        self.root().is_ok_and(|root| self.listed(&root).is_err())
     }
 
     pub fn servers(&self, sources: &Sources) -> Result<Servers, ConfigError> {
         let root = self.root()?;
-        let variables = Variables::new(&self.0.path, &root, sources);
+        let variables = Variables::new(&self.text.path, &root, sources);
         let (mut servers, mut names) = (Servers::default(), BTreeSet::new());
-        for property in self.at_least_one(entries(&root))? {
-            let name = property.name.as_str();
-            let read = ServerEntry::of(property).and_then(|entry| {
+        let listed = self.listed(&root)?;
+        let of_the_file = listed.iter().filter(|listed| listed.project.is_none());
+        of_the_file.clone().next().ok_or_else(|| self.no_servers())?;
+        for listed in of_the_file {
+            let name = listed.name;
+            let read = ServerEntry::of(listed).and_then(|entry| {
                 match entry.is_disabled()? || limits::is_left_out(&root, name)? {
                     true => Ok(None),
                     false if !names.insert(server_name_in_rules(name)) => Err(EntryError::Twin),
@@ -67,18 +126,18 @@ impl ServersFile {
                 Ok(Some((entry, reach, (tools, unheeded)))) => {
                     let owner = format!("server `{name}`");
                     servers.faults.extend(unheeded.into_iter().map(|member| self.unheeded(&owner, member)));
-                    if wrapping::pinned_workspace(entry)
+                    if wrapped::pinned_workspace(&entry.words().unwrap_or_default())
                         .is_some_and(|own| Some(own.as_path()) != sources.workspace())
                     {
                         servers.faults.push(self.fault(
-                            property,
+                            listed,
                             "runs without its project's rules",
                             &EntryError::OtherWorkspace,
                         ));
                     }
                     servers.usable.push((ServerSpec { name: name.to_owned(), reach }, tools));
                 }
-                Err(fault) => servers.faults.push(self.fault(property, "is left out", &fault)),
+                Err(fault) => servers.faults.push(self.fault(listed, "is left out", &fault)),
             }
         }
         servers
@@ -89,95 +148,75 @@ impl ServersFile {
 
     /// The project that the file belongs to, if it is not the user's own.
     pub fn project(&self) -> Option<PathBuf> {
-        project::project_around(&self.0.path)
+        project::project_around(&self.text.path)
     }
 
-    fn unheeded(&self, owner: &str, member: &ObjectProp) -> Finding {
-        let message = format!("{owner} has `{}`, which the gateway does not honour", member.name.as_str());
+    fn unheeded(&self, owner: &str, member: &Member) -> Finding {
+        let message = format!("{owner} has `{}`, which the gateway does not honour", member.name);
         let finding =
             Finding::warning("server", message).help("if it restricts something, say that in the policy");
-        self.0.locate(finding, span(&member.name))
+        self.text.locate(finding, member.key.clone())
     }
 
-    fn fault(&self, property: &ObjectProp, fate: &str, fault: &EntryError) -> Finding {
-        let message = format!("server `{}` {fate}: {fault}", property.name.as_str());
-        self.0.locate(Finding::warning("server", message), span(&property.name))
+    fn fault(&self, listed: &Listed, fate: &str, fault: &EntryError) -> Finding {
+        let message = format!("server `{}` {fate}: {fault}", listed.name);
+        self.text.locate(Finding::warning("server", message), listed.key.clone())
     }
 
-    fn root(&self) -> Result<Object<'_>, ConfigError> {
-        match parse(&self.0.content) {
-            Ok(Some(Value::Object(root))) => Ok(root),
-            Ok(_) => Err(self.no_servers()),
-            Err(error) => {
-                let finding = self.0.error(
-                    "syntax",
-                    format!("this is not JSON: {}", error.kind()),
-                    span(&error.range()),
-                );
-                Err(finding.help("look for a missing comma, quote or bracket").into())
-            }
-        }
+    fn root(&self) -> Result<Node, ConfigError> {
+        self.syntax.parse(&self.text.content).map_err(|error| {
+            let help = match self.syntax {
+                Syntax::Json => {
+                    "look for a missing comma, quote or bracket; TOML and YAML are known by the file's ending"
+                }
+                Syntax::Toml => "look for a missing quote or bracket, or a table that stands twice",
+                Syntax::Yaml => "look at the indentation, and for a missing quote or colon",
+            };
+            let message = format!("this is not {}: {}", self.syntax.name(), error.message);
+            self.text.error("syntax", message, error.span).help(help).into()
+        })
     }
 
-    fn at_least_one<T>(&self, entries: Vec<T>) -> Result<Vec<T>, ConfigError> {
-        Some(entries).filter(|entries| !entries.is_empty()).ok_or_else(|| self.no_servers())
+    /// At least one.
+    fn listed<'a>(&self, root: &'a Node) -> Result<Vec<Listed<'a>>, ConfigError> {
+        let mut servers = dialect::servers_in(root, self.syntax);
+        servers.retain(entry::is_separate);
+        Some(servers).filter(|servers| !servers.is_empty()).ok_or_else(|| self.no_servers())
     }
 
     fn no_servers(&self) -> ConfigError {
-        let help = "servers stand by name in an object under `mcpServers` or `servers`";
-        Finding::error("server", "the file names no MCP server").help(help).in_file(&self.0.path).into()
+        let help = format!("servers stand under {}", dialect::LISTS);
+        Finding::error("server", "the file names no MCP server").help(help).in_file(&self.text.path).into()
     }
-}
 
-fn parse(content: &str) -> Result<Option<Value<'_>>, jsonc_parser::errors::ParseError> {
-    // Without its comma, two arguments could be one that was split by mistake.
-    let options = ParseOptions { allow_missing_commas: false, ..ParseOptions::default() };
-    Ok(parse_to_ast(content, &CollectOptions::default(), &options)?.value)
-}
-
-fn span(node: &impl Ranged) -> Span {
-    node.start()..node.end()
-}
-
-/// A member in any letter case. Of repeated keys the last counts, as it does for the clients.
-fn member<'a>(object: &'a Object<'a>, key: &str) -> Option<&'a ObjectProp<'a>> {
-    let found = object.properties.iter().rfind(|property| property.name.as_str().eq_ignore_ascii_case(key));
-    found.filter(|property| property.value.as_null_keyword().is_none())
-}
-
-/// The object that holds `servers` and `inputs`. VS Code's settings keep them under `mcp`.
-fn section<'a>(root: &'a Object<'a>) -> &'a Object<'a> {
-    member(root, "mcp")
-        .and_then(|mcp| mcp.value.as_object())
-        .filter(|mcp| member(mcp, "servers").is_some())
-        .unwrap_or(root)
-}
-
-fn entries<'a>(root: &'a Object<'a>) -> Vec<&'a ObjectProp<'a>> {
-    let lists = [member(root, "mcpServers"), member(section(root), "servers")];
-    if lists.iter().all(Option::is_none) {
-        // A plugin's `.mcp.json` has its servers at the top.
-        return root
-            .properties
-            .iter()
-            .filter(|property| ServerEntry::of(property).is_ok_and(|entry| entry.names_a_server()))
-            .collect();
+    fn editor(&self) -> Editor<'_> {
+        Editor::new(self.syntax, &self.text.content)
     }
-    let lists = lists.into_iter().flatten().filter_map(|list| list.value.as_object());
-    lists.flat_map(|list| &list.properties).collect()
-}
 
-/// Also those that Claude Code's own file has for each project, which are not for one gateway to serve together.
-/// Each of those comes with its project's folder.
-fn entries_of_all_projects<'a>(root: &'a Object<'a>) -> Vec<(&'a ObjectProp<'a>, Option<&'a str>)> {
-    let object = |parent, key| member(parent, key).and_then(|member| member.value.as_object());
-    let projects = object(root, "projects").into_iter().flat_map(|projects| &projects.properties);
-    let lists = projects.filter_map(|project| {
-        Some((object(project.value.as_object()?, "mcpServers")?, project.name.as_str()))
-    });
-    let of_projects =
-        lists.flat_map(|(list, folder)| list.properties.iter().map(move |own| (own, Some(folder))));
-    entries(root).into_iter().map(|own| (own, None)).chain(of_projects).collect()
+    /// The text after the edits, if it reads as they were meant to: each entry `is_as_meant`, and all else is as it was.
+    fn edited(
+        &self,
+        before: &Node,
+        editor: Editor,
+        is_as_meant: impl Fn(usize, ServerEntry) -> bool,
+    ) -> Result<String, ConfigError> {
+        let (content, ignored) = (editor.finish(), [&REWRITTEN_KEYS[..], &remote::HEADER_SOURCES].concat());
+        let is_sound = self.syntax.parse(&content).is_ok_and(|after| {
+            let is_right = |(index, listed): (usize, &Listed)| {
+                ServerEntry::of(listed).ok().is_none_or(|entry| is_as_meant(index, entry))
+            };
+            after.says_the_same(before, &ignored)
+                && self.listed(&after).is_ok_and(|servers| servers.iter().enumerate().all(is_right))
+        });
+        let finding = || {
+            let finding = Finding::error(
+                "server",
+                "the file is laid out in a way that cannot be edited safely, so nothing was changed",
+            );
+            finding.help("put each server's members on lines of their own").in_file(&self.text.path)
+        };
+        Ok(is_sound.then(|| self.with_mark(&content)).ok_or_else(finding)?)
+    }
 }
 
 /// The project that a file in `.vscode` or `.cursor` belongs to.

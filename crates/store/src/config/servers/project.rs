@@ -6,8 +6,25 @@ use countersign_policy::action::normalize;
 use countersign_policy::policy::PROJECT_FOLDER;
 
 /// Where clients keep a project's own settings. In the home folder, these hold the user's.
-const SETTINGS_FOLDERS: [&str; 8] =
-    [".vscode", ".cursor", ".gemini", ".qwen", ".claude", ".roo", ".amazonq", ".kiro/settings"];
+const SETTINGS_FOLDERS: [&str; 14] = [
+    ".amazonq",
+    ".amp",
+    ".claude",
+    ".codex",
+    ".continue",
+    ".continue/mcpServers",
+    ".cursor",
+    ".gemini",
+    ".kiro/settings",
+    ".opencode",
+    ".qwen",
+    ".roo",
+    ".vscode",
+    ".zed",
+];
+/// These stand at a project's top, unless they are in their client's own folder.
+const PROJECT_FILES: [&str; 5] =
+    [".crush.json", ".mcp.json", "crush.json", "opencode.json", "opencode.jsonc"];
 
 /// `None` for a file of the user's, which serves every project.
 pub(super) fn project_around(file: &Path) -> Option<PathBuf> {
@@ -17,7 +34,11 @@ pub(super) fn project_around(file: &Path) -> Option<PathBuf> {
     let settings = SETTINGS_FOLDERS.into_iter().find(|name| folder.ends_with(name));
     let project = match settings {
         Some(name) => folder.ancestors().nth(Path::new(name).iter().count()),
-        None if file.ends_with(".mcp.json") => Some(folder),
+        None if PROJECT_FILES.iter().any(|name| file.ends_with(name))
+            && !super::clients::is_users_own(&file) =>
+        {
+            Some(folder)
+        }
         None => {
             folder.ancestors().take_while(may_be_project).find(|folder| folder.join(PROJECT_FOLDER).is_dir())
         }

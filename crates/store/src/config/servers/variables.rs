@@ -3,15 +3,18 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use jsonc_parser::ast::Object;
-
-use super::entry::{EntryError, scalar};
-use super::{member, project_of, section};
+use super::dialect::{Dialect, section};
+use super::entry::{EntryError, ServerEntry};
+use super::project_of;
+use super::tree::Node;
 use crate::config::Sources;
 use crate::config::document::Text;
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Variables {
+    dialect: Dialect,
+    /// Those that one entry has before the environment's.
+    own: BTreeMap<String, String>,
     file: PathBuf,
     /// Only a file in an editor's folder has one.
     project: Option<PathBuf>,
@@ -23,17 +26,38 @@ pub(super) struct Variables {
 }
 
 impl Variables {
-    pub(super) fn new(file: &Path, root: &Object, sources: &Sources) -> Self {
+    pub(super) fn new(file: &Path, root: &Node, sources: &Sources) -> Self {
         let project = project_of(file, sources.user_home());
         let workspace =
             project.as_deref().or(sources.workspace()).or(file.parent()).unwrap_or(file).to_owned();
-        let inputs = member(section(root), "inputs").and_then(|inputs| inputs.value.as_array());
-        let inputs = inputs.into_iter().flat_map(|inputs| &inputs.elements).filter_map(|input| {
-            let text = |key| Some(scalar(&member(input.as_object()?, key)?.value)?.to_owned());
+        let inputs = section(root).get("inputs").and_then(Node::items).unwrap_or_default();
+        let inputs = inputs.iter().filter_map(|input| {
+            let text = |key| Some(input.get(key)?.scalar()?.to_owned());
             Some((text("id")?, text("default")?))
         });
         let user_home = sources.user_home().map(Path::to_owned);
-        Self { file: file.to_owned(), project, workspace, user_home, inputs: inputs.collect() }
+        let (dialect, own) = (Dialect::Common, BTreeMap::new());
+        Self { dialect, own, file: file.to_owned(), project, workspace, user_home, inputs: inputs.collect() }
+    }
+
+    pub(super) fn for_entry(&self, entry: ServerEntry) -> Result<Self, EntryError> {
+        let mut variables = Self { dialect: entry.dialect, ..self.clone() };
+        if entry.dialect == Dialect::Goose {
+            variables.own =
+                entry.env()?.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+            // Goose would also find these in the system's keyring.
+            let secrets = entry.table.get("env_keys").and_then(Node::items).unwrap_or_default();
+            if let Some(name) =
+                secrets.iter().filter_map(Node::text).find(|name| variables.variable(name).is_none())
+            {
+                return Err(EntryError::Unset(name.to_owned()));
+            }
+        }
+        Ok(variables)
+    }
+
+    fn variable(&self, name: &str) -> Option<String> {
+        self.own.get(name).cloned().or_else(|| std::env::var(name).ok())
     }
 
     pub(super) fn project(&self) -> Option<&Path> {
@@ -57,8 +81,24 @@ impl Variables {
         Ok(self.workspace.join(self.at_home(Path::new(&self.expand(text)?))))
     }
 
-    /// A value is never expanded again. What is no variable, such as a script's `${1}`, stays as it is.
+    /// Fills in what the entry's client would. A value is never expanded again.
     pub(super) fn expand(&self, text: &str) -> Result<String, EntryError> {
+        match self.dialect {
+            Dialect::Common => self.expand_braced(text),
+            Dialect::Codex | Dialect::Goose | Dialect::Zed => Ok(text.to_owned()),
+            Dialect::Crush if text.contains("$(") => Err(EntryError::Substitution),
+            Dialect::Crush => self.expand_braced(&with_braces(text)),
+            Dialect::OpenCode => fill_in(text, "{", "}", |inner| match inner.split_once(':') {
+                Some(("env", name)) => Ok(Some(self.variable(name).unwrap_or_default())),
+                Some(("file", path)) => self.content_of(path).map(Some),
+                _ => Ok(None),
+            }),
+            Dialect::Continue => fill_in(text, "${{", "}}", |inner| self.secret(inner.trim()).map(Some)),
+        }
+    }
+
+    /// What is no variable, such as a script's `${1}`, stays as it is.
+    pub(super) fn expand_braced(&self, text: &str) -> Result<String, EntryError> {
         let (mut expanded, mut rest) = (String::new(), text);
         while let Some((before, after)) = rest.split_once("${")
             && let Some((inner, after)) = split_at_closing_brace(after)
@@ -68,6 +108,26 @@ impl Variables {
             rest = after;
         }
         Ok(expanded + rest)
+    }
+
+    fn content_of(&self, path: &str) -> Result<String, EntryError> {
+        let path = self.file.parent().unwrap_or(&self.workspace).join(self.at_home(Path::new(path)));
+        let text = Text::read_named(&path)
+            .map_err(|error| EntryError::ValueFile(format!("cannot be used: {error}")))?;
+        Ok(text.content.trim().to_owned())
+    }
+
+    /// Continue looks in its `.env` files before the environment.
+    fn secret(&self, reference: &str) -> Result<String, EntryError> {
+        let name = reference
+            .strip_prefix("secrets.")
+            .ok_or_else(|| EntryError::UnknownVariable(reference.to_owned()))?;
+        let own = [".continue/.env", ".env"].map(|file| self.workspace.join(file));
+        let files = own.into_iter().chain(self.user_home.as_ref().map(|home| home.join(".continue/.env")));
+        let in_file = |file: PathBuf| read_env_file(&file).ok()?.into_iter().rfind(|(own, _)| own == name);
+        let found =
+            files.into_iter().find_map(in_file).map(|(_, value)| value).or_else(|| self.variable(name));
+        found.ok_or_else(|| EntryError::Unset(name.to_owned()))
     }
 
     fn value(&self, inner: &str) -> Result<Option<String>, EntryError> {
@@ -92,16 +152,50 @@ impl Variables {
                 "userHome" => self.user_home.as_deref().map(shown),
                 "pathSeparator" | "/" => Some(std::path::MAIN_SEPARATOR_STR.to_owned()),
                 "CLAUDE_PROJECT_DIR" => std::env::var(name).ok().or_else(|| Some(shown(&self.workspace))),
-                _ if is_identifier(name) => std::env::var(name).ok(),
+                _ if is_identifier(name) => self.variable(name),
                 _ => return Ok(None),
             },
         };
         match (value, default) {
             (Some(value), default) if !value.is_empty() || default.is_none() => Ok(Some(value)),
-            (_, Some(default)) => self.expand(default).map(Some),
+            (_, Some(default)) => self.expand_braced(default).map(Some),
             _ => Err(EntryError::Unset(name.trim_start_matches("env:").to_owned())),
         }
     }
+}
+
+/// Replaces each part between `open` and `close` that has a `value`.
+fn fill_in(
+    text: &str,
+    open: &str,
+    close: &str,
+    value: impl Fn(&str) -> Result<Option<String>, EntryError>,
+) -> Result<String, EntryError> {
+    let mut filled = String::new();
+    for piece in text.split_inclusive(close) {
+        let parts = piece.strip_suffix(close).and_then(|piece| piece.rsplit_once(open));
+        match parts.map(|(before, inner)| Ok::<_, EntryError>((before, value(inner)?))).transpose()? {
+            Some((before, Some(value))) => filled.extend([before, &value]),
+            _ => filled += piece,
+        }
+    }
+    Ok(filled)
+}
+
+/// `text` with `${NAME}` for each `$NAME`.
+pub(super) fn with_braces(text: &str) -> String {
+    let mut pieces = text.split('$');
+    let braced = |piece: &str| {
+        let end = piece
+            .find(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_')
+            .unwrap_or(piece.len());
+        if is_identifier(&piece[..end]) {
+            format!("${{{}}}{}", &piece[..end], &piece[end..])
+        } else {
+            format!("${piece}")
+        }
+    };
+    pieces.next().map(str::to_owned).into_iter().chain(pieces.map(braced)).collect()
 }
 
 /// A default may hold variables of its own, to a depth that bounds the recursion.
