@@ -209,6 +209,9 @@ fn check_clients(sources: &Sources, report: &mut Report) {
             report.add(Health::Note, format!("{client}: {}", in_one_line(&error)));
         }
     }
+    if let Some(caution) = Home::caution_for_clients().filter(|_| report.text.len() > before) {
+        report.add(Health::Note, caution);
+    }
     let found = if report.text.len() == before { "no client here lists one" } else { "none was started" };
     report.add(Health::Note, format!("{found} (to try those of a file: countersign doctor FILE)"));
 }

@@ -52,6 +52,9 @@ pub(super) fn run(mut args: Args) -> miette::Result<ExitCode> {
     if !outcome.governed.is_empty() {
         args.offer_starter(&outcome.governed)?;
         say(&format!("\n{HOW_QUESTIONS_ARRIVE}"))?;
+        if let Some(caution) = Home::caution_for_clients() {
+            say(&format!("\nWarning: {caution}.\n"))?;
+        }
     }
     Ok(ExitCode::from(u8::from(outcome.has_faults)))
 }
@@ -65,7 +68,7 @@ impl Args {
         for ClientFile { client, path } in client_files(Sources::new(None)?.workspace()) {
             let file = ServersFile::read(&path);
             if !file.as_ref().is_ok_and(ServersFile::is_empty) {
-                say(&format!("{}{client}: ", if found > 0 { "\n" } else { "" }))?;
+                say(&format!("{}{client}:\n", if found > 0 { "\n" } else { "" }))?;
                 found += 1;
                 if let Err(error) = file.map_err(Into::into).and_then(|file| self.change(&file, outcome)) {
                     outcome.has_faults = true;
@@ -107,7 +110,6 @@ impl Args {
         let wrapped =
             wrap_servers(file, &program.path.to_string_lossy(), given.as_ref().and_then(Sources::workspace))?;
         outcome.has_faults |= !wrapped.faults.is_empty();
-        warn(&wrapped.cautions);
         // The backup is the file without the proxy, also when some of its servers were wrapped before.
         let prepare = || {
             provide(&program)?;
@@ -145,11 +147,12 @@ impl Args {
         prepare: impl FnOnce() -> miette::Result<()>,
     ) -> miette::Result<bool> {
         warn(&rewritten.faults);
+        warn(&rewritten.cautions);
         if rewritten.changed.is_empty() {
             say(&format!("Nothing to change in {}.\n", shown(file.path())))?;
             return Ok(false);
         }
-        let change = countersign_policy::secrets::masked(&difference(&file.content(), &rewritten.content));
+        let change = file.masked(&difference(&file.content(), &rewritten.content));
         say(&format!("{}\n{change}\n", shown(file.path())))?;
         if self.dry_run || confirm("Make this change?", self.yes)? == Some(false) {
             say("Nothing was written.\n")?;

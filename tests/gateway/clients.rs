@@ -131,11 +131,11 @@ fn with_no_file_named_the_clients_are_found_and_changed_only_on_a_yes() {
     let doctor = || String::from_utf8(scene.output(&["doctor"]).stdout).unwrap();
 
     let offer = said(&scene, &["wrap"]);
-    assert!(CLIENTS.iter().all(|(client, ..)| offer.contains(&format!("{client}: "))), "{offer}");
+    assert!(CLIENTS.iter().all(|(client, ..)| offer.contains(&format!("{client}:\n"))), "{offer}");
     assert_eq!(wrapped(), 0);
     assert_eq!(doctor().lines().filter(|line| line.contains("not governed")).count(), 7, "{}", doctor());
 
-    said(&scene, &["wrap", "--yes"]);
+    assert!(said(&scene, &["wrap", "--yes"]).contains("Continue and desktop clients do not pass it on"));
     assert_eq!(wrapped(), 7);
     assert!(!doctor().contains("not governed") && doctor().contains("notes"), "{}", doctor());
     said(&scene, &["wrap", "--undo", "--yes"]);
@@ -164,4 +164,13 @@ fn a_program_in_a_cache_records_a_copy_that_lasts() {
         }
         assert!(Command::new(lasting).arg("--version").output().unwrap().status.success());
     }
+}
+
+#[test]
+fn the_shown_change_has_no_secret_in_any_layout() {
+    let scene = Scene::new();
+    let text = "extensions:\n  a:\n    args:\n    - --api-key\n    - hidden4a9f0c2e71d\n    cmd: a\n    envs:\n      DB: hidden-two\n\
+        \x20 b:\n    uri: https://b.example\n    headers:\n      X-Key: hidden-three\n";
+    let shown = said(&scene, &["wrap", "--dry-run", &scene.write("config.yaml", text)]);
+    assert!(shown.contains("X-Key") && !shown.contains("hidden"), "{shown}");
 }

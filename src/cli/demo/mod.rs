@@ -25,8 +25,8 @@ justification = "It holds secrets."
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
-    /// Be the agent, as the demo's proxy asks
-    #[arg(long, hide = true)]
+    /// Be the scripted ACP agent. If allowed to, it runs `touch notes.txt` and `rm -rf dist` in the current folder
+    #[arg(long)]
     play_agent: bool,
 }
 

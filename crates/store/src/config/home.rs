@@ -36,6 +36,23 @@ impl Home {
         })
     }
 
+    /// What to tell a user whose folders a proxy would not find from the home folder alone.
+    pub fn caution_for_clients() -> Option<String> {
+        let (own, home) = (Self::locate().ok()?, std::env::home_dir()?);
+        let is_same =
+            |folder: &Path, usual| folder.canonicalize().ok() == home.join(usual).canonicalize().ok();
+        let is_usual =
+            is_same(&own.config, ".config/countersign") && is_same(&own.state, ".local/state/countersign");
+        (!is_usual).then(|| {
+            format!(
+                "a variable puts your policy in {} and your state in {}. Continue and desktop clients do not pass it on, \
+                 so their proxies would miss both (link ~/.config/countersign and ~/.local/state/countersign to these)",
+                own.config.display(),
+                own.state.display()
+            )
+        })
+    }
+
     /// Policy and state together in `folder`.
     pub fn at(folder: impl Into<PathBuf>) -> Self {
         let folder = folder.into();

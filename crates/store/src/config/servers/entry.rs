@@ -8,6 +8,7 @@ use super::remote::Header;
 use super::tree::{Member, Node};
 use super::variables::{Variables, read_env_file};
 use super::wrapped::Wrapped;
+use countersign_policy::secrets::holds_secret;
 use countersign_policy::text::shortened;
 use countersign_protocol::vocabulary::{BadRemote, Reach, Remote};
 
@@ -68,6 +69,8 @@ pub(super) enum EntryError {
     MovesProxy(&'static str),
     #[error("it has options that `wrap` did not write; edit it by hand")]
     Customised,
+    #[error("no backup has its `type` or its `oauth` setting, so check both")]
+    Guessed,
     #[error(transparent)]
     Remote(#[from] BadRemote),
 }
@@ -186,6 +189,21 @@ impl<'a> ServerEntry<'a> {
 
     pub(super) fn env(self) -> Result<Vec<(&'a str, &'a str)>, EntryError> {
         pairs(self.launch(), self.dialect.env_key())
+    }
+
+    /// What may be secret, and could not be told from the text of a line alone.
+    pub(super) fn secrets(self) -> Vec<String> {
+        let (words, headers) = (self.words().unwrap_or_default(), self.headers().unwrap_or_default());
+        let after_flags =
+            words.windows(2).filter(|pair| holds_secret(&pair.join(" ")) && !holds_secret(&pair[0]));
+        let variables = self.env().unwrap_or_default().into_iter().map(|(_, value)| value);
+        let values = variables
+            .chain(headers.iter().map(Header::written))
+            .chain(after_flags.map(|pair| pair[1].as_str()));
+        // A short word or a path would also be found where it is no secret, and a reference is none.
+        let may_be_secret =
+            |value: &&str| value.len() >= 8 && !value.starts_with(['/', '$', '{']) && !value.ends_with('}');
+        values.filter(may_be_secret).map(str::to_owned).collect()
     }
 
     pub(super) fn reach(self, of_file: &Variables) -> Result<Reach, EntryError> {

@@ -100,6 +100,17 @@ impl ServersFile {
         [if self.text.had_mark { "\u{feff}" } else { "" }, content].concat()
     }
 
+    /// `text` without the secrets of this file: what looks like one, and the values of its variables and headers.
+    pub fn masked(&self, text: &str) -> String {
+        let root = self.root().ok();
+        let listed = root.iter().flat_map(|root| self.listed(root).unwrap_or_default());
+        let mut secrets: Vec<_> =
+            listed.flat_map(|listed| ServerEntry::of(&listed)).flat_map(ServerEntry::secrets).collect();
+        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        let hide = |text: String, secret: &String| text.replace(secret, "MASKED");
+        secrets.iter().fold(countersign_policy::secrets::masked(text), hide)
+    }
+
     /// Whether it names no server. A file that cannot be parsed may name one.
     pub fn is_empty(&self) -> bool {
         self.root().is_ok_and(|root| self.listed(&root).is_err())

@@ -44,6 +44,10 @@ impl Header {
         Self { name: name.to_owned(), value: value.into(), is_by_flag }
     }
 
+    pub(super) fn written(&self) -> &str {
+        &self.value
+    }
+
     pub(super) fn value(&self, variables: &Variables) -> Result<String, EntryError> {
         if self.is_by_flag { variables.expand_braced(&self.value) } else { variables.expand(&self.value) }
     }

@@ -91,6 +91,10 @@ pub fn unwrap_servers(file: &ServersFile, backup: Option<&ServersFile>) -> Resul
             Some(()) => {
                 editor.absorb(own);
                 unwrapped.insert(index);
+                let is_remote = matches!(Wrapped::read(&words), Some(Wrapped::Url(..)));
+                if restored.is_none() && is_remote && entry.member("type").is_some() {
+                    rewritten.cautions.push(file.fault(listed, "may not be as it was", &EntryError::Guessed));
+                }
                 rewritten.changed.push(entry.name.to_owned());
             }
             None => {

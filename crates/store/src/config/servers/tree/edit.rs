@@ -106,8 +106,28 @@ impl<'a> Editor<'a> {
                 _ if table.is_inline => start..end,
                 _ => self.line_break_before(start)..line_end(self.text, end),
             };
-            self.edit(&member.value, span, String::new());
+            let (is_whole_lines, comments) =
+                (self.part(span.clone()).starts_with(['\r', '\n']), self.comments(member, span.clone()));
+            let kept = |comment: &str| match is_whole_lines && !table.is_inline {
+                true => self.new_line(start) + comment,
+                false => comment.to_owned() + &self.new_line(span.end),
+            };
+            let kept = comments.into_iter().map(kept).collect();
+            self.edit(&member.value, span, kept);
         }
+    }
+
+    /// The line comments in `span`, which has `member` and no other.
+    fn comments(&self, member: &Member, span: Span) -> Vec<&'a str> {
+        let (marker, mut done) = (if self.syntax == Syntax::Json { "//" } else { "#" }, 0);
+        let starts = self.part(span.clone()).match_indices(marker).map(|(at, _)| span.start + at);
+        let comment = |start| {
+            (start >= done && !member.has_word_at(start)).then(|| {
+                done = line_end(self.text, start).min(span.end);
+                self.part(start..done)
+            })
+        };
+        starts.filter_map(comment).collect()
     }
 
     /// Puts `words` into `list` before the item at `index`, or after the last.
@@ -160,6 +180,11 @@ impl<'a> Editor<'a> {
     fn line_like(&self, offset: usize) -> String {
         let line = self.part(self.line_break_before(offset)..offset);
         if line.contains('\n') { line.to_owned() } else { format!("\n{line}") }
+    }
+
+    /// A line break, and the indentation of the line with `offset`.
+    fn new_line(&self, offset: usize) -> String {
+        self.line_like(offset).chars().take_while(char::is_ascii_whitespace).collect()
     }
 
     /// What to put after a comma to stand in line with what starts at `offset`.

@@ -76,7 +76,22 @@ pub(crate) struct Member {
     pub(crate) value: Node,
 }
 
+impl Member {
+    /// Whether `offset` lies in a key or a scalar of it.
+    fn has_word_at(&self, offset: usize) -> bool {
+        self.key.contains(&offset) || self.value.has_word_at(offset)
+    }
+}
+
 impl Node {
+    fn has_word_at(&self, offset: usize) -> bool {
+        match &self.content {
+            Content::List(items) => items.iter().any(|item| item.has_word_at(offset)),
+            Content::Table(members) => members.iter().any(|member| member.has_word_at(offset)),
+            _ => self.span.contains(&offset),
+        }
+    }
+
     fn new(span: Span, content: Content) -> Self {
         Self { span, content, is_inline: true, is_shared: false }
     }
