@@ -13,5 +13,5 @@ for folder in "$package/node_modules" "${package%/*}"; do
   program=$folder/countersign-$platform/bin/countersign
   [ ! -x "$program" ] || exec "$program" "$@"
 done
-echo "countersign: the package countersign-$platform is not installed. Install it beside this one, or build from source." >&2
+echo "countersign: the package countersign-$platform is missing. Install it beside this one, or build from source." >&2
 exit 127

@@ -45,7 +45,7 @@ def million_calls(link: Link) -> str:
 
 
 def stalled_reader(link: Link) -> str:
-    link.pour((call("{}", number, "big") for number in range(100, 600)))
+    link.pour(call("{}", number, "big") for number in range(100, 600))
     time.sleep(3)
     for _ in range(500):
         link.await_result()
@@ -85,7 +85,7 @@ def past_command_size(link: Link) -> str:
 
 
 def past_pending_approvals(link: Link) -> str:
-    link.pour((call(f'{{"command":"make {number}"}}', number) for number in range(100, 1124))).join()
+    link.pour(call(f'{{"command":"make {number}"}}', number) for number in range(100, 1124)).join()
     return refusal(link, call('{"command":"make"}'), "limits.pending_approvals")
 
 

@@ -69,7 +69,7 @@ def longest_wait(link: Link, is_over: Callable[[list[Any]], bool]) -> tuple[floa
 def stuck_server(stage: Stage) -> str:
     link = gateway(stage, "stuck")
     link.send("tools/call", name="stuck", arguments={"text": "word " * 300_000})
-    wait = seconds(lambda: [link.call(), link.request("ping")])
+    wait = seconds(link.call) + seconds(lambda: link.request("ping"))
     assert wait < 1 and "stopped reading" in json.dumps(link.response())
     leaving = gateway(stage, "stuck")
     leaving.send("tools/call", name="stuck", arguments={"text": "word " * 300_000})
@@ -147,7 +147,7 @@ def suspended_proxy(stage: Stage) -> str:
     os.close(lock)
     suspended.process.send_signal(signal.SIGCONT)
     assert "Bash(make)" in listed.stdout and listed.stderr and listing < 5 and always < 1 and ending < 10
-    return f"listed in {listing:.1f} s; under a held lock, always takes {always * 1e3:.0f} ms and SIGTERM {ending:.1f} s"
+    return f"listed in {listing:.0f} s; with a lock held, always takes {always * 1e3:.0f} ms and SIGTERM {ending:.1f} s"
 
 
 def send_raw(link: HttpLink, body: str, unsent: int = 0) -> socket.socket:

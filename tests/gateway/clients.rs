@@ -26,26 +26,19 @@ fn fixture(name: &str) -> String {
     read(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/clients").join(name))
 }
 
-#[track_caller]
-fn said(scene: &Scene, args: &[&str]) -> String {
-    let output = scene.output(args);
-    assert!(output.status.success(), "{output:?}");
-    String::from_utf8(output.stdout).unwrap()
-}
-
 #[test]
 fn a_wrapped_file_keeps_its_comments_and_undo_gives_the_same_bytes_back() {
     for (_, name, _) in CLIENTS {
         for text in [fixture(name), format!("\u{feff}{}", fixture(name).replace('\n', "\r\n"))] {
             let scene = Scene::new();
             let file = scene.write(name, &text);
-            said(&scene, &["wrap", &file]);
+            scene.printed(&["wrap", &file]);
             let once = read(&file);
             assert_eq!(once.matches(PROGRAM).count(), 2, "{once}");
             assert_eq!(once.matches("kept").count(), text.matches("kept").count(), "{once}");
             assert!(!text.contains('\r') || once.matches('\r').count() == once.matches('\n').count());
-            assert!(said(&scene, &["wrap", &file]).starts_with("Nothing to change"), "{name}");
-            said(&scene, &["wrap", "--undo", &file]);
+            assert!(scene.printed(&["wrap", &file]).starts_with("Nothing to change"), "{name}");
+            scene.printed(&["wrap", "--undo", &file]);
             assert_eq!(read(&file), text);
         }
     }
@@ -57,7 +50,7 @@ fn undo_needs_no_backup_and_leaves_a_file_that_wraps_the_same_way() {
         let scene = Scene::new();
         let file = scene.write(name, &fixture(name));
         let words = || {
-            said(&scene, &["wrap", &file]);
+            scene.printed(&["wrap", &file]);
             fs::remove_file(format!("{file}.countersign.bak")).unwrap();
             let text = read(&file);
             let mut words: Vec<_> =
@@ -67,7 +60,7 @@ fn undo_needs_no_backup_and_leaves_a_file_that_wraps_the_same_way() {
             words
         };
         let first = words();
-        said(&scene, &["wrap", "--undo", &file]);
+        scene.printed(&["wrap", "--undo", &file]);
         assert!(!read(&file).contains(PROGRAM), "{}", read(&file));
         assert_eq!(words(), first, "{name}");
     }
@@ -125,20 +118,20 @@ fn a_broken_file_is_named_in_its_own_format() {
 #[test]
 fn with_no_file_named_the_clients_are_found_and_changed_only_on_a_yes() {
     let scene = Scene::new();
-    assert!(said(&scene, &["wrap"]).starts_with("No client here"));
+    assert!(scene.printed(&["wrap"]).starts_with("No client here"));
     let files = CLIENTS.map(|(_, name, place)| scene.write(&format!("home/{place}"), &fixture(name)));
     let wrapped = || files.iter().filter(|file| read(file).contains(PROGRAM)).count();
     let doctor = || String::from_utf8(scene.output(&["doctor"]).stdout).unwrap();
 
-    let offer = said(&scene, &["wrap"]);
+    let offer = scene.printed(&["wrap"]);
     assert!(CLIENTS.iter().all(|(client, ..)| offer.contains(&format!("{client}:\n"))), "{offer}");
     assert_eq!(wrapped(), 0);
     assert_eq!(doctor().lines().filter(|line| line.contains("not governed")).count(), 7, "{}", doctor());
 
-    assert!(said(&scene, &["wrap", "--yes"]).contains("Continue and desktop clients do not pass it on"));
+    assert!(scene.printed(&["wrap", "--yes"]).contains("Continue and desktop clients do not pass it on"));
     assert_eq!(wrapped(), 7);
     assert!(!doctor().contains("not governed") && doctor().contains("notes"), "{}", doctor());
-    said(&scene, &["wrap", "--undo", "--yes"]);
+    scene.printed(&["wrap", "--undo", "--yes"]);
     assert_eq!(files.map(read), CLIENTS.map(|(_, name, _)| fixture(name)));
 }
 
@@ -171,6 +164,6 @@ fn the_shown_change_has_no_secret_in_any_layout() {
     let scene = Scene::new();
     let text = "extensions:\n  a:\n    args:\n    - --api-key\n    - hidden4a9f0c2e71d\n    cmd: a\n    envs:\n      DB: hidden-two\n\
         \x20 b:\n    uri: https://b.example\n    headers:\n      X-Key: hidden-three\n";
-    let shown = said(&scene, &["wrap", "--dry-run", &scene.write("config.yaml", text)]);
+    let shown = scene.printed(&["wrap", "--dry-run", &scene.write("config.yaml", text)]);
     assert!(shown.contains("X-Key") && !shown.contains("hidden"), "{shown}");
 }

@@ -3,9 +3,9 @@
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
+use crate::headless;
 use crate::served::{Hub, answer};
 use crate::support::{Scene, acp, eventually, mcp};
-use crate::{headless, printed};
 
 const DESCRIPTION: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/schemas/hub.openrpc.json");
 
@@ -167,7 +167,7 @@ fn a_past_run_is_listed_and_reported_but_no_other_file() {
     );
     assert_eq!(
         described(&hub, "runs.report", json!({ "run": listed["run"] })),
-        printed(&scene, &["audit", "report"])
+        scene.printed(&["audit", "report"])
     );
     assert_eq!(hub.try_call("runs.report", json!({ "run": scene.journals()[0] })).unwrap_err()["code"], 404);
 }

@@ -5,9 +5,9 @@ use std::process::Stdio;
 use rustix::process::Signal;
 use serde_json::json;
 
+use crate::ask;
 use crate::served::{Hub, answer};
 use crate::support::{End, Process, Run, Scene, eventually, mcp};
-use crate::{ask, printed};
 
 fn proxy(scene: Scene) -> Run {
     mcp::session_with(scene, &[], json!({}))
@@ -60,7 +60,7 @@ fn watch_without_a_terminal_prints_questions_and_tidies_up() {
     let mut lines = End::new("the watcher", watch.0.stdout.take().unwrap(), std::io::sink());
     await_approver(&run.scene, true);
     let request = mcp::call(&mut run.client, "write", json!({}));
-    printed(&run.scene, &["approvals", "allow", lines.receive()["request_id"].as_str().unwrap()]);
+    run.scene.printed(&["approvals", "allow", lines.receive()["request_id"].as_str().unwrap()]);
     mcp::complete(&mut run.client, &mut run.far, &request);
     watch.signal(Signal::TERM);
     assert!(watch.wait().success());

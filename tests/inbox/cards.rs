@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::{Scene, acp};
-use crate::{printed, waiting};
+use crate::waiting;
 
 fn diff(path: &str, old: &str, new: &str) -> Value {
     json!({ "type": "diff", "path": path, "oldText": old, "newText": new })
@@ -18,7 +18,7 @@ fn card(parts: &[Value]) -> Vec<String> {
     parts.into_iter().for_each(|part| acp::update(&mut run, "s", "tool_call_update", part));
     acp::ask(&mut run, request);
     waiting(&run.scene, 1);
-    printed(&run.scene, &["approvals", "list"]).lines().map(|line| line.trim().to_owned()).collect()
+    run.scene.printed(&["approvals", "list"]).lines().map(|line| line.trim().to_owned()).collect()
 }
 
 #[track_caller]

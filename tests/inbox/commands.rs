@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::{Scene, acp, eventually, mcp};
-use crate::{ask, beside, complaint, digests, headless, listed, printed, waiting};
+use crate::{ask, beside, complaint, digests, headless, listed, waiting};
 
 #[test]
 fn an_allowed_call_is_forwarded_under_the_listed_id() {
@@ -11,8 +11,8 @@ fn an_allowed_call_is_forwarded_under_the_listed_id() {
     let (request, id) = ask(&mut run, json!({ "text": "hello" }));
     assert_eq!(listed(&run.scene)[0]["tool"]["arguments"], json!({ "text": "hello" }));
     run.assert_quiet();
-    assert_eq!(printed(&run.scene, &["approvals", "allow", &id]), "Allowed once: mcp__srv__write\n");
-    assert_eq!(printed(&run.scene, &["approvals", "list"]), "No call is waiting.\n");
+    assert_eq!(run.scene.printed(&["approvals", "allow", &id]), "Allowed once: mcp__srv__write\n");
+    assert_eq!(run.scene.printed(&["approvals", "list"]), "No call is waiting.\n");
     assert_eq!(mcp::complete(&mut run.client, &mut run.far, &request)["params"]["_meta"][mcp::ID], id);
     let scene = run.finish();
     assert_eq!(scene.life_of(&json!(id)), ["permission.asked", "answer.received", "approval.approved"]);
@@ -25,7 +25,7 @@ fn the_reason_for_a_denial_reaches_the_model() {
     let (request, id) = ask(&mut run, json!({}));
     let long = complaint(&run.scene, &["approvals", "deny", &id, "--reason", &"x".repeat(2001)]);
     assert!(long.contains("at most 2000 characters"), "{long}");
-    printed(&run.scene, &["approvals", "deny", &id, "--reason", "use the staging bucket"]);
+    run.scene.printed(&["approvals", "deny", &id, "--reason", "use the staging bucket"]);
     let text = &mcp::denial(&mut run.client, &request)["content"][0]["text"];
     assert_eq!(text, "PermissionDenied: The user denied it: use the staging bucket");
     run.assert_quiet();
@@ -35,7 +35,7 @@ fn the_reason_for_a_denial_reaches_the_model() {
 fn a_repeated_answer_is_refused_and_recorded() {
     let mut run = headless(Scene::new(), &[]);
     let (request, id) = ask(&mut run, json!({}));
-    printed(&run.scene, &["approvals", "deny", &id]);
+    run.scene.printed(&["approvals", "deny", &id]);
     let said = complaint(&run.scene, &["approvals", "allow", &id]);
     assert!(said.contains("has already ended as denied, so nothing changed"), "{said}");
     mcp::denial(&mut run.client, &request);
@@ -68,12 +68,12 @@ fn a_session_answer_covers_the_same_call_and_always_covers_the_tool() {
     let mut run = headless(Scene::new(), &[]);
     for (scope, first, second) in [("session", 1, 1), ("always", 2, 3)] {
         let (request, id) = ask(&mut run, json!({ "n": first }));
-        printed(&run.scene, &["approvals", "allow", &id, "--scope", scope]);
+        run.scene.printed(&["approvals", "allow", &id, "--scope", scope]);
         mcp::complete(&mut run.client, &mut run.far, &request);
         let request = mcp::call(&mut run.client, "write", json!({ "n": second }));
         mcp::complete(&mut run.client, &mut run.far, &request);
     }
-    assert!(printed(&run.scene, &["grants", "list"]).contains("mcp__srv__write"));
+    assert!(run.scene.printed(&["grants", "list"]).contains("mcp__srv__write"));
 }
 
 #[test]
@@ -105,7 +105,7 @@ fn an_id_that_another_call_has_taken_needs_the_digest() {
     assert!(stale.contains("not the one with that digest"), "{stale}");
     second.assert_quiet();
 
-    printed(&first.scene, &["approvals", "allow", &id, "--digest", &digests(&first.scene)[0]]);
+    first.scene.printed(&["approvals", "allow", &id, "--digest", &digests(&first.scene)[0]]);
     mcp::complete(&mut second.client, &mut second.far, &request);
 }
 
@@ -117,7 +117,7 @@ fn chained_proxies_list_one_question_and_one_answer_ends_both() {
     let request = acp::ask(&mut run, acp::shell("t", "make deploy"));
     run.client.expect(acp::PERMISSION);
     eventually("both to ask", || (crate::storage::rows(&run.scene, "ending IS NULL") == 2).then_some(()));
-    printed(&run.scene, &["approvals", "allow", &waiting(&run.scene, 1)[0]]);
+    run.scene.printed(&["approvals", "allow", &waiting(&run.scene, 1)[0]]);
     assert_eq!(acp::heard(&mut run, &request), "yes");
     waiting(&run.scene, 0);
 }
@@ -127,7 +127,7 @@ fn an_answer_from_the_inbox_withdraws_the_clients_form() {
     let mut run = mcp::session(Scene::new(), &[]);
     let (request, id) = ask(&mut run, json!({}));
     let form = run.client.expect("elicitation/create");
-    printed(&run.scene, &["approvals", "allow", &id]);
+    run.scene.printed(&["approvals", "allow", &id]);
     assert_eq!(run.client.expect("notifications/cancelled")["params"]["requestId"], form["id"]);
     mcp::complete(&mut run.client, &mut run.far, &request);
 }
@@ -139,13 +139,13 @@ fn the_list_shows_all_of_a_disguised_command() {
         format!("make {}\u{1b}[2K\u{202e}\u{9b}{}\nrm -rf build", "x".repeat(50_000), " ".repeat(900));
     acp::ask(&mut run, acp::shell("t", &command));
     waiting(&run.scene, 1);
-    let list = printed(&run.scene, &["approvals", "list"]);
+    let list = run.scene.printed(&["approvals", "list"]);
     let shown = format!(
         "  > make {}\\u{{1b}}[2K\\u{{202e}}\\u{{9b}} [900 spaces] \n  > rm -rf build\n",
         "x".repeat(50_000)
     );
     assert!(list.contains(&shown) && list.contains("high risk"), "{list}");
-    for output in [list, printed(&run.scene, &["approvals", "list", "--json"])] {
+    for output in [list, run.scene.printed(&["approvals", "list", "--json"])] {
         assert!(!output.contains(['\u{1b}', '\u{202e}', '\u{9b}']));
     }
     assert_eq!(listed(&run.scene)[0]["tool"]["arguments"]["command"], command);

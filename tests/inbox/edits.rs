@@ -3,13 +3,13 @@
 use serde_json::{Value, json};
 
 use crate::support::{Run, Scene, acp, mcp};
-use crate::{ask, complaint, headless, printed, waiting};
+use crate::{ask, complaint, headless, waiting};
 
 #[test]
 fn the_server_gets_the_edited_call_and_the_model_is_told() {
     let mut run = headless(Scene::new(), &[]);
     let (request, id) = ask(&mut run, json!({ "path": "a.txt" }));
-    printed(&run.scene, &["approvals", "allow", &id, "--arguments", r#"{"path": "b.txt"}"#]);
+    run.scene.printed(&["approvals", "allow", &id, "--arguments", r#"{"path": "b.txt"}"#]);
     let forwarded = run.far.expect("tools/call");
     assert_eq!(
         forwarded["params"],
@@ -24,7 +24,7 @@ fn the_server_gets_the_edited_call_and_the_model_is_told() {
     );
     let scene = run.finish();
     assert_eq!(scene.life_of(&json!(id))[2..], ["permission.reviewed", "approval.approved"]);
-    printed(&scene, &["replay", "last"]);
+    scene.printed(&["replay", "last"]);
 }
 
 /// Asks for a `DELETE`, which an approver turns into each of `edits` in turn. The last one runs.
@@ -40,7 +40,7 @@ fn run_edited(run: &mut Run, edits: &[&str]) {
 
 /// The subject of the CSV rows of each of these events.
 fn subjects<const N: usize>(scene: &Scene, events: [&str; N]) -> [Vec<String>; N] {
-    let csv = printed(scene, &["audit", "export", "--format", "csv"]);
+    let csv = scene.printed(&["audit", "export", "--format", "csv"]);
     let rows: Vec<_> = csv::Reader::from_reader(csv.as_bytes()).records().map(Result::unwrap).collect();
     let sql = |subject: &str| subject.split('"').nth(3).unwrap().to_owned();
     events.map(|event| rows.iter().filter(|row| row[3] == *event).map(|row| sql(&row[7])).collect())
@@ -56,11 +56,11 @@ fn every_view_of_the_journal_shows_the_arguments_that_ran() {
         [&["DELETE FROM users"][..], &["DROP TABLE users", "SELECT 1"], &["SELECT 1"], &["SELECT 1"]]
     );
     for view in ["show", "export"] {
-        let approved = printed(&scene, &["audit", view, "--decision", "approved"]);
+        let approved = scene.printed(&["audit", view, "--decision", "approved"]);
         assert!(approved.contains("SELECT 1"), "{approved}");
         assert!(!approved.contains("DELETE") && !approved.contains("DROP"), "{approved}");
     }
-    let report = printed(&scene, &["audit", "report"]);
+    let report = scene.printed(&["audit", "report"]);
     let (headline, steps) = report.split_once("<summary>").unwrap().1.split_once("</summary>").unwrap();
     assert!(headline.contains("SELECT 1") && headline.contains("(edited)"), "{headline}");
     assert!(steps.contains("DELETE FROM users"), "{steps}");
@@ -71,11 +71,11 @@ fn a_refused_edit_is_not_shown_as_what_ran() {
     let mut run = headless(Scene::new(), &["--deny", "mcp__srv__write(sql:DROP*)"]);
     let (request, id) = ask(&mut run, json!({ "sql": "SELECT 1" }));
     complaint(&run.scene, &["approvals", "allow", &id, "--arguments", r#"{"sql": "DROP TABLE users"}"#]);
-    printed(&run.scene, &["approvals", "allow", &id]);
+    run.scene.printed(&["approvals", "allow", &id]);
     mcp::complete(&mut run.client, &mut run.far, &request);
     let scene = run.finish();
     assert_eq!(subjects(&scene, ["approval.approved", "frame"]), [["SELECT 1"], ["SELECT 1"]]);
-    assert!(!printed(&scene, &["audit", "report"]).contains("(edited)"));
+    assert!(!scene.printed(&["audit", "report"]).contains("(edited)"));
 }
 
 #[test]
@@ -84,7 +84,7 @@ fn replay_judges_what_ran_and_suggests_no_rule_for_what_was_edited_away() {
     run_edited(&mut run, &["SELECT 1"]);
     run_edited(&mut run, &["SELECT 2"]);
     let scene = run.finish();
-    assert!(printed(&scene, &["replay", "--suggest"]).starts_with("No rule to suggest"));
+    assert!(scene.printed(&["replay", "--suggest"]).starts_with("No rule to suggest"));
     let output = scene.output(&["replay", "--json", "--deny", "mcp__srv__write(sql:SELECT 2)"]);
     let result: Value = serde_json::from_slice(&output.stdout).unwrap();
     assert_eq!(
@@ -97,7 +97,7 @@ fn replay_judges_what_ran_and_suggests_no_rule_for_what_was_edited_away() {
 fn a_secret_in_an_edit_reaches_the_server_but_not_the_model_or_the_journal() {
     let mut run = headless(Scene::new(), &[]);
     let (request, id) = ask(&mut run, json!({}));
-    printed(&run.scene, &["approvals", "allow", &id, "--arguments", r#"{"password": "x9!Tq2#mLw8z"}"#]);
+    run.scene.printed(&["approvals", "allow", &id, "--arguments", r#"{"password": "x9!Tq2#mLw8z"}"#]);
     let forwarded = run.far.expect("tools/call");
     assert_eq!(forwarded["params"]["arguments"]["password"], "x9!Tq2#mLw8z");
     run.far.respond(&forwarded, json!({ "content": [] }));
@@ -121,7 +121,7 @@ fn an_edit_that_is_denied_or_malformed_leaves_the_call_as_it_was() {
         assert!(said.contains(why), "{said}");
     }
     run.assert_quiet();
-    printed(&run.scene, &["approvals", "allow", &id]);
+    run.scene.printed(&["approvals", "allow", &id]);
     let forwarded = mcp::complete(&mut run.client, &mut run.far, &request);
     assert_eq!(forwarded["params"]["arguments"], json!({ "path": "a.txt" }));
 }
@@ -134,7 +134,7 @@ fn an_edit_made_between_two_rounds_holds_for_the_retry() {
     let listing = run.far.expect("tools/list");
     run.far.respond(&listing, mcp::tools());
     params["requestState"] = run.client.response(&request)["result"]["requestState"].take();
-    printed(&run.scene, &["approvals", "allow", &waiting(&run.scene, 1)[0], "--arguments", r#"{"n": 2}"#]);
+    run.scene.printed(&["approvals", "allow", &waiting(&run.scene, 1)[0], "--arguments", r#"{"n": 2}"#]);
     params["inputResponses"] = json!({ "countersign": mcp::choose("allow_once") });
     run.client.request("tools/call", params);
     assert_eq!(run.far.expect("tools/call")["params"]["arguments"], json!({ "n": 2 }));
@@ -154,7 +154,7 @@ fn an_agents_own_call_cannot_be_edited() {
 fn a_journal_of_digests_keeps_no_edited_arguments() {
     let mut run = headless(Scene::new().with_policy("[journal]\nlevel = \"digest\""), &[]);
     let (_, id) = ask(&mut run, json!({}));
-    printed(&run.scene, &["approvals", "allow", &id, "--arguments", r#"{"text": "private words"}"#]);
+    run.scene.printed(&["approvals", "allow", &id, "--arguments", r#"{"text": "private words"}"#]);
     let scene = run.finish();
     assert_eq!(scene.events("answer.received").len(), 1);
     assert!(!json!(scene.records()).to_string().contains("private words"));

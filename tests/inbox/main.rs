@@ -22,13 +22,6 @@ fn headless(scene: Scene, options: &[&str]) -> Run {
 }
 
 /// What a command prints. It must succeed.
-#[track_caller]
-fn printed(scene: &Scene, args: &[&str]) -> String {
-    let output = scene.output(args);
-    assert!(output.status.success(), "{output:?}");
-    String::from_utf8(output.stdout).unwrap()
-}
-
 /// Why a command failed, on one line.
 #[track_caller]
 fn complaint(scene: &Scene, args: &[&str]) -> String {
@@ -39,7 +32,7 @@ fn complaint(scene: &Scene, args: &[&str]) -> String {
 }
 
 fn listed(scene: &Scene) -> Vec<Value> {
-    let lines = printed(scene, &["approvals", "list", "--json"]);
+    let lines = scene.printed(&["approvals", "list", "--json"]);
     lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
@@ -57,7 +50,7 @@ fn ask(run: &mut Run, arguments: Value) -> (Value, String) {
 
 /// The digests that `approvals list` shows.
 fn digests(scene: &Scene) -> Vec<String> {
-    let list = printed(scene, &["approvals", "list"]);
+    let list = scene.printed(&["approvals", "list"]);
     list.lines()
         .filter_map(|line| line.strip_prefix("  Digest"))
         .map(|digest| digest.trim().to_owned())

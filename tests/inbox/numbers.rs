@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::served::Hub;
 use crate::support::{Run, Scene, acp, eventually, mcp};
-use crate::{ask, complaint, digests, headless, printed, waiting};
+use crate::{ask, complaint, digests, headless, waiting};
 
 const NUMBERS: [&str; 4] = ["25000000000000000001", "10.0", "0.10000000000000000001", "-9223372036854775809"];
 
@@ -40,15 +40,15 @@ fn assert_runs_for_bob(run: &mut Run) {
 fn the_command_line_and_the_journal_keep_them() {
     let mut run = headless(Scene::new(), &[]);
     let (_, id) = ask(&mut run, value(&arguments("alice")));
-    assert_exact(&printed(&run.scene, &["approvals", "list"]));
-    assert_exact(&printed(&run.scene, &["approvals", "list", "--json"]));
-    printed(&run.scene, &["approvals", "allow", &id, "--arguments", &arguments("bob")]);
+    assert_exact(&run.scene.printed(&["approvals", "list"]));
+    assert_exact(&run.scene.printed(&["approvals", "list", "--json"]));
+    run.scene.printed(&["approvals", "allow", &id, "--arguments", &arguments("bob")]);
     assert_runs_for_bob(&mut run);
     let scene = run.finish();
     for view in [&["show"][..], &["export"], &["export", "--format", "csv"]] {
-        assert_exact(&printed(&scene, &[&["audit"], view, &["--decision", "approved"]].concat()));
+        assert_exact(&scene.printed(&[&["audit"], view, &["--decision", "approved"]].concat()));
     }
-    assert_exact(&printed(&scene, &["audit", "report"]));
+    assert_exact(&scene.printed(&["audit", "report"]));
 }
 
 #[test]
@@ -85,7 +85,7 @@ fn an_agents_call_keeps_them() {
 fn a_grant_for_one_number_does_not_cover_its_neighbour() {
     let mut run = headless(Scene::new(), &[]);
     let (request, id) = ask(&mut run, value(r#"{"n":25000000000000000001}"#));
-    printed(&run.scene, &["approvals", "allow", &id, "--scope", "session"]);
+    run.scene.printed(&["approvals", "allow", &id, "--scope", "session"]);
     mcp::complete(&mut run.client, &mut run.far, &request);
     mcp::call(&mut run.client, "write", value(r#"{"n":25000000000000000002}"#));
     waiting(&run.scene, 1);
@@ -134,7 +134,7 @@ fn an_object_in_an_agents_update_is_shown_as_an_object() {
     let request = json!({ "sessionId": "s", "toolCall": { "toolCallId": "t" }, "options": acp::options() });
     run.far.request(acp::PERMISSION, request);
     waiting(&run.scene, 1);
-    assert!(printed(&run.scene, &["approvals", "list"]).contains(r#"private::Number: "5""#));
+    assert!(run.scene.printed(&["approvals", "list"]).contains(r#"private::Number: "5""#));
 }
 
 #[test]

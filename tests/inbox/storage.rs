@@ -8,7 +8,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::support::{Scene, eventually, mcp};
-use crate::{ask, beside, complaint, headless, listed, printed, waiting};
+use crate::{ask, beside, complaint, headless, listed, waiting};
 
 const DATABASE: &str = "state/inbox/inbox.sqlite";
 
@@ -46,7 +46,7 @@ fn nothing_of_a_call_stays_in_the_files_however_it_ends() {
         let (_, id) = ask(&mut run, json!({ "text": "open-sesame ".repeat(size) }));
         assert!(holds(&run.scene, "open-sesame"));
         match ending {
-            "deny" => drop(printed(&run.scene, &["approvals", "deny", &id])),
+            "deny" => drop(run.scene.printed(&["approvals", "deny", &id])),
             "exit" => {
                 run.client.close();
                 run.far.close();
@@ -72,7 +72,7 @@ fn only_a_killed_proxys_questions_end_as_cancelled() {
     killed.process.signal(Signal::KILL);
     killed.process.wait();
     assert!(complaint(&killed.scene, &["approvals", "allow", &id]).contains("already ended as cancelled"));
-    printed(&killed.scene, &["approvals", "allow", &waiting(&killed.scene, 1)[0]]);
+    killed.scene.printed(&["approvals", "allow", &waiting(&killed.scene, 1)[0]]);
     mcp::complete(&mut living.client, &mut living.far, &request);
 }
 
@@ -92,7 +92,7 @@ fn arguments_nested_to_the_limit_are_listed() {
     let params = format!(r#"{{"name":"write","arguments":{{"deep":{nested}}}}}"#);
     run.client.send_raw(format!(r#"{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{params}}}"#));
     crate::support::eventually("the question", || {
-        printed(&run.scene, &["approvals", "list"]).contains(&nested).then_some(())
+        run.scene.printed(&["approvals", "list"]).contains(&nested).then_some(())
     });
 }
 
@@ -129,7 +129,7 @@ fn rubbish_left_by_a_power_cut_is_replaced() {
     scene.write(DATABASE, &"rubbish ".repeat(1000));
     let mut run = headless(scene, &[]);
     let (request, id) = ask(&mut run, json!({}));
-    printed(&run.scene, &["approvals", "allow", &id]);
+    run.scene.printed(&["approvals", "allow", &id]);
     mcp::complete(&mut run.client, &mut run.far, &request);
 }
 
@@ -142,7 +142,7 @@ fn a_file_with_a_zeroed_page_is_set_aside_and_its_questions_are_posted_again() {
         file.write_all_at(&[0; 4096], page * 4096).unwrap();
         mcp::call(&mut run.client, "read", json!({}));
         assert!(waiting(&run.scene, 2).contains(&id));
-        printed(&run.scene, &["approvals", "allow", &id]);
+        run.scene.printed(&["approvals", "allow", &id]);
         mcp::complete(&mut run.client, &mut run.far, &request);
         assert!(Path::new(&run.scene.path(&format!("{DATABASE}.damaged"))).exists());
     }
@@ -169,7 +169,7 @@ fn a_database_in_format_1_is_read() {
             [owner, include_str!("entry-1.json")],
         )
         .unwrap();
-    assert!(printed(&run.scene, &["approvals", "list"]).contains("  > make deploy\n"));
+    assert!(run.scene.printed(&["approvals", "list"]).contains("  > make deploy\n"));
     let late = complaint(&run.scene, &["approvals", "deny", "perm_019b0000-0000-7000-8000-000000000002"]);
     assert!(late.contains("already ended as expired"), "{late}");
 }

@@ -38,17 +38,10 @@ fn each_release(check: impl Fn(Scene)) {
     }
 }
 
-#[track_caller]
-fn said(scene: &Scene, args: &[&str]) -> String {
-    let output = scene.output(args);
-    assert!(output.status.success(), "{output:?}");
-    String::from_utf8(output.stdout).unwrap()
-}
-
 #[test]
 fn policies_trust_grants_and_pins_decide_as_they_did() {
     each_release(|scene| {
-        said(&scene, &["lint"]);
+        scene.printed(&["lint"]);
         for (tool, argument, verdict) in [
             ("Bash", "cat .env", "deny"),
             ("Bash", "git push", "ask"),
@@ -70,13 +63,15 @@ fn journals_verify_and_replay_and_a_new_run_joins_them_and_uses_the_inbox() {
         assert!(before >= 3);
         let mut run = mcp::session(scene, &["--approvals", "inbox"]);
         let request = mcp::call(&mut run.client, "write", serde_json::json!({}));
-        let listed = || serde_json::from_str(&said(&run.scene, &["approvals", "list", "--json"])).ok();
+        let listed = || serde_json::from_str(&run.scene.printed(&["approvals", "list", "--json"])).ok();
         let question: serde_json::Value = support::eventually("the question", listed);
-        said(&run.scene, &["approvals", "allow", question["request_id"].as_str().unwrap()]);
+        run.scene.printed(&["approvals", "allow", question["request_id"].as_str().unwrap()]);
         mcp::complete(&mut run.client, &mut run.far, &request);
         let scene = run.finish();
-        assert_eq!(said(&scene, &["audit", "verify", "all"]).matches(": verified").count(), before + 1);
-        assert!(said(&scene, &["audit", "show", "all", "--decision", "approved"]).contains("mcp__echo__big"));
+        assert_eq!(scene.printed(&["audit", "verify", "all"]).matches(": verified").count(), before + 1);
+        assert!(
+            scene.printed(&["audit", "show", "all", "--decision", "approved"]).contains("mcp__echo__big")
+        );
     });
 }
 
@@ -85,7 +80,7 @@ fn a_wrapped_file_is_undone() {
     each_release(|scene| {
         let file = scene.path("workspace/.mcp.json");
         let original = fs::read_to_string(format!("{file}.countersign.bak")).unwrap();
-        said(&scene, &["wrap", "--undo", &file]);
+        scene.printed(&["wrap", "--undo", &file]);
         assert_eq!(fs::read_to_string(file).unwrap(), original);
     });
 }

@@ -85,6 +85,14 @@ impl Scene {
         self.command(args).stdin(Stdio::null()).output().unwrap()
     }
 
+    /// The standard output of a command that must succeed.
+    #[track_caller]
+    pub fn printed(&self, args: &[&str]) -> String {
+        let output = self.output(args);
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    }
+
     /// A command whose stdio a test can take over with [`Socket::accept`].
     pub fn puppet(&self) -> Socket {
         let path =

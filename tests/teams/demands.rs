@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::hub::{APPROVER, WORKER};
 use crate::provider::{Provider, now};
 use crate::support::{Scene, acp, eventually, mcp};
-use crate::{assert_says, complaint, printed};
+use crate::{assert_says, complaint};
 
 fn rule(pattern: &str, demand: &str) -> String {
     format!("[[rule]]\ndecision = 'ask'\npattern = '{pattern}'\n{demand}\n")

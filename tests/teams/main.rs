@@ -15,13 +15,6 @@ mod workers;
 use support::Scene;
 
 /// What a command prints. It must succeed.
-#[track_caller]
-fn printed(scene: &Scene, args: &[&str]) -> String {
-    let output = scene.output(args);
-    assert!(output.status.success(), "{output:?}");
-    String::from_utf8(output.stdout).unwrap()
-}
-
 /// Why a command failed.
 #[track_caller]
 fn complaint(scene: &Scene, args: &[&str]) -> String {

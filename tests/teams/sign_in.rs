@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use crate::hub::Hub;
 use crate::provider::{Provider, now};
 use crate::support::{Scene, eventually, mcp};
-use crate::{assert_says, complaint, printed};
+use crate::{assert_says, complaint};
 
 fn list(hub: &Hub, token: &str) -> Result<Value, String> {
     hub.post("/rpc", token, "approvals.list", json!({}))
@@ -141,16 +141,16 @@ fn an_approver_signs_in_at_a_terminal_and_the_journal_names_them() {
     provider.issue(
         &provider.token(json!({ "aud": "terminal", "email": "u1@corp.test", "email_verified": true })),
     );
-    assert_says(printed(&laptop, &["approvals", "login", "--hub", &url]), "as oidc:u1@corp.test");
+    assert_says(laptop.printed(&["approvals", "login", "--hub", &url]), "as oidc:u1@corp.test");
     assert_eq!(provider.form("/device")["client_id"], "terminal");
-    assert_says(printed(&laptop, &["approvals", "list", "--hub", &url]), &id);
-    printed(&laptop, &["approvals", "allow", &id, "--hub", &url]);
+    assert_says(laptop.printed(&["approvals", "list", "--hub", &url]), &id);
+    laptop.printed(&["approvals", "allow", &id, "--hub", &url]);
     mcp::complete(&mut run.client, &mut run.far, &request);
 
     let approved = run.finish().events("approval.approved").remove(0);
     assert_eq!([&approved["by"], &approved["identity"]["subject"]], ["oidc:u1@corp.test", "u1"]);
     assert_eq!(approved["identity"]["issuer"], provider.url());
-    printed(&laptop, &["approvals", "logout", "--hub", &url]);
+    laptop.printed(&["approvals", "logout", "--hub", &url]);
     assert_says(complaint(&laptop, &["approvals", "list", "--hub", &url]), "have not signed in");
 }
 

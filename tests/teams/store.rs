@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::hub::{APPROVER, Hub, OTHER_WORKER, WORKER, on_postgres};
 use crate::support::{Scene, eventually, mcp};
-use crate::{assert_says, complaint, printed};
+use crate::{assert_says, complaint};
 
 const KEY: &str = "ed25519:d75a980182b10ab7d54bfed3c964073a0ee172f3daa62325af021a68f707511a";
 
@@ -197,7 +197,7 @@ fn audit_and_the_page_work_on_a_shipped_journal() {
     mcp::complete(&mut run.client, &mut run.far, &request);
     hub.await_journals(&run.finish());
     hub.scene.check_journals();
-    assert_says(printed(&hub.scene, &["audit", "verify"]), "The worker ci-1 shipped it");
+    assert_says(hub.scene.printed(&["audit", "verify"]), "The worker ci-1 shipped it");
     let listed = hub.call("runs.list", json!({}))["runs"][0].take();
     assert_eq!(listed["state"], "sealed");
     assert_says(hub.call("runs.report", json!({ "run": listed["run"] })), "intact and sealed");

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::hub::{APPROVER, Hub, WORKER};
 use crate::support::{Scene, eventually, mcp};
-use crate::{assert_says, complaint, printed};
+use crate::{assert_says, complaint};
 
 #[test]
 fn questions_resume_under_their_ids_after_the_hub_was_killed() {
@@ -56,7 +56,7 @@ fn a_worker_offers_nothing_to_the_user_of_its_own_machine() {
     mcp::call(&mut run.client, "write", json!({}));
     let entry = hub.entry();
     assert_says(complaint(&run.scene, &["approvals", "allow", entry["id"].as_str().unwrap()]), "no question");
-    assert_eq!(printed(&run.scene, &["approvals", "list", "--json"]), "");
+    assert_eq!(run.scene.printed(&["approvals", "list", "--json"]), "");
 }
 
 #[test]

@@ -35,7 +35,8 @@ class Packages(unittest.TestCase):
         [self.wheel], self.npm = DIST.glob("*.whl"), sorted(DIST.glob("*.tgz"))
 
     def output(self, *words, cwd=None, **env):
-        done = subprocess.run(words, env=self.env | env, cwd=cwd or self.home, capture_output=True, text=True)
+        env, cwd = self.env | env, cwd or self.home
+        done = subprocess.run(words, env=env, cwd=cwd, capture_output=True, text=True, check=False)
         self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
         return done.stdout
 
@@ -60,7 +61,8 @@ class Packages(unittest.TestCase):
     def use(self, program):
         self.assertIn("denied", self.output(program, "demo").lower())
         rules = ["--allow", "mcp__files", "--deny", "Read(.env)"]
-        self.assertEqual(self.serve(program, "mcp", "--name", "files", *rules, "--", SERVER, self.home).name, "countersign")
+        started = self.serve(program, "mcp", "--name", "files", *rules, "--", SERVER, self.home)
+        self.assertEqual(started.name, "countersign")
         self.output(INTEROP / "agents/run", "claude", "asks-once", PEERS=str(PEERS), COUNTERSIGN=str(program))
 
     def wrap_from_a_cache(self, cache, *launcher):

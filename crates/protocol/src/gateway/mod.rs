@@ -149,6 +149,8 @@ impl Gateway {
     /// The client has left or the proxy is stopping, so a server that ends stays down.
     pub(crate) fn wind_down(&mut self) {
         self.peers.members.iter_mut().for_each(Member::stop_restarting);
+        // It may never have said that it is ready. Requests that wait for that go on, and fail.
+        self.peers.client.confirm_session();
         self.should_retry = true;
     }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 
-use super::referee::{Referee, Stage};
+use super::referee::{Call, Referee, Stage};
 use super::rules::{Action, MURKY, Rules, SHORTEST_WAIT, WAIT_IN_PROMPT};
 use super::world::WORKSPACES;
 use crate::vocabulary::{Advice, CallId, Choice, Decided, Ended, Event};
@@ -160,9 +160,13 @@ impl Referee {
         let index = self.judged(decided);
         let call = &self.calls[index];
         assert_eq!(call.stage, Stage::Unjudged, "invariant 6: {call:?} was asked about");
-        if let Some(earlier) =
-            call.follows.map(|earlier| &self.calls[earlier]).filter(|earlier| earlier.was_asked)
-        {
+        // In a gateway, a name may have gone to another server since, whose tool nobody has approved.
+        let is_other_server = |tool: &String| {
+            tool.starts_with("mcp__") && decided.tool.starts_with("mcp__") && *tool != decided.tool
+        };
+        let was_asked =
+            |earlier: &&Call| earlier.asked_as.as_ref().is_some_and(|tool| !is_other_server(tool));
+        if let Some(earlier) = call.follows.map(|earlier| &self.calls[earlier]).filter(was_asked) {
             let is_fresh =
                 earlier.forwarded.is_some_and(|(at, era)| era == self.era && self.now < at + SHORTEST_WAIT);
             // Another attempt at the same action may have used up the cover.
@@ -190,7 +194,7 @@ impl Referee {
         let (deadline, hooks) = (self.now + wait, settings.hooks.len());
         let approval = Approval { deadline, advice: BTreeMap::new(), hooks, has_ended: false };
         assert!(self.approvals.insert(decided.id, approval).is_none(), "invariant 6: one id, two questions");
-        (self.calls[index].stage, self.calls[index].was_asked) = (Stage::Asked, true);
+        (self.calls[index].stage, self.calls[index].asked_as) = (Stage::Asked, Some(decided.tool.clone()));
     }
 
     fn end(&mut self, id: CallId) {

@@ -44,7 +44,8 @@ pub(super) struct Call {
     pub(super) stage: Stage,
     /// When its permit must have been used, once it has one.
     pub(super) use_by: Option<Timestamp>,
-    pub(super) was_asked: bool,
+    /// The tool that a question about it named.
+    pub(super) asked_as: Option<String>,
     pub(super) was_searched_for: bool,
     /// The session that the journal names for it.
     pub(super) judged_in: Option<String>,
@@ -66,7 +67,7 @@ impl Call {
             is_choice: false,
             stage: Stage::Unjudged,
             use_by: None,
-            was_asked: false,
+            asked_as: None,
             was_searched_for: false,
             judged_in: None,
             judged_as: String::new(),
