@@ -79,7 +79,9 @@ fn a_changed_decision_is_named_by_every_reader() {
     for reader in [&["audit", "show"][..], &["audit", "export"], &["replay"]] {
         say(&scene, &[reader, &[&changed]].concat()).ends(1).says(&format!("breaks at record {record}"));
     }
-    say(&scene, &["audit", "report", &changed]).says(&format!("record {record} has been changed"));
+    say(&scene, &["audit", "report", &changed])
+        .says(&format!("record {record} has been changed"))
+        .says("is broken, as the page says");
 }
 
 #[test]

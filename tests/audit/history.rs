@@ -84,7 +84,10 @@ fn only_an_anchor_shows_that_the_end_was_cut_off() {
     let (earlier, text) = (say(&scene, &["audit", "anchor"]).out, fs::read(ledger(&scene)).unwrap());
     let scene = runs(scene, 1);
     let later = say(&scene, &["audit", "anchor"]).out;
-    say(&scene, &["audit", "verify", "all", "--anchor", &earlier]).ends(0).says(&later);
+    say(&scene, &["audit", "verify", "all", "--anchor", &earlier])
+        .ends(0)
+        .says(&later)
+        .says(&format!("leads to the anchor {earlier}"));
     fs::remove_file(&scene.journals()[2]).unwrap();
     fs::write(ledger(&scene), text).unwrap();
     let scene = runs(scene, 2);

@@ -5,7 +5,7 @@ use crate::support::{End, Process};
 
 #[test]
 fn doctor_compares_the_rules_with_the_real_tools() {
-    let policy = "deny = ['mcp__bank__tranfser', 'mcp__bnak__transfer', 'mcp__gone__any']\n".to_owned()
+    let policy = "deny = ['mcp__bank__tranfser', 'mcp__bnak__transfer', 'mcp__gone__any']\nallow = ['mcp__bank__get_*']\n".to_owned()
         + &when("ask", "mcp__bank__transfer", "args.amuont > 1");
     let scene = Scene::new().with_policy(&policy);
     let socket = scene.puppet();
@@ -26,6 +26,7 @@ fn doctor_compares_the_rules_with_the_real_tools() {
         server.respond(&request, page);
     }
     let output = doctor.wait_with_output().unwrap();
+    assert!(!said(&output).contains("get_*"));
     assert_eq!(output.status.code(), Some(1));
     let meant = ["did you mean `transfer`", "did you mean `bank`", "did you mean `amount`"];
     assert_says(&said(&output), &meant);

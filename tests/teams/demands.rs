@@ -68,7 +68,7 @@ fn every_rule_that_matches_has_its_say() {
     let fresh = rule("Bash(deploy prod*)", "require_fresh_auth = true");
     let policy =
         format!("ask = ['Bash(deploy *)']\n{}{fresh}", rule("Bash(deploy *)", "approvers = ['group:ops']"));
-    let said = printed(&Scene::new().with_policy(&policy), &["check", "Bash", "make && sudo deploy prod"]);
+    let said = Scene::new().with_policy(&policy).printed(&["check", "Bash", "make && sudo deploy prod"]);
     assert_says(&said, "group:ops");
     assert_says(&said, "signed in after the call was made");
 }

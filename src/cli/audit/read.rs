@@ -145,7 +145,8 @@ pub(super) fn report(args: &ReportArgs, out: &mut dyn Write) -> Printed {
         .iter()
         .map(|path| Ok((path.clone(), args.key.load(path)?)))
         .collect::<miette::Result<Vec<_>>>()?;
-    let page = Report::page(&keyed, &TimeZone::system(), progress_bar)?;
+    let (page, broken) = Report::page(&keyed, &TimeZone::system(), progress_bar)?;
+    broken.iter().for_each(|run| super::warn(&format!("the journal of {run} is broken, as the page says")));
     let name = if let [path] = paths.as_slice() { store::name_of(path) } else { "runs".to_owned() };
     match args.output.clone().or_else(|| io::stdout().is_terminal().then(|| format!("{name}.html").into())) {
         None => out.write_all(&page)?,

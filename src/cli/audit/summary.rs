@@ -71,7 +71,7 @@ fn write(totals: &Totals, suggestions: &[Suggestion], out: &mut dyn Write) -> io
         let runs = counted(totals.partial.len(), "journal");
         writeln!(
             out,
-            "Counted only in part: {runs} broken or unreadable, first {first}. See `countersign audit verify all`."
+            "Counted only in part: {runs} broken or unreadable, first {first}. `countersign audit verify` says what is wrong."
         )?;
     }
     if totals.unsealed > 0 {

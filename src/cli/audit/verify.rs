@@ -179,7 +179,14 @@ impl Verdict<'_> {
         }
         match history.anchor() {
             _ if self.args.json || !gaps.is_empty() => {}
+            Some(_) if checked.values().any(|result| result.status() == "broken") => {}
             Some(anchor) => {
+                self.text.extend(
+                    self.args
+                        .anchor
+                        .iter()
+                        .map(|given| format!("The history leads to the anchor {given}.\n")),
+                );
                 self.text +=
                     &format!("No run of the ledger is missing. Keep this elsewhere, for --anchor: {anchor}\n")
             }

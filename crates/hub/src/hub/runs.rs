@@ -83,7 +83,7 @@ async fn report(hub: Arc<Hub>, _: Caller, Named { run, time_zone }: Named) -> Ou
     blocking(move || {
         let path = &journal_of(&hub, &run)?;
         let key = PublicKey::expected(&hub.home, path).map_err(|error| Fault::Unavailable.because(error))?;
-        let page = Report::page(&[(path.clone(), key)], &zone(time_zone), ProgressBar::hidden)
+        let (page, _) = Report::page(&[(path.clone(), key)], &zone(time_zone), ProgressBar::hidden)
             .map_err(|error| Fault::Unavailable.because(error))?;
         Ok(String::from_utf8_lossy(&page).into_owned())
     })

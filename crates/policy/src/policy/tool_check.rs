@@ -96,6 +96,10 @@ impl Comparison<'_> {
             .filter(|(name, _)| *name == server || server.contains('*'))
             .map(|(_, tool)| *tool)
             .collect();
+        // Starter rules allow `get_*` and its like for any server, and do no harm where they fit nothing.
+        if !restricts && !own.is_empty() && tool.ends_with('*') {
+            return None;
+        }
         let servers = listed.iter().map(|(name, _)| *name).chain(self.unlisted.iter().map(String::as_str));
         let with_tool = || listed.iter().find(|(_, name)| *name == tool).map(|(server, _)| *server);
         let (is_certain, message, meant) = match own.is_empty() {

@@ -16,9 +16,7 @@ pub enum StoreError {
     #[error("cannot read {}: {cause}", folder.display())]
     Folder { folder: PathBuf, cause: io::Error },
     #[error("there are no journals in {}", folder.display())]
-    #[diagnostic(help(
-        "each run of `countersign mcp` or `countersign acp` writes one; or give a journal's path"
-    ))]
+    #[diagnostic(help("`countersign run`, `acp` and `mcp` each write one; or give a journal's path"))]
     Empty { folder: PathBuf },
     #[error("`{}` is neither a journal's path nor a run in {}", printable(run), folder.display())]
     #[diagnostic(help("`countersign audit list` shows the runs"))]

@@ -280,7 +280,9 @@ impl World {
     fn steer(&mut self) {
         let names: Vec<_> = self.referee.sessions.keys().cloned().collect();
         if let Some(session) = self.dice.pick_any(&names) {
-            let (mode, revoke_grants) = (Some(any_mode(&mut self.dice)), self.dice.one_in(2));
+            // An approver asks for one or the other.
+            let revoke_grants = self.dice.one_in(3);
+            let mode = (!revoke_grants).then(|| any_mode(&mut self.dice));
             self.feed(Input::Steer(Steering { session, by: "person".to_owned(), mode, revoke_grants }), None);
         }
     }

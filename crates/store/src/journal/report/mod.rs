@@ -66,11 +66,12 @@ pub struct Report {
 
 impl Report {
     /// The page about `journals`, each with the key that it must have. Times are those of `zone`.
+    /// Also returns the runs whose journals are broken.
     pub fn page(
         journals: &[(PathBuf, Option<PublicKey>)],
         zone: &TimeZone,
         progress: fn() -> ProgressBar,
-    ) -> Result<Vec<u8>, ReadError> {
+    ) -> Result<(Vec<u8>, Vec<String>), ReadError> {
         let mut report = Self::default();
         for (path, trusted) in journals {
             let check = match verify(path, *trusted, &progress()) {
@@ -88,7 +89,8 @@ impl Report {
         let mut page = Vec::new();
         // Writing to memory cannot fail.
         let _ = report.write(zone, &mut page);
-        Ok(page)
+        let broken = report.runs.into_iter().filter(|(_, check)| check.status() == "broken");
+        Ok((page, broken.map(|(run, _)| run).collect()))
     }
 
     fn read(&mut self, path: &Path, progress: fn() -> ProgressBar) -> Result<(), ReadError> {
