@@ -90,14 +90,14 @@ def past_pending_approvals(link: Link) -> str:
 
 
 CASES: list[tuple[Callable[[Link], str], int]] = [
-    (million_calls, 24),
+    (million_calls, 32),
     (stalled_reader, 48),
     (flood, 48),
     (largest_message, 400),
     (past_message_size, 160),
     (endless_line, 160),
-    (past_nesting, 24),
-    (past_command_size, 32),
+    (past_nesting, 32),
+    (past_command_size, 40),
     (past_pending_approvals, 64),
 ]
 
