@@ -34,7 +34,7 @@ pub(super) fn parse<T: DeserializeOwned>(text: &Text) -> Result<T, ConfigError> 
         let finding = Finding::error("version", "another version of Countersign wrote this file");
         return Err(finding.help("upgrade Countersign").in_file(&text.path).into());
     }
-    Ok(toml::from_str(&text.content).map_err(|error| explain(text, &error))?)
+    toml::from_str(&text.content).map_err(|error| explain(text, &error))
 }
 
 pub(super) fn blank(heading: &str) -> String {
