@@ -141,8 +141,7 @@ async fn execute(command: Command, hub: ApproverOptions) -> miette::Result<ExitC
 
 /// The name in the journal. Nothing verifies it.
 fn approver(route: &str) -> String {
-    let user = std::env::var("USER").ok().or_else(|| whoami::username().ok());
-    user.map_or_else(|| route.to_owned(), |user| format!("{route}:{user}"))
+    std::env::var("USER").map_or_else(|_| route.to_owned(), |user| format!("{route}:{user}"))
 }
 
 fn list(entries: &[Arc<InboxEntry>], json: bool) -> String {
