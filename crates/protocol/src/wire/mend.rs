@@ -25,10 +25,16 @@ pub(crate) fn mend(line: &Bytes) -> Option<Bytes> {
 /// `line` with a mark for each run of bytes that is not UTF-8. `None` if there is no such run.
 pub fn mend_bytes(line: &[u8]) -> Option<Bytes> {
     std::str::from_utf8(line).err()?;
-    let pieces = line
-        .utf8_chunks()
-        .flat_map(|chunk| [chunk.valid(), if chunk.invalid().is_empty() { "" } else { MARK }]);
+    let pieces = line.utf8_chunks().flat_map(|chunk| {
+        // After a backslash, the mark would turn a broken escape into a whole one.
+        let mark = if ends_in_escape(chunk.valid().as_bytes()) { "\u{fffd}" } else { MARK };
+        [chunk.valid(), if chunk.invalid().is_empty() { "" } else { mark }]
+    });
     Some(pieces.collect::<String>().into())
+}
+
+fn ends_in_escape(text: &[u8]) -> bool {
+    text.iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1
 }
 
 fn mend_surrogates(line: &[u8]) -> Option<Bytes> {
@@ -38,7 +44,7 @@ fn mend_surrogates(line: &[u8]) -> Option<Bytes> {
     };
     let (mut mended, mut pair_ends) = (None, 0);
     for at in ESCAPES.find_iter(line).filter(|at| matches!(line.get(at + 2), Some(b'd' | b'D'))) {
-        let is_escaped = line[..at].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1;
+        let is_escaped = ends_in_escape(&line[..at]);
         match (unit(at).filter(|_| !is_escaped && at >= pair_ends), unit(at + MARK.len())) {
             (Some(0xD800..0xDC00), Some(0xDC00..0xE000)) => pair_ends = at + 2 * MARK.len(),
             (Some(0xD800..0xE000), _) => {
@@ -80,6 +86,11 @@ mod tests {
             let read: String = serde_json::from_slice(&mended.unwrap_or(line)).unwrap();
             prop_assert_eq!(read, String::from_utf16_lossy(&units));
         }
+    }
+
+    #[test]
+    fn a_broken_escape_stays_broken() {
+        assert!(serde_json::from_slice::<String>(&mend_bytes(b"\"\\\x99\"").unwrap()).is_err());
     }
 
     #[test]
