@@ -230,6 +230,19 @@ fn the_servers_of_each_project_are_wrapped_too() {
 }
 
 #[test]
+fn moved_folders_get_a_warning_until_the_usual_ones_lead_to_them() {
+    let scene = Scene::new();
+    let wrap_anew =
+        || wrap(&scene, &[&scene.write("mcp.json", r#"{ "mcpServers": { "a": { "command": "a" } } }"#)]);
+    assert!(wrap_anew().contains("a variable puts your policy"));
+    for usual in ["home/.config", "home/.local/state"].map(|folder| scene.path(folder)) {
+        fs::create_dir_all(&usual).unwrap();
+        std::os::unix::fs::symlink(scene.path("state"), format!("{usual}/countersign")).unwrap();
+    }
+    assert!(!wrap_anew().contains("a variable puts your policy"));
+}
+
+#[test]
 fn wrapping_again_follows_a_program_that_has_moved() {
     let scene = Scene::new();
     let args = json!(["mcp", "--name", "a", "--", "server"]);

@@ -4,6 +4,9 @@ use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
 
+use crate::real_disk::RealDisk;
+use countersign_policy::action::Disk;
+
 /// Neither `COUNTERSIGN_HOME` nor a home directory is known.
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("there is no folder for Countersign's policy and state")]
@@ -39,8 +42,7 @@ impl Home {
     /// What to tell a user whose folders a proxy would not find from the home folder alone.
     pub fn caution_for_clients() -> Option<String> {
         let (own, home) = (Self::locate().ok()?, std::env::home_dir()?);
-        let is_same =
-            |folder: &Path, usual| folder.canonicalize().ok() == home.join(usual).canonicalize().ok();
+        let is_same = |folder: &Path, usual| RealDisk.resolve(folder) == RealDisk.resolve(&home.join(usual));
         let is_usual =
             is_same(&own.config, ".config/countersign") && is_same(&own.state, ".local/state/countersign");
         (!is_usual).then(|| {
