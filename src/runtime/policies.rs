@@ -14,10 +14,9 @@ use self::loading::{LoadRequest, Loader};
 use self::watcher::Watcher;
 use super::confinement::Confinement;
 use super::{Notice, Notices};
-use crate::sandbox::Fit;
 use crate::transport::Stderr;
 use countersign_policy::policy::Policy;
-use countersign_store::config::{ConfigError, FileStamp, Finding, GrantChange, Snapshot, Sources};
+use countersign_store::config::{ConfigError, FileStamp, GrantChange, Snapshot, Sources};
 use countersign_store::secrets::Survey;
 
 /// What the rest of the run is to be told of one workspace.
@@ -45,8 +44,13 @@ pub(super) struct Policies {
     warned: BTreeSet<String>,
     watcher: Watcher,
     notices: Notices,
-    /// What confines the children, once there are any.
-    confinement: Option<Confinement>,
+}
+
+/// A sandbox tidies up when it is dropped, so no loading thread may keep it past the end of the run.
+impl Drop for Policies {
+    fn drop(&mut self) {
+        self.loader.set_confinement(None);
+    }
 }
 
 impl Policies {
@@ -69,14 +73,18 @@ impl Policies {
             stamps,
         };
         let mut policies = Self {
-            loader: Loader { sources, server_folders: Vec::new(), latest: Some(policy.clone()) },
+            loader: Loader {
+                sources,
+                server_folders: Vec::new(),
+                latest: Some(policy.clone()),
+                confinement: Arc::default(),
+            },
             workspaces: BTreeMap::from([(workspace, own)]),
             loading: BTreeMap::new(),
             requests: 0,
             warned: BTreeSet::new(),
             watcher: Watcher::new(notices.clone()),
             notices,
-            confinement: None,
         };
         countersign_store::config::briefly(&loaded.warnings)
             .for_each(|warning| policies.warn(warning, stderr));
@@ -85,7 +93,7 @@ impl Policies {
 
     /// From now on, a policy that needs a stricter sandbox than `confinement` does not load.
     pub(super) fn hold_to(&mut self, confinement: Confinement) {
-        self.confinement = Some(confinement);
+        self.loader.set_confinement(Some(confinement));
     }
 
     /// Begins to follow the files. Each later policy's guarded files are also looked for in `server_folders`.
@@ -123,18 +131,14 @@ impl Policies {
     }
 
     pub(super) fn loaded(&mut self, load: Load, stderr: &mut Stderr) -> Vec<PolicyNews> {
-        let Load { request, stamps, is_unsettled, outcome, mut policy } = load;
+        let Load { request, stamps, is_unsettled, warnings, outcome, policy } = load;
         let workspace = request.workspace.clone();
         if self.loading.get(&workspace) != Some(&request.number) {
             return Vec::new();
         }
         self.loading.remove(&workspace);
-        let outcome = outcome.and_then(|(snapshot, warnings)| {
-            warnings.into_iter().for_each(|warning| self.warn(warning, stderr));
-            let fit =
-                policy.iter().try_for_each(|(policy, _)| self.fit(policy, workspace.as_deref(), stderr));
-            fit.inspect_err(|_| policy = self.loader.fallback(&request)).map(|()| Arc::new(snapshot))
-        });
+        warnings.into_iter().for_each(|warning| self.warn(warning, stderr));
+        let outcome = outcome.map(Arc::new);
         let failure = outcome.as_ref().err().map(ToString::to_string);
         let earlier = self.workspaces.remove(&workspace);
         let (old, old_failure, last_good) = match earlier {
@@ -171,20 +175,6 @@ impl Policies {
             news.push(Err(reason));
         }
         news.into_iter().map(|loaded| PolicyNews { workspace: workspace.clone(), loaded }).collect()
-    }
-
-    fn fit(
-        &mut self,
-        policy: &Policy,
-        workspace: Option<&Path>,
-        stderr: &mut Stderr,
-    ) -> Result<(), ConfigError> {
-        match self.confinement.as_ref().map(|running| running.fit(policy, workspace)) {
-            Some(Fit::Unenforced(why)) => return Err(Finding::error("sandbox", why).into()),
-            Some(Fit::WireOnly(why)) => self.warn(why, stderr),
-            Some(Fit::Enforced) | None => {}
-        }
-        Ok(())
     }
 
     pub(super) fn unload(&mut self, workspace: &Path) {

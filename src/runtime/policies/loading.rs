@@ -1,10 +1,13 @@
-//! Reads a workspace's policy, and finds the files that it guards. Both can be slow, so the loop does neither.
+//! Reads a workspace's policy, fits the sandbox to it, and finds the files that it guards. Each can be slow, so the
+//! loop does none.
 
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, PoisonError, RwLock};
 
+use crate::runtime::confinement::Confinement;
+use crate::sandbox::Fit;
 use countersign_policy::policy::Policy;
-use countersign_store::config::{self, ConfigError, FileStamp, Snapshot, Sources};
+use countersign_store::config::{self, ConfigError, FileStamp, Finding, Snapshot, Sources};
 use countersign_store::secrets::Survey;
 
 pub(super) struct LoadRequest {
@@ -21,7 +24,8 @@ pub(in crate::runtime) struct Load {
     pub(super) stamps: Vec<FileStamp>,
     /// A file could have changed again since, and kept its stamp.
     pub(super) is_unsettled: bool,
-    pub(super) outcome: Result<(Snapshot, Vec<String>), ConfigError>,
+    pub(super) warnings: Vec<String>,
+    pub(super) outcome: Result<Snapshot, ConfigError>,
     /// After a failure it is the last good one, less the access that has been taken away since.
     pub(super) policy: Option<(Arc<Policy>, Survey)>,
 }
@@ -33,6 +37,8 @@ pub(super) struct Loader {
     pub(super) server_folders: Vec<PathBuf>,
     /// The next policy most likely has the same rules.
     pub(super) latest: Option<Arc<Policy>>,
+    /// What confines the children, while there are any.
+    pub(super) confinement: Arc<RwLock<Option<Confinement>>>,
 }
 
 impl Loader {
@@ -41,10 +47,14 @@ impl Loader {
         let inspection = self.sources.inspect(workspace);
         let stamps = inspection.stamps.clone();
         let is_unsettled = stamps.iter().any(FileStamp::is_fresh);
-        let (policy, outcome) = match inspection.into_loaded() {
-            Ok(loaded) => {
-                (Some(loaded.policy), Ok((loaded.snapshot, config::briefly(&loaded.warnings).collect())))
-            }
+        let mut warnings = Vec::new();
+        let fitted = inspection.into_loaded().and_then(|loaded| {
+            warnings.extend(config::briefly(&loaded.warnings));
+            warnings.extend(self.fit(&loaded.policy, workspace)?);
+            Ok(loaded)
+        });
+        let (policy, outcome) = match fitted {
+            Ok(loaded) => (Some(loaded.policy), Ok(loaded.snapshot)),
             Err(error) => {
                 let last_good = request.earlier.as_ref().map(|(_, snapshot)| snapshot);
                 (last_good.and_then(|snapshot| self.sources.fallback(workspace, snapshot)), Err(error))
@@ -57,14 +67,22 @@ impl Loader {
                 (policy.clone(), Survey::take(workspace, &self.server_folders, &policy))
             }
         });
-        Load { request, stamps, is_unsettled, outcome, policy }
+        Load { request, stamps, is_unsettled, warnings, outcome, policy }
     }
 
-    /// What is in force after a failure that comes only from the running sandbox.
-    pub(super) fn fallback(&self, request: &LoadRequest) -> Option<(Arc<Policy>, Survey)> {
-        let workspace = request.workspace.as_deref();
-        let policy = Arc::new(self.sources.fallback(workspace, &request.earlier.as_ref()?.1)?);
-        Some((policy.clone(), Survey::take(workspace, &self.server_folders, &policy)))
+    /// Returns a warning if the running sandbox enforces only part of `policy`.
+    fn fit(&self, policy: &Policy, workspace: Option<&Path>) -> Result<Option<String>, ConfigError> {
+        let confinement = self.confinement.read().unwrap_or_else(PoisonError::into_inner);
+        match confinement.as_ref().map(|running| running.fit(policy, workspace)) {
+            Some(Fit::Unenforced(why)) => Err(Finding::error("sandbox", why).into()),
+            Some(Fit::WireOnly(why)) => Ok(Some(why)),
+            Some(Fit::Enforced) | None => Ok(None),
+        }
+    }
+
+    /// Waits for the sandbox to finish growing, if it is.
+    pub(super) fn set_confinement(&self, confinement: Option<Confinement>) {
+        *self.confinement.write().unwrap_or_else(PoisonError::into_inner) = confinement;
     }
 
     fn shared(&mut self, mut policy: Policy) -> Arc<Policy> {
