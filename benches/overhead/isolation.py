@@ -53,12 +53,12 @@ def allow_always(link: Link, session: str, command: str) -> None:
     assert link.response()["result"]["optionId"] == "allow_once"
 
 
-def longest_wait(link: Link, is_over: Callable[[list[Any]], bool]) -> tuple[float, list[Any]]:
+def longest_wait(link: Link, is_over: Callable[[list[Any]], bool], **params: str) -> tuple[float, list[Any]]:
     """How long an unrelated request waits at worst, and what else has arrived meanwhile."""
     longest, others = 0.0, list[Any]()
     while not is_over(others):
         start = time.perf_counter()
-        link.write(id="unrelated", method="_ping", params={})
+        link.write(id="unrelated", method="_ping", params=params)
         while (message := link.response())["id"] != "unrelated":
             others.append(message)
         longest = max(longest, time.perf_counter() - start)
@@ -86,17 +86,45 @@ def endless_pages(stage: Stage) -> str:
     return f"the other server's tools work; {stage.journal_mb():.0f} MB of journal"
 
 
-def large_folder(stage: Stage) -> str:
+def write_many_files(stage: Stage, name: str) -> None:
     for folder in range(5000):
-        first = stage.write(f"work/{folder // 70}/{folder}/0")
+        first = stage.write(f"{name}/{folder // 70}/{folder}/0")
         for number in range(1, 100):
             os.link(first, f"{first}{number}")
+
+
+def large_folder(stage: Stage) -> str:
+    write_many_files(stage, "work")
     link = agent(stage, "--deny", "Read(.env)")
     session, start = open_session(stage, link, "work"), time.perf_counter()
     ask(link, session, "grep -r key . && grep -r value .")
     wait, [answer] = longest_wait(link, bool)
     assert answer["result"]["optionId"] == "allow_once" and wait < 0.05, (answer, wait)
     return f"allowed after {time.perf_counter() - start:.1f} s; others wait {wait * 1e3:.0f} ms at most"
+
+
+def question_judged_again(stage: Stage) -> str:
+    write_many_files(stage, "work")
+    stage.write("state/policy.toml", "ask = ['Bash(grep *)']")
+    link = agent(stage)
+    ask(link, open_session(stage, link, "work"), "grep -r key .")
+    assert link.response()["method"] == "session/request_permission"
+    stage.write("state/policy.toml", "allow = ['Bash(grep *)']\ndeny = ['Read(.env)']")
+    wait, others = longest_wait(link, lambda others: any("result" in own for own in others))
+    assert others[-1]["result"]["optionId"] == "allow_once" and wait < 0.05, (others, wait)
+    return f"others wait {wait * 1e3:.0f} ms at most"
+
+
+def large_folder_joins_sandbox(stage: Stage) -> str:
+    write_many_files(stage, "large")
+    stage.write("state/policy.toml", "sandbox_mode = 'workspace-write'\ndeny = ['Read(**/.env)']")
+    (stage.home / "work").mkdir(exist_ok=True)
+    link = agent(stage, "--workspace", str(stage.home / "work"))
+    session, start = open_session(stage, link, "work"), time.perf_counter()
+    link.send("session/new", cwd=str(stage.home / "large"), mcpServers=[])
+    wait, [answer] = longest_wait(link, bool, sessionId=session)
+    assert "result" in answer and wait < 0.05, (answer, wait)
+    return f"it opens after {time.perf_counter() - start:.1f} s; others wait {wait * 1e3:.0f} ms at most"
 
 
 def closed_workspaces(stage: Stage) -> str:
@@ -250,6 +278,8 @@ CASES: list[tuple[Callable[[Stage], str], int]] = [
     (stuck_server, 48),
     (endless_pages, 200),
     (large_folder, 64),
+    (question_judged_again, 64),
+    (large_folder_joins_sandbox, 64),
     (closed_workspaces, 64),
     (one_more_always, 128),
     (suspended_proxy, 48),

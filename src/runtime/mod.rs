@@ -161,7 +161,9 @@ enum Notice {
     Output(crate::transport::shell::Piece, tokio::sync::oneshot::Sender<crate::transport::shell::Output>),
     PolicyFilesChanged,
     Loaded(Box<policies::Load>),
-    Found(Box<searches::Found>),
+    Found(searches::Found),
+    /// The wait for the lock on the counts of `over` rules has ended.
+    CountsLocked(std::io::Result<std::fs::File>),
     Connection(
         countersign_protocol::vocabulary::Connection,
         Option<tokio::sync::oneshot::Sender<countersign_protocol::vocabulary::ConnectionVerdict>>,

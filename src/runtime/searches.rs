@@ -1,10 +1,8 @@
 //! The disk within a decision's budget. What would hold up the loop is searched on another thread.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::fs::File;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,55 +24,49 @@ const OVERTIME: Duration = Duration::from_secs(6);
 pub(super) struct Found {
     pub(super) id: CallId,
     /// `None` if it was given up.
-    facts: Option<Facts>,
-    /// The lock on the counts of `over` rules, if the decision needs it.
-    pub(super) lock: Option<io::Result<File>>,
+    facts: Option<Arc<Facts>>,
+}
+
+impl Found {
+    /// Whether the decision reads the count of an `over` rule, and so needs the lock on those.
+    pub(super) fn needs_counts(&self) -> bool {
+        self.facts.as_ref().is_some_and(|facts| facts.has_counts())
+    }
 }
 
 pub(super) struct Searches {
     notices: Notices,
     room: Arc<Semaphore>,
-    found: BTreeMap<CallId, Option<Facts>>,
+    found: BTreeMap<CallId, Option<Arc<Facts>>>,
     /// One budget for all that the loop does in one go.
     hurried: LimitedDisk,
-    /// The call that is being judged, if it had a search.
-    searched: Cell<Option<CallId>>,
-    /// The budget of the decision that is being made, unless that is hurried.
-    unhurried: RefCell<Option<LimitedDisk>>,
+    /// The call that is being judged, if any call has had a search.
+    judged: Cell<Option<CallId>>,
 }
 
 impl Searches {
     pub(super) fn new(notices: Notices) -> Self {
-        let (found, searched, unhurried) = Default::default();
+        let (found, judged) = Default::default();
         let room = Arc::new(Semaphore::new(MOST_AT_ONCE));
-        Self { notices, room, found, hurried: LimitedDisk::hurried(), searched, unhurried }
+        Self { notices, room, found, hurried: LimitedDisk::hurried(), judged }
     }
 
-    /// `lock` waits for the lock on the counts, if the decision needs that. The end comes as a [`Notice::Found`].
-    pub(super) fn start(
-        &self,
-        task: SearchTask,
-        is_exposed: impl Fn(&Path) -> bool + Send + 'static,
-        lock: Option<impl FnOnce() -> io::Result<File> + Send + 'static>,
-    ) {
+    /// The end comes as a [`Notice::Found`].
+    pub(super) fn start(&self, task: SearchTask, is_exposed: impl Fn(&Path) -> bool + Send + 'static) {
         let (id, notices, room) = (task.id, self.notices.clone(), self.room.clone());
+        let earlier = self.found.get(&id).cloned().flatten().unwrap_or_default();
         let deadline = Instant::now() + LimitedDisk::TIME_FOR_ONE_CALL;
         let search = async move {
             let place = room.acquire_owned().await.ok()?;
             let work = move || {
                 let (_place, disk) = (place, LimitedDisk::within(deadline - Instant::now()));
-                let facts = search(&task, &SearchedDisk { disk, is_exposed, history: &task.known });
-                Found { id, facts: Some(facts), lock: lock.map(|wait| wait()) }
+                Arc::new(search(&task, &SearchedDisk { disk, earlier, is_exposed, history: &task.known }))
             };
             tokio::task::spawn_blocking(work).await.ok()
         };
         tokio::spawn(async move {
-            let found = tokio::time::timeout_at(deadline + OVERTIME, search).await.ok().flatten();
-            drop(notices.send(Notice::Found(Box::new(found.unwrap_or(Found {
-                id,
-                facts: None,
-                lock: None,
-            })))));
+            let facts = tokio::time::timeout_at(deadline + OVERTIME, search).await.ok().flatten();
+            drop(notices.send(Notice::Found(Found { id, facts })));
         });
     }
 
@@ -88,25 +80,24 @@ impl Searches {
         self.hurried = LimitedDisk::hurried();
     }
 
-    pub(super) fn begin_decision(&self, id: &dyn Display, is_hurried: bool) {
-        self.searched
-            .set((!is_hurried && !self.found.is_empty()).then(|| id.to_string().parse().ok()).flatten());
-        let was_given_up = self.searched.get().is_some_and(|id| matches!(self.found.get(&id), Some(None)));
-        self.unhurried.replace((!is_hurried && !was_given_up).then(LimitedDisk::for_one_call));
+    pub(super) fn begin_decision(&self, id: &dyn Display) {
+        self.judged.set((!self.found.is_empty()).then(|| id.to_string().parse().ok()).flatten());
         self.hurried.ran_out().set(false);
     }
 
+    /// A search that was given up is not tried again.
     pub(super) fn was_cut_short(&self) -> bool {
         self.hurried.ran_out().get()
+            && !matches!(self.judged.get().and_then(|id| self.found.get(&id)), Some(None))
     }
 
     fn facts(&self) -> Option<&Facts> {
-        self.found.get(&self.searched.get()?)?.as_ref()
+        self.found.get(&self.judged.get()?)?.as_deref()
     }
 
     pub(super) fn glob(&self, pattern: &Path) -> Option<Vec<PathBuf>> {
         let known = self.facts().and_then(|facts| facts.globbed(pattern));
-        known.unwrap_or_else(|| self.unhurried.borrow().as_ref().unwrap_or(&self.hurried).glob(pattern))
+        known.unwrap_or_else(|| self.hurried.glob(pattern))
     }
 
     pub(super) fn reach(
@@ -116,25 +107,29 @@ impl Searches {
         question: &str,
         wanted: &dyn Fn(&Path, bool) -> bool,
     ) -> WalkResult {
-        self.facts().and_then(|facts| facts.reached(root, walk, question)).unwrap_or_else(|| {
-            self.unhurried.borrow().as_ref().unwrap_or(&self.hurried).reach(root, walk, question, wanted)
-        })
+        self.facts()
+            .and_then(|facts| facts.reached(root, walk, question))
+            .unwrap_or_else(|| self.hurried.reach(root, walk, question, wanted))
     }
 }
 
 /// Asks all that the gate will ask, and keeps the answers.
-fn search(SearchTask { case, policy, mode, .. }: &SearchTask, disk: &dyn Disk) -> Facts {
+fn search(SearchTask { case, policies, mode, .. }: &SearchTask, disk: &dyn Disk) -> Facts {
     let disk = RecordingDisk::new(disk);
-    let judgement = case.judge(policy, *mode, &disk);
-    if judgement.decision.verdict == Verdict::Ask {
-        policy.propose(&case.call, &case.context(*mode), &judgement, &disk);
+    for policy in policies {
+        let judgement = case.judge(policy, *mode, &disk);
+        if judgement.decision.verdict == Verdict::Ask {
+            policy.propose(&case.call, &case.context(*mode), &judgement, &disk);
+        }
     }
-    disk.into_facts()
+    disk.take_facts()
 }
 
 /// What a search sees. It changes nothing.
 struct SearchedDisk<'a, F> {
     disk: LimitedDisk,
+    /// The answers of the call's last search, which are not paid for again.
+    earlier: Arc<Facts>,
     is_exposed: F,
     history: &'a dyn History,
 }
@@ -149,7 +144,7 @@ impl<F: Fn(&Path) -> bool> Disk for SearchedDisk<'_, F> {
     }
 
     fn glob(&self, pattern: &Path) -> Option<Vec<PathBuf>> {
-        self.disk.glob(pattern)
+        self.earlier.globbed(pattern).unwrap_or_else(|| self.disk.glob(pattern))
     }
 
     fn reach(
@@ -159,7 +154,9 @@ impl<F: Fn(&Path) -> bool> Disk for SearchedDisk<'_, F> {
         question: &str,
         wanted: &dyn Fn(&Path, bool) -> bool,
     ) -> WalkResult {
-        self.disk.reach(root, walk, question, wanted)
+        self.earlier
+            .reached(root, walk, question)
+            .unwrap_or_else(|| self.disk.reach(root, walk, question, wanted))
     }
 
     fn is_exposed(&self, path: &Path) -> bool {

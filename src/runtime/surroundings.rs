@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use super::Notices;
 use super::confinement::Confinement;
@@ -52,7 +53,7 @@ impl Surroundings {
         Ok(Self {
             masks_only_shell,
             confinement,
-            history: StoredHistory::of(home),
+            history: StoredHistory::of(home, Duration::ZERO),
             handoffs: Handoffs::new(home),
             searches: Searches::new(notices),
             secrets: Secrets::new(server_folders(setup), salt).into(),
@@ -60,8 +61,7 @@ impl Surroundings {
     }
 
     pub(super) fn search(&self, task: SearchTask) {
-        let lock = task.policy.remembers_calls().then(|| self.history.lock_waiter());
-        self.searches.start(task, self.confinement.exposure(), lock);
+        self.searches.start(task, self.confinement.exposure());
     }
 }
 
@@ -88,9 +88,9 @@ impl Disk for Surroundings {
         self.searches.reach(root, walk, question, wanted)
     }
 
-    fn begin_decision(&self, id: &dyn Display, is_hurried: bool) {
-        self.searches.begin_decision(id, is_hurried);
-        self.history.begin_decision(is_hurried);
+    fn begin_decision(&self, id: &dyn Display) {
+        self.searches.begin_decision(id);
+        self.history.begin_decision();
     }
 
     fn was_cut_short(&self, _: &dyn Display) -> bool {

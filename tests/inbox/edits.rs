@@ -27,6 +27,20 @@ fn the_server_gets_the_edited_call_and_the_model_is_told() {
     scene.printed(&["replay", "last"]);
 }
 
+#[test]
+fn an_edit_that_cannot_be_judged_at_once_is_judged_before_it_runs() {
+    let rule = "[[rule]]\ndecision = 'deny'\npattern = 'mcp__srv__write(sql:DROP*)'\nover = '1/1h'";
+    let mut run = headless(Scene::new().with_policy(rule), &[]);
+    run_edited(&mut run, &["DROP TABLE drafts"]);
+    let (request, id) = ask(&mut run, json!({ "sql": "SELECT 1" }));
+    let counts = std::fs::File::open(run.scene.path("state/counts")).unwrap();
+    counts.lock().unwrap();
+    run.scene.printed(&["approvals", "allow", &id, "--arguments", r#"{"sql": "DROP TABLE users"}"#]);
+    drop(counts);
+    assert!(mcp::denial(&mut run.client, &request).to_string().contains("The limit is 1"));
+    run.finish();
+}
+
 /// Asks for a `DELETE`, which an approver turns into each of `edits` in turn. The last one runs.
 fn run_edited(run: &mut Run, edits: &[&str]) {
     let (request, id) = ask(run, json!({ "sql": "DELETE FROM users" }));

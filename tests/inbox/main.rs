@@ -21,7 +21,6 @@ fn headless(scene: Scene, options: &[&str]) -> Run {
     mcp::session_with(scene, &[&["--approvals", "inbox"], options].concat(), json!({}))
 }
 
-/// What a command prints. It must succeed.
 /// Why a command failed, on one line.
 #[track_caller]
 fn complaint(scene: &Scene, args: &[&str]) -> String {

@@ -46,6 +46,21 @@ fn a_large_folder_is_searched_off_the_loop_and_gets_its_answer() {
 }
 
 #[test]
+fn a_waiting_call_is_searched_for_off_the_loop_when_a_new_rule_guards_files() {
+    let scene = large_workspace();
+    scene.write("state/policy.toml", "ask = ['Bash(grep *)']");
+    let mut run = acp::session(scene, &[]);
+    let id = acp::ask(&mut run, acp::shell("c1", "grep -r key ."));
+    run.client.expect("session/request_permission");
+    run.scene.write("state/policy.toml", "deny = ['Read(.env)']");
+    assert_eq!(acp::heard(&mut run, &id), "yes");
+    run.client.expect("$/cancel_request");
+    let scene = run.finish();
+    let life = scene.life_of(&scene.events("permission.asked")[0]["id"]);
+    assert_eq!(life[1..], ["search.started", "search.ended", "permission.reviewed", "approval.approved"]);
+}
+
+#[test]
 fn a_list_without_end_is_cut_off_and_not_read_again_for_the_next_call() {
     let mut run = mcp::session(Scene::new(), &["--allow", "mcp__srv"]);
     let id = mcp::call(&mut run.client, "unlisted", json!({}));
@@ -168,18 +183,58 @@ fn a_signal_ends_a_proxy_whose_rule_waits_for_a_lock() {
     assert!(run.scene.stderr().contains("were not saved"));
 }
 
+fn limited_to(calls: u32) -> String {
+    format!("[[rule]]\ndecision = 'deny'\npattern = 'mcp__srv__write'\nover = '{calls}/1h'")
+}
+
 #[test]
-fn a_count_whose_lock_is_held_is_awaited_off_the_loop_and_then_asks() {
-    let rule =
-        "allow = ['mcp__srv']\n[[rule]]\ndecision = 'deny'\npattern = 'mcp__srv__write'\nover = '5/1h'";
-    let mut run = mcp::session_with(Scene::new().with_policy(rule), &[], json!({}));
-    let _lock = locked(&run.scene, "state/counts");
-    let calls = [(1, "write"), (2, "read")].map(|(id, name)| {
-        json!({ "jsonrpc": "2.0", "id": id, "method": "tools/call", "params": { "name": name } }).to_string()
-    });
-    run.client.send_raw(calls.join("\n"));
-    assert_eq!(run.far.expect("tools/call")["id"], 2);
-    assert_eq!(mcp::denial(&mut run.client, &json!(1))["_meta"][DECISION]["reason"], "nobody_to_ask");
+fn calls_wait_off_the_loop_for_the_lock_on_their_count_and_then_run_up_to_the_limit() {
+    let mut run =
+        mcp::session_with(Scene::new().with_policy(&limited_to(20)), &["--allow", "mcp__srv"], json!({}));
+    let lock = locked(&run.scene, "state/counts");
+    (0..21).for_each(|_| drop(mcp::call(&mut run.client, "write", json!({}))));
+    let id = mcp::call(&mut run.client, "read", json!({}));
+    mcp::complete(&mut run.client, &mut run.far, &id);
+    drop(lock);
+    let forwarded: Vec<_> = (0..20).map(|_| run.far.expect("tools/call")).collect();
+    assert!(run.client.receive().to_string().contains("The limit is 20"));
+    for call in forwarded {
+        run.far.respond(&call, json!({ "content": [] }));
+        run.client.response(&call["id"]);
+    }
+    run.finish();
+}
+
+#[test]
+fn a_count_whose_lock_stays_held_asks_with_a_warning_and_is_waited_for_once() {
+    let mut run =
+        mcp::session_with(Scene::new().with_policy(&limited_to(5)), &["--allow", "mcp__srv"], json!({}));
+    let lock = locked(&run.scene, "state/counts");
+    for _ in 0..2 {
+        let id = mcp::call(&mut run.client, "write", json!({}));
+        assert_eq!(mcp::denial(&mut run.client, &id)["_meta"][DECISION]["reason"], "nobody_to_ask");
+    }
+    drop(lock);
+    let id = mcp::call(&mut run.client, "write", json!({}));
+    mcp::complete(&mut run.client, &mut run.far, &id);
+    let scene = run.finish();
+    assert_eq!(scene.events("search.started").len(), 1);
+    assert!(scene.stderr().contains("may be suspended"), "{}", scene.stderr());
+}
+
+#[test]
+fn a_yes_waits_off_the_loop_for_the_lock_on_its_count_and_does_not_pass_the_limit() {
+    let mut run = mcp::session(Scene::new().with_policy(&limited_to(1)), &["--allow", "mcp__srv__read"]);
+    let ids = [1, 2].map(|number| mcp::call(&mut run.client, "write", json!({ "number": number })));
+    let forms = [1, 2].map(|_| run.client.expect("elicitation/create"));
+    run.client.respond(&forms[0], mcp::choose("allow_once"));
+    mcp::complete(&mut run.client, &mut run.far, &ids[0]);
+    let lock = locked(&run.scene, "state/counts");
+    run.client.respond(&forms[1], mcp::choose("allow_once"));
+    let id = mcp::call(&mut run.client, "read", json!({}));
+    mcp::complete(&mut run.client, &mut run.far, &id);
+    drop(lock);
+    assert!(mcp::denial(&mut run.client, &ids[1]).to_string().contains("The limit is 1"));
     run.finish();
 }
 

@@ -19,8 +19,6 @@ use countersign_policy::action::{Actor, Counter, History, Marks, Trace};
 /// Starts a file of counts. Each later line is the time of one call, in milliseconds.
 const COUNTS_HEADING: &str = "countersign counts 1\n";
 const MARKS_VERSION: u32 = 1;
-/// Another proxy holds the lock for one decision, unless it has been suspended.
-const LONGEST_WAIT: Duration = Duration::from_millis(250);
 /// The calls that have left the window, at which the file is written anew without them.
 const MOST_EXPIRED: usize = 1000;
 
@@ -35,9 +33,10 @@ pub struct StoredHistory {
     counts: PathBuf,
     marks: PathBuf,
     lock: RefCell<Option<File>>,
-    /// The last wait for the lock was in vain, so the next try does not wait.
+    /// How long a decision itself waits for the lock.
+    patience: Duration,
+    /// The last wait for the lock was in vain, so there is no other until it has been free.
     is_lock_stuck: Cell<bool>,
-    is_hurried: Cell<bool>,
     /// The decision that is being made has gone without the lock.
     lacked_lock: Cell<bool>,
     /// The marks of the open sessions. They hold for the run even if they cannot be saved.
@@ -47,26 +46,29 @@ pub struct StoredHistory {
 }
 
 impl StoredHistory {
-    pub fn of(home: &Home) -> Self {
-        let (lock, is_lock_stuck, is_hurried, lacked_lock, sessions, has_lost_count) = Default::default();
+    pub fn of(home: &Home, patience: Duration) -> Self {
+        let (lock, is_lock_stuck, lacked_lock, sessions, has_lost_count) = Default::default();
         let [counts, marks] = ["counts", "marks"].map(|name| home.state_dir().join(name));
-        Self { counts, marks, lock, is_lock_stuck, is_hurried, lacked_lock, sessions, has_lost_count }
+        Self { counts, marks, lock, patience, is_lock_stuck, lacked_lock, sessions, has_lost_count }
     }
 
-    /// A hurried decision does not wait for the lock.
-    pub fn begin_decision(&self, is_hurried: bool) {
-        self.is_hurried.set(is_hurried);
+    pub fn begin_decision(&self) {
         self.lacked_lock.set(false);
     }
 
+    /// Whether the decision has gone without the lock, and a wait for it may help.
     pub fn lacked_lock(&self) -> bool {
-        self.lacked_lock.get()
+        self.lacked_lock.get() && !self.is_lock_stuck()
+    }
+
+    pub fn is_lock_stuck(&self) -> bool {
+        self.is_lock_stuck.get()
     }
 
     /// Waits for the lock on whichever thread calls it. What it returns goes to [`Self::adopt_lock`].
     pub fn lock_waiter(&self) -> impl FnOnce() -> io::Result<File> + Send + use<> {
         let counts = self.counts.clone();
-        move || files::lock_folder(&counts, LONGEST_WAIT)
+        move || files::lock_folder(&counts, files::LOCK_PATIENCE)
     }
 
     pub fn adopt_lock(&self, lock: io::Result<File>) {
@@ -87,10 +89,10 @@ impl StoredHistory {
         if self.lock.borrow().is_some() {
             return Ok(());
         }
-        let may_wait = !self.is_hurried.get() && !self.is_lock_stuck.get();
-        let locked = files::lock_folder(&self.counts, if may_wait { LONGEST_WAIT } else { Duration::ZERO });
+        let patience = if self.is_lock_stuck() { Duration::ZERO } else { self.patience };
+        let locked = files::lock_folder(&self.counts, patience);
         self.lacked_lock.set(locked.is_err());
-        if may_wait || locked.is_ok() {
+        if locked.is_ok() || !patience.is_zero() {
             self.is_lock_stuck.set(locked.is_err());
         }
         self.lock.replace(Some(locked?));

@@ -18,6 +18,7 @@ use countersign_policy::action::{Actor, Call};
 use countersign_policy::policy::call_with_argument;
 use countersign_policy::policy::{Context, Decision, Judgement, Policy, Reason, Verdict, check_tool_name};
 use countersign_policy::text::printable;
+use countersign_store::files::LOCK_PATIENCE;
 use countersign_store::history::StoredHistory;
 use countersign_store::real_disk::RealDisk;
 
@@ -61,7 +62,7 @@ pub(super) fn run(args: Args) -> miette::Result<ExitCode> {
             let (call, judgement) = checker.judge(
                 call(tool, args.argument.as_deref())?,
                 &actor,
-                &StoredHistory::of(sources.home()),
+                &StoredHistory::of(sources.home(), LOCK_PATIENCE),
             );
             let context = Context { actor: Some(&actor), ..checker.context };
             match args.json {

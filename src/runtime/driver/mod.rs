@@ -1,6 +1,7 @@
 //! The one loop: feeds the machine, journals what it says, and only then acts on it.
 
 mod masking;
+mod searching;
 mod workspaces;
 
 use std::ops::ControlFlow;
@@ -24,7 +25,7 @@ use super::user_state::UserState;
 use crate::screening::{Report, Screener};
 use crate::transport::{Backlog, Stderr, exit_code};
 use countersign_protocol::proxy::{Input, Proxy};
-use countersign_protocol::vocabulary::{Effect, Event, JournalEntry, Peer, Receipt, ServerSpec};
+use countersign_protocol::vocabulary::{CallId, Effect, Event, JournalEntry, Peer, Receipt, ServerSpec};
 use countersign_store::inbox::{OutletEvent, ProxyReply};
 use countersign_store::journal::{Failure, Writer};
 
@@ -78,6 +79,8 @@ pub(super) struct Driver {
     links: u32,
     hooks: u32,
     inputs: Vec<Input>,
+    /// The calls whose searches have ended, and that wait for the lock on the counts.
+    awaiting_counts: Vec<CallId>,
     /// For lines that no peer caused.
     own_backlog: Backlog,
     journal_has_failed: bool,
@@ -113,6 +116,7 @@ impl Driver {
             links: 0,
             hooks: 0,
             inputs: Vec::new(),
+            awaiting_counts: Vec::new(),
             own_backlog: Backlog::default(),
             journal_has_failed: false,
         }
@@ -274,14 +278,8 @@ impl Driver {
                 self.announce(news);
                 self.work_off(&self.own_backlog.clone());
             }
-            Notice::Found(mut found) => {
-                if let Some(lock) = found.lock.take() {
-                    self.surroundings.history.adopt_lock(lock);
-                }
-                let id = found.id;
-                self.surroundings.searches.keep(*found, |id| self.proxy.gate().holds(id));
-                self.feed(Input::SearchEnded(id));
-            }
+            Notice::Found(found) => self.search_ended(found),
+            Notice::CountsLocked(lock) => self.counts_locked(lock),
             Notice::Signal(signal, name) => {
                 self.feed(Input::Interrupted(name.to_owned()));
                 self.peers.close_children(signal, LAST_MESSAGE_TIME);

@@ -33,12 +33,12 @@ pub trait Disk {
         wanted: &dyn Fn(&Path, bool) -> bool,
     ) -> WalkResult;
 
-    /// Says that the questions which follow are about the call `id`. A hurried decision holds up other messages, so
-    /// the disk may give up early on whatever takes long.
-    fn begin_decision(&self, _id: &dyn Display, _is_hurried: bool) {}
+    /// Says that the questions which follow are about the call `id`. A decision holds up other messages, so the disk
+    /// may give up early on whatever takes long.
+    fn begin_decision(&self, _id: &dyn Display) {}
 
-    /// Whether it has given up early since then.
-    fn was_cut_short(&self, _id: &dyn Display) -> bool {
+    /// Whether it has given up since then on something that a search could answer.
+    fn was_cut_short(&self, _decision: &dyn Display) -> bool {
         false
     }
 

@@ -45,7 +45,8 @@ pub struct Facts {
     /// The earlier calls of the session that `after` lists name, by the session.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     marks: BTreeMap<String, Answers<Option<Marks>>>,
-    /// The ids of calls whose decisions were put off, since their answers would have taken too long.
+    /// The decisions that were put off, since their answers would have taken too long: a call's id, and after a `/` how
+    /// many decisions about it came before.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     cut_short: BTreeSet<String>,
     #[serde(skip)]
@@ -105,8 +106,8 @@ struct RecordedWalk {
 
 impl Facts {
     /// All that a replay needs to know of a decision that was put off.
-    pub fn cut_short(id: &dyn Display) -> Self {
-        Self { cut_short: BTreeSet::from([id.to_string()]), ..Self::default() }
+    pub fn cut_short(decision: &dyn Display) -> Self {
+        Self { cut_short: BTreeSet::from([decision.to_string()]), ..Self::default() }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -121,6 +122,10 @@ impl Facts {
             && self.runs.is_empty()
             && self.marks.is_empty()
             && self.cut_short.is_empty()
+    }
+
+    pub fn has_counts(&self) -> bool {
+        !self.runs.is_empty()
     }
 
     /// Whether it was asked something that it does not hold.
@@ -195,8 +200,8 @@ impl Disk for Facts {
         })
     }
 
-    fn was_cut_short(&self, id: &dyn Display) -> bool {
-        !self.cut_short.is_empty() && self.cut_short.contains(&id.to_string())
+    fn was_cut_short(&self, decision: &dyn Display) -> bool {
+        !self.cut_short.is_empty() && self.cut_short.contains(&decision.to_string())
     }
 
     fn is_exposed(&self, path: &Path) -> bool {
@@ -237,8 +242,12 @@ impl<'a> RecordingDisk<'a> {
         Self { disk, facts: RefCell::default() }
     }
 
-    pub fn into_facts(self) -> Facts {
-        self.facts.into_inner()
+    pub fn facts(&self) -> Facts {
+        self.facts.borrow().clone()
+    }
+
+    pub fn take_facts(&self) -> Facts {
+        self.facts.take()
     }
 }
 

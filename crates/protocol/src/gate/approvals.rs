@@ -122,6 +122,10 @@ impl Approval {
         &self.call
     }
 
+    pub(super) fn call_mut(&mut self) -> &mut GatedCall {
+        &mut self.call
+    }
+
     pub(super) fn into_call(self) -> GatedCall {
         self.call
     }

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::attempt::{Attempt, Attempts};
 use super::sessions::Session;
 use super::{Permit, SessionKey};
 use crate::vocabulary::{CallId, CallKind, Case, Decided, Question, Refusal, RefusalName, subject};
-use countersign_policy::action::{Action, Call, Disk, Facts, RecordingDisk};
+use countersign_policy::action::{Action, Call, Disk, Facts};
 use countersign_policy::policy::{Decision, Judgement, Mode, Reason, Verdict};
 
 /// One of the protocol machines. The gate tells them apart only by the methods here.
@@ -67,8 +68,6 @@ pub struct CallDetails {
     pub(crate) longest_wait: Option<Duration>,
     /// Set once the hooks that see every call have let it go on, with the one that allowed it if any did.
     pub(crate) past_every_hook: Option<Option<String>>,
-    /// A call gets one search.
-    pub(crate) was_searched_for: bool,
     /// It ran without asking, so nobody waits for its decision.
     pub(crate) has_run: bool,
 }
@@ -122,6 +121,7 @@ pub(super) struct GatedCall {
     pub(super) session: SessionKey,
     pub(super) case: Arc<Case>,
     pub(super) details: CallDetails,
+    pub(super) attempts: Attempts,
 }
 
 impl GatedCall {
@@ -131,7 +131,7 @@ impl GatedCall {
         let is_repeat = matches!(call_kind, CallKind::Covered(_) | CallKind::Relayed);
         let (doubt, actor) = (details.doubt.clone(), session.actor.clone());
         let case = Arc::new(Case { id, call, call_kind, place, mode, subagents, doubt, actor, is_repeat });
-        Self { id, owner, asker, session: key, case, details }
+        Self { id, owner, asker, session: key, case, details, attempts: Attempts::default() }
     }
 
     /// Counts the call and marks its session, once.
@@ -143,10 +143,8 @@ impl GatedCall {
         }
     }
 
-    /// The disk for a decision that cannot be put off. It has the answers of the call's search, if there was one.
-    pub(super) fn unhurried<'a>(&self, disk: &'a dyn Disk) -> RecordingDisk<'a> {
-        disk.begin_decision(&self.id, false);
-        RecordingDisk::new(disk)
+    pub(super) fn attempt<'a>(&mut self, disk: &'a dyn Disk) -> Attempt<'a> {
+        self.attempts.begin(self.id, disk)
     }
 
     /// The judgement in `session` as it is now, with its grants.

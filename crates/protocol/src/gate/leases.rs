@@ -1,5 +1,7 @@
 //! The rules that a person has granted a model for a turn or a session, through `request_permissions`.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use crate::vocabulary::{CallId, Lease};
@@ -9,7 +11,7 @@ use countersign_policy::policy::Policy;
 pub(super) struct Leases {
     active: Vec<Lease>,
     /// The session's policy with the rules of those.
-    extended: Option<Policy>,
+    extended: Option<Arc<Policy>>,
     /// The results of requests that wait for their permit.
     results: Vec<(CallId, Value)>,
 }
@@ -20,7 +22,7 @@ impl Leases {
     }
 
     /// The session's policy with the leased rules, if there are any.
-    pub(super) fn policy(&self) -> Option<&Policy> {
+    pub(super) fn policy(&self) -> Option<&Arc<Policy>> {
         self.extended.as_ref()
     }
 
@@ -45,6 +47,6 @@ impl Leases {
 
     pub(super) fn rebase(&mut self, base: &Policy) {
         let rules = self.active.iter().flat_map(|lease| &lease.rules);
-        self.extended = if self.active.is_empty() { None } else { base.granting(rules) };
+        self.extended = if self.active.is_empty() { None } else { base.granting(rules).map(Arc::new) };
     }
 }

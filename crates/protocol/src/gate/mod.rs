@@ -7,6 +7,7 @@
 //! Each part of the gate owns its state, in a file of its own. The steps that join the parts are in `flow`.
 
 mod approvals;
+mod attempt;
 mod call;
 mod context;
 mod flow;
@@ -28,6 +29,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+#[cfg(test)]
+pub(crate) use attempt::MOST_SEARCHES_IN_A_ROW;
 pub(crate) use call::Prompt;
 pub use call::{CallDetails, Preview, Request};
 pub(crate) use call::{Outcome, Owner};
@@ -138,7 +141,7 @@ impl Gate {
 
     /// Whether a call has been submitted, and may yet be judged again.
     pub fn holds(&self, id: CallId) -> bool {
-        self.is_searching_for(id) || self.approvals.get(id).is_some() || self.permits.call(id).is_some()
+        self.is_searching_for(id) || self.approvals.get(id).is_some() || self.permits.contains(id)
     }
 
     /// Records that a line goes no further, and why.

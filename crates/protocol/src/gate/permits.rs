@@ -87,8 +87,14 @@ impl Permits {
         self.unused.remove(&id).map(|unused| unused.call)
     }
 
-    pub(super) fn call(&self, id: CallId) -> Option<&GatedCall> {
-        self.unused.get(&id).map(|unused| &unused.call)
+    /// Takes back a permit that has not been handed out, so that it can be added again later.
+    pub(super) fn withhold(&mut self, id: CallId) -> Option<(GatedCall, Option<Approved>)> {
+        self.uncommitted.remove(self.uncommitted.iter().position(|permit| permit.id == id)?);
+        self.unused.remove(&id).map(|unused| (unused.call, unused.approved))
+    }
+
+    pub(super) fn contains(&self, id: CallId) -> bool {
+        self.unused.contains_key(&id)
     }
 
     pub(super) fn call_mut(&mut self, id: CallId) -> Option<&mut GatedCall> {

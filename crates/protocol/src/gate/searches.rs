@@ -4,32 +4,41 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::SessionKey;
 use super::call::GatedCall;
+use super::permits::Approved;
 use crate::vocabulary::CallId;
+
+/// What a call had come to when it was put off.
+#[derive(Debug)]
+pub(super) enum Stage {
+    Undecided,
+    /// Its permit is withheld until it has been judged again.
+    Allowed(Option<Approved>),
+}
 
 #[derive(Debug, Default)]
 pub(super) struct Searches {
-    calls: BTreeMap<CallId, GatedCall>,
+    calls: BTreeMap<CallId, (GatedCall, Stage)>,
     by_session: BTreeSet<(SessionKey, Option<CallId>)>,
 }
 
 impl Searches {
-    pub(super) fn insert(&mut self, call: GatedCall) {
+    pub(super) fn insert(&mut self, call: GatedCall, stage: Stage) {
         self.by_session.insert((call.session, Some(call.id)));
-        self.calls.insert(call.id, call);
+        self.calls.insert(call.id, (call, stage));
     }
 
-    pub(super) fn remove(&mut self, id: CallId) -> Option<GatedCall> {
-        let call = self.calls.remove(&id)?;
+    pub(super) fn remove(&mut self, id: CallId) -> Option<(GatedCall, Stage)> {
+        let (call, stage) = self.calls.remove(&id)?;
         self.by_session.remove(&(call.session, Some(id)));
-        Some(call)
+        Some((call, stage))
     }
 
     pub(super) fn get(&self, id: CallId) -> Option<&GatedCall> {
-        self.calls.get(&id)
+        self.calls.get(&id).map(|(call, _)| call)
     }
 
     pub(super) fn forget_asker(&mut self, id: CallId) {
-        if let Some(call) = self.calls.get_mut(&id) {
+        if let Some((call, _)) = self.calls.get_mut(&id) {
             call.asker = None;
         }
     }

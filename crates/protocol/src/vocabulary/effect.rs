@@ -58,7 +58,8 @@ pub enum Effect {
 pub struct SearchTask {
     pub id: CallId,
     pub case: Arc<Case>,
-    pub policy: Arc<Policy>,
+    /// The session's policy, and then the same with its leases, if it has any.
+    pub policies: Vec<Arc<Policy>>,
     pub mode: Mode,
     /// What the decision has learned of earlier calls.
     pub known: Facts,

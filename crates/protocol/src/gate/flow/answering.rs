@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 
 use super::SESSION_OUTLIVES_CALLS;
 use super::ending::Close;
+use super::searching::start_search;
 use crate::gate::call::GatedCall;
 use crate::gate::queue::Work;
 use crate::gate::sessions::Session;
@@ -14,7 +15,7 @@ use crate::vocabulary::{
     Answer, CallId, CallKind, Choice, Effect, Ending, Event, Receipt, Steering, explanation,
 };
 use countersign_policy::action::Disk;
-use countersign_policy::policy::{Mode, Reason, Verdict};
+use countersign_policy::policy::{Judgement, Mode, Reason, Verdict};
 use countersign_policy::text::{printable, shortened};
 
 /// The approver on the stream itself.
@@ -129,7 +130,8 @@ impl Gate {
         })
     }
 
-    /// An edit that the policy would ask about passes, since the approver wrote it.
+    /// An edit that the policy would ask about passes, since the approver wrote it. One that needs a search is judged
+    /// again after that, before it gets its permit.
     fn judge_edit(
         &mut self,
         id: CallId,
@@ -137,18 +139,17 @@ impl Gate {
         arguments: &Map<String, Value>,
         disk: &dyn Disk,
     ) -> Result<(), String> {
-        let editable = self.approvals.get(id).filter(|_| self.is_editable(id));
-        let (approval, session) = editable
-            .and_then(|approval| Some((approval, self.sessions.get(approval.call().session)?)))
+        let is_editable = self.is_editable(id);
+        let (session, approval) = (self.approvals.get_mut(id).filter(|_| is_editable))
+            .and_then(|approval| Some((self.sessions.get(approval.call().session)?, approval)))
             .ok_or("only the arguments of an MCP tool call can be edited")?;
         if answer.choice != Choice::AllowOnce {
             return Err("an edited call can only be allowed once".to_owned());
         }
-        let asked = approval.call();
-        let case = Arc::new(asked.case.with_arguments(arguments));
+        let asked = approval.call_mut();
+        let (case, attempt) = (Arc::new(asked.case.with_arguments(arguments)), asked.attempt(disk));
         let edited = GatedCall { case, details: asked.details.clone(), ..*asked };
-        let disk = edited.unhurried(disk);
-        let countersign_policy::policy::Judgement { decision, action, .. } = edited.judge(session, &disk);
+        let Judgement { decision, action, .. } = edited.judge(session, &attempt.disk);
         let verdict = match decision.verdict {
             Verdict::Deny => Err(format!("the policy denies the edited call. {}", explanation(&decision))),
             Verdict::Ask | Verdict::Allow => approval.admits(answer, &decision.demands, self.now),
@@ -157,8 +158,12 @@ impl Gate {
             session,
             decision,
             &action,
-            disk.into_facts(),
+            attempt.disk.facts(),
         )));
+        if verdict.is_ok() && attempt.needs_search() && !edited.attempts.is_searching() {
+            approval.call_mut().attempts.search_started(&attempt);
+            start_search(&mut self.out, session, edited.case, &attempt);
+        }
         verdict
     }
 

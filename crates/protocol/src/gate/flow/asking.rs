@@ -180,7 +180,11 @@ impl Gate {
         }
     }
 
-    fn go_on_screening(&mut self, id: CallId) {
+    pub(super) fn go_on_screening(&mut self, id: CallId) {
+        // The review may take away the right of those consulted to allow the call.
+        if self.approvals.get(id).is_some_and(|approval| approval.call().attempts.is_searching()) {
+            return;
+        }
         let open = self.approvals.get_mut(id).and_then(|approval| {
             let session = self.sessions.get(approval.call().session)?;
             let screening = approval.screening()?;

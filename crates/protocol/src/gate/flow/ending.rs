@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::SESSION_OUTLIVES_CALLS;
+use super::searching::start_search;
 use crate::gate::approvals::Approval;
 use crate::gate::permits::Approved;
 use crate::gate::{Gate, Outcome, SessionKey};
@@ -121,26 +122,35 @@ impl Gate {
         }
     }
 
-    /// Judges a waiting call again, and ends its approval if the policy no longer asks.
+    /// Judges a waiting call again, and ends its approval if the policy no longer asks. The question stays open
+    /// during a search, and a yes waits for its end.
     pub(in crate::gate) fn review_approval(&mut self, id: CallId, disk: &dyn Disk) {
         // It may have ended since the review was scheduled.
         let Some(approval) = self.approvals.get_mut(id) else { return };
         // No policy takes the place of the hooks that see every call, and after those it is judged again anyway.
-        if approval.screening().is_some_and(|own| own.is_of_every_call()) {
+        // So it is after a search.
+        if approval.screening().is_some_and(|own| own.is_of_every_call())
+            || approval.call().attempts.is_searching()
+        {
             return;
         }
         let Some(session) = self.sessions.get(approval.call().session) else {
             return self.impossible(SESSION_OUTLIVES_CALLS);
         };
-        let disk = approval.call().unhurried(disk);
-        let judgement = approval.call().judge(session, &disk);
+        let call = approval.call_mut();
+        let attempt = call.attempt(disk);
+        let Some(judgement) = attempt.run(|disk| call.judge(session, disk)) else {
+            call.attempts.search_started(&attempt);
+            return start_search(&mut self.out, session, call.case.clone(), &attempt);
+        };
         approval.reviewed(session, &judgement);
         let decision = judgement.decision;
         let reviewed =
-            approval.call().decided(session, decision.clone(), &judgement.action, disk.into_facts());
+            approval.call().decided(session, decision.clone(), &judgement.action, attempt.disk.take_facts());
         self.out.record(Event::PermissionReviewed(reviewed));
         let reason = decision.justification.clone();
         let (ending, refusal) = match decision.verdict {
+            Verdict::Ask if approval.is_being_screened() => return self.go_on_screening(id),
             Verdict::Ask => return,
             Verdict::Allow => (Ending::Approved, None),
             Verdict::Deny => (Ending::Denied, Some(decision)),

@@ -6,14 +6,19 @@ use super::SESSION_OUTLIVES_CALLS;
 use crate::gate::call::GatedCall;
 use crate::gate::permits::Approved;
 use crate::gate::queue::Work;
+use crate::gate::searches::Stage;
 use crate::gate::{Gate, Outcome, Permit, SessionKey};
 use crate::vocabulary::{CallId, Event, Peer, Refusal};
 use countersign_policy::action::Disk;
 use countersign_policy::policy::{Decision, Reason, Verdict};
 
 impl Gate {
-    /// Keeps an allowed call's place in the stream. Its permit follows the next commit.
+    /// Keeps an allowed call's place in the stream. Its permit follows the next commit, unless a review of it is
+    /// waiting for a search.
     pub(super) fn allow(&mut self, call: GatedCall, approved: Option<Approved>) {
+        if call.attempts.is_searching() {
+            return self.searches.insert(call, Stage::Allowed(approved));
+        }
         let slot = self.out.reserve(call.id);
         // Other calls may have run while it waited. It is judged again before any further one is, and counted then.
         if approved.is_some() && !call.case.is_repeat && self.policy(Some(call.session)).remembers_calls() {
@@ -86,19 +91,21 @@ impl Gate {
     /// Judges an allowed call again, and takes its permit back if it would not get one now.
     pub(in crate::gate) fn review_permit(&mut self, id: CallId, real_disk: &dyn Disk) {
         // It may have been used since the review was scheduled.
-        let Some(call) = self.permits.call(id) else { return };
+        let Some(call) = self.permits.call_mut(id) else { return };
         let Some(session) = self.sessions.get(call.session) else {
             return self.impossible(SESSION_OUTLIVES_CALLS);
         };
-        let disk = call.unhurried(real_disk);
-        let judgement = call.judge(session, &disk);
+        let attempt = call.attempt(real_disk);
+        let Some(judgement) = attempt.run(|disk| call.judge(session, disk)) else {
+            return self.search_for_permit(id, &attempt);
+        };
         let decision = judgement.decision.clone();
         let (key, refusal) = (call.session, call.refusal(decision.clone()));
         self.out.record(Event::PermissionReviewed(call.decided(
             session,
             decision,
             &judgement.action,
-            disk.into_facts(),
+            attempt.disk.take_facts(),
         )));
         let was_approved = self.permits.was_approved(id, &refusal.decision.demands);
         match refusal.decision.verdict {

@@ -5,7 +5,7 @@ use crate::gate::call::GatedCall;
 use crate::gate::screening::Screening;
 use crate::gate::{Gate, Outcome, Prompt, Request, SessionKey};
 use crate::vocabulary::{CallId, Decided, Event, Refusal, RefusalName, headline};
-use countersign_policy::action::{Disk, Facts, RecordingDisk};
+use countersign_policy::action::{Disk, Facts};
 use countersign_policy::policy::{CONNECTION, Decision, Judgement, Mode, Reason, Verdict};
 
 impl Gate {
@@ -23,30 +23,40 @@ impl Gate {
         let Some(session) = self.sessions.get(call.session) else {
             return self.impossible(SESSION_OUTLIVES_CALLS);
         };
-        real_disk.begin_decision(&call.id, !call.details.was_searched_for);
-        let disk = RecordingDisk::new(real_disk);
-        // A replay knows beforehand, and so asks nothing that the journal has no answer to.
-        let needs_search = || !call.details.was_searched_for && real_disk.was_cut_short(&call.id);
-        let judgement = (!needs_search()).then(|| call.judge(session, &disk)).filter(|_| !needs_search());
-        let Some(mut judgement) = judgement else { return self.search_for(call, disk.into_facts()) };
+        let attempt = call.attempt(real_disk);
+        let judged = attempt.run(|disk| {
+            let judgement = call.judge(session, disk);
+            // No rule would settle a doubt, so none is proposed.
+            let proposal =
+                (judgement.decision.verdict == Verdict::Ask && call.case.doubt.is_none()).then(|| {
+                    session.policy().propose(
+                        &call.case.call,
+                        &call.case.context(session.mode()),
+                        &judgement,
+                        disk,
+                    )
+                });
+            (judgement, proposal.flatten())
+        });
+        let Some((mut judgement, proposal)) = judged else { return self.search_for(call, &attempt) };
         let first_screening =
             Screening::of_every_call(&call, session).filter(|_| judgement.decision.verdict != Verdict::Deny);
-        if first_screening.is_none() && call.take_handoff(&judgement.decision, &disk) {
-            judgement = call.judge(session, &disk);
+        if first_screening.is_none() && call.take_handoff(&judgement.decision, &attempt.disk) {
+            judgement = call.judge(session, &attempt.disk);
         }
-        let as_judged = |call: &GatedCall, disk: RecordingDisk| {
-            call.decided(session, judgement.decision.clone(), &judgement.action, disk.into_facts())
+        let as_judged = |call: &GatedCall| {
+            call.decided(session, judgement.decision.clone(), &judgement.action, attempt.disk.take_facts())
         };
         let decision = match judgement.decision.verdict {
             _ if first_screening.is_some() => match self.lack_of_room(&call, session, &judgement.decision) {
                 Some(denial) => denial,
                 None => {
-                    self.out.record(Event::PermissionScreened(as_judged(&call, disk)));
+                    self.out.record(Event::PermissionScreened(as_judged(&call)));
                     return self.ask(call, judgement, None, first_screening);
                 }
             },
             Verdict::Allow => {
-                let decided = as_judged(&call, disk);
+                let decided = as_judged(&call);
                 call.note_run(session, &judgement, real_disk);
                 self.out.record(Event::PermissionAllowed(decided));
                 self.note_call(&call);
@@ -54,13 +64,6 @@ impl Gate {
             }
             Verdict::Deny => judgement.decision.clone(),
             Verdict::Ask => {
-                real_disk.begin_decision(&call.id, false);
-                let context = call.case.context(session.mode());
-                // No rule would settle a doubt, so none is proposed.
-                let proposal = match call.case.doubt {
-                    None => session.policy().propose(&call.case.call, &context, &judgement, &disk),
-                    Some(_) => None,
-                };
                 let screening = Screening::of(&call, session, &judgement);
                 let obstacle =
                     self.obstacle_to_asking(&call, session, &judgement.decision, proposal.as_ref());
@@ -68,7 +71,7 @@ impl Gate {
                 match obstacle.filter(|denial| denial.reason != Reason::NobodyToAsk || screening.is_none()) {
                     Some(denial) => denial,
                     None => {
-                        let decided = as_judged(&call, disk);
+                        let decided = as_judged(&call);
                         // After a yes in the agent's own prompt, the call runs before the proxy hears of it.
                         if matches!(call.details.prompt, Prompt::AgentsOwn { .. }) {
                             call.note_run(session, &judgement, real_disk);
@@ -84,7 +87,7 @@ impl Gate {
             session,
             decision.clone(),
             &judgement.action,
-            disk.into_facts(),
+            attempt.disk.take_facts(),
         )));
         self.note_call(&call);
         self.queue.tell(call.owner, Outcome::Refuse(call.refusal(decision)));
@@ -98,21 +101,22 @@ impl Gate {
     }
 
     /// The call is recorded at once, since its session may close before a search ends. A search adds a review.
-    pub(in crate::gate) fn decide_afterwards(&mut self, call: GatedCall, real_disk: &dyn Disk) {
+    pub(in crate::gate) fn decide_afterwards(&mut self, mut call: GatedCall, real_disk: &dyn Disk) {
         let Some(session) = self.sessions.get(call.session) else { return };
-        real_disk.begin_decision(&call.id, !call.details.was_searched_for);
-        let disk = RecordingDisk::new(real_disk);
-        let Judgement { decision, trace, action, .. } = call.judge(session, &disk);
-        let decided = call.decided(session, decision.clone(), &action, disk.into_facts());
-        if call.details.was_searched_for {
-            self.out.record(Event::PermissionReviewed(decided));
-        } else {
+        let is_first = call.attempts.is_first();
+        let attempt = call.attempt(real_disk);
+        let Judgement { decision, trace, action, .. } = call.judge(session, &attempt.disk);
+        let decided = call.decided(session, decision.clone(), &action, attempt.disk.facts());
+        if is_first {
             call.case.note_run(&trace, real_disk.history());
-            let known = real_disk.was_cut_short(&call.id).then(|| decided.facts.clone());
-            self.out.record(Event::ToolUnasked(decided));
-            if let Some(known) = known.filter(|_| decision.verdict != Verdict::Deny) {
-                return self.search_for(call, known);
-            }
+        }
+        self.out.record(if is_first {
+            Event::ToolUnasked(decided)
+        } else {
+            Event::PermissionReviewed(decided)
+        });
+        if is_first && decision.verdict != Verdict::Deny && attempt.needs_search() {
+            return self.search_for(call, &attempt);
         }
         // Agents also report things that are no tool calls, so an unknown tool counts only if a rule names it.
         let is_mere_guess = call.case.stub().is_some() && decision.matched_rule_id.is_none();

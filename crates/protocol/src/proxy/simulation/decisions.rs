@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use super::referee::{Call, Referee, Stage};
 use super::rules::{Action, MURKY, Rules, SHORTEST_WAIT, WAIT_IN_PROMPT};
 use super::world::WORKSPACES;
+use crate::gate::MOST_SEARCHES_IN_A_ROW;
 use crate::vocabulary::{Advice, CallId, Choice, Decided, Ended, Event};
 use countersign_policy::policy::{Approvals, CONNECTION, Mode, Reason, Verdict};
 
@@ -56,7 +57,7 @@ impl Referee {
                 if self.calls[call].stage == Stage::Committed {
                     self.count("revoked a permit");
                 }
-                if self.calls[call].stage == Stage::Unjudged && self.calls[call].was_searched_for {
+                if self.calls[call].stage == Stage::Unjudged && self.calls[call].searches > 0 {
                     self.count("was called off during its search");
                 }
                 self.calls[call].stop()
@@ -66,10 +67,15 @@ impl Referee {
                     self.connection_judged(*id);
                 }
                 if let Some(&call) = self.by_id.get(id) {
-                    let is_again = std::mem::replace(&mut self.calls[call].was_searched_for, true);
-                    assert!(!is_again, "invariant 3: {id} was put off twice");
-                    self.count("searched");
+                    let call = &mut self.calls[call];
+                    call.searches += 1;
+                    assert!(call.searches <= MOST_SEARCHES_IN_A_ROW, "invariant 3: {id} is put off for ever");
+                    let stage = call.stage;
+                    self.count(format!("searched when {stage:?}"));
                 }
+            }
+            Event::PermissionReviewed(decided) if let Some(&call) = self.by_id.get(&decided.id) => {
+                self.calls[call].searches = 0
             }
             Event::PolicyUnloaded { .. } => self.count("unloaded a policy"),
             Event::SessionSteered(steering) if steering.revoke_grants => {
@@ -134,6 +140,7 @@ impl Referee {
         }
         let index = self.by_id[&decided.id];
         self.calls[index].judged_as.clone_from(&decided.tool);
+        self.calls[index].searches = 0;
         index
     }
 
@@ -221,7 +228,9 @@ impl Referee {
         let state = self.state_of(&ended.session).filter(|_| !self.calls[index].is_vague);
         let is_denied =
             state.is_some_and(|(rules, session)| rules.verdict(action, session.mode) == Verdict::Deny);
-        assert!(!is_denied, "invariant 7: it was approved, though the policy denies it");
+        // A yes during a search still has to pass the review, which `check_permit` sees to.
+        let is_under_review = self.calls[index].searches > 0;
+        assert!(!is_denied || is_under_review, "invariant 7: it was approved, though the policy denies it");
         let by = ended.by.split(':').next().unwrap();
         match by {
             // A result stands for the yes, to whichever prompt about that action is open.

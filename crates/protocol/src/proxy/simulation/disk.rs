@@ -1,4 +1,4 @@
-//! An empty disk, which is sometimes too slow for a hurried decision.
+//! An empty disk, which is sometimes too slow for a decision on the loop.
 
 use std::fmt::Display;
 use std::path::{Path, PathBuf};

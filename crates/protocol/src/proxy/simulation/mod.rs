@@ -32,7 +32,7 @@ use world::World;
 
 const SCHEDULES: u64 = 600;
 /// A run of the usual length in which one of these never happens has stopped testing it.
-const EXPECTED: [&str; 28] = [
+const EXPECTED: [&str; 30] = [
     "allowed by Covered",
     "allowed by Relayed",
     "allowed by SessionGrant",
@@ -58,7 +58,9 @@ const EXPECTED: [&str; 28] = [
     "refused for want of a journal",
     "restarted a server",
     "revoked a permit",
-    "searched",
+    "searched when Allowed",
+    "searched when Asked",
+    "searched when Unjudged",
     "unloaded a policy",
     "was called off during its search",
 ];

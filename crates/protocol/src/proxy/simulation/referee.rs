@@ -46,7 +46,8 @@ pub(super) struct Call {
     pub(super) use_by: Option<Timestamp>,
     /// The tool that a question about it named.
     pub(super) asked_as: Option<String>,
-    pub(super) was_searched_for: bool,
+    /// Its searches since it was last judged.
+    pub(super) searches: u8,
     /// The session that the journal names for it.
     pub(super) judged_in: Option<String>,
     /// The tool that the journal names for it.
@@ -68,7 +69,7 @@ impl Call {
             stage: Stage::Unjudged,
             use_by: None,
             asked_as: None,
-            was_searched_for: false,
+            searches: 0,
             judged_in: None,
             judged_as: String::new(),
             follows: None,
@@ -216,7 +217,9 @@ impl Referee {
             Input::Committed(written) => {
                 let stage = if written.is_ok() { Stage::Committed } else { Stage::Stopped };
                 let wait = if self.agent_has_prompt { WAIT_IN_PROMPT } else { LONGEST_WAIT };
-                for call in self.calls.iter_mut().filter(|call| call.stage == Stage::Allowed) {
+                for call in
+                    self.calls.iter_mut().filter(|call| call.stage == Stage::Allowed && call.searches == 0)
+                {
                     (call.stage, call.use_by) = (stage, Some(now + wait));
                 }
                 if written.is_err() {
@@ -288,7 +291,7 @@ impl Referee {
             (Some("session/cancel" | "session/close"), _) => {
                 self.era += 1;
                 let is_hit = |call: &&mut Call| {
-                    (call.stage != Stage::Unjudged || call.was_searched_for)
+                    (call.stage != Stage::Unjudged || call.searches > 0)
                         && call.session.as_deref() == params["sessionId"].as_str()
                 };
                 self.calls.iter_mut().filter(is_hit).for_each(Call::stop);

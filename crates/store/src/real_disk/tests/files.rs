@@ -161,7 +161,7 @@ fn recorded_facts_give_the_same_action_without_the_disk() {
     let action = analyse(&call, &site.places(), &recorder);
     let reached =
         recorder.reach(&site.workspace, &Walk::default(), "rules", &|path, _| path.ends_with("a.rs"));
-    let facts: Facts = serde_json::from_value(json!(recorder.into_facts())).unwrap();
+    let facts: Facts = serde_json::from_value(json!(recorder.take_facts())).unwrap();
     fs::remove_dir_all(&site.workspace).unwrap();
 
     assert_eq!(analyse(&call, &site.places(), &facts), action);
