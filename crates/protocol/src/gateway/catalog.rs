@@ -12,7 +12,7 @@ use super::lists::List;
 use super::member::{Member, patience};
 use super::serving::{Unserved, WaitingRequest};
 use crate::gate::Gate;
-use crate::mcp::{ListingError, Names, PAUSE_AFTER_ENDLESS, Pager, qualify, report_collision};
+use crate::mcp::{ListingError, ListingPause, Names, Pager, qualify, report_collision};
 use crate::wire::{Message, Object, RequestId};
 use countersign_policy::text::shortened;
 
@@ -36,8 +36,7 @@ struct Catalog {
     /// How often in a row it could not be read.
     failures: usize,
     retry: Option<Timestamp>,
-    /// It is not read before this, since it had no end the last time.
-    unlistable_until: Option<Timestamp>,
+    pause: ListingPause,
 }
 
 #[derive(Debug)]
@@ -74,8 +73,7 @@ impl Catalog {
     }
 
     fn fail(&mut self, gate: &mut Gate, member: &Member, list: List, error: &ListingError) {
-        self.unlistable_until =
-            matches!(error, ListingError::Endless).then(|| gate.after(PAUSE_AFTER_ENDLESS));
+        self.pause.note(gate, error);
         if list == List::Templates {
             // Many servers with resources do not know the method.
             self.is_current = true;
@@ -193,8 +191,10 @@ impl Catalogs {
         }
         let catalog = self.by_member[index].entry(list).or_default();
         catalog.retry = None;
-        let is_paused = catalog.unlistable_until.is_some_and(|until| gate.now() < until);
-        if is_paused || catalog.reading.is_some() || catalog.is_current && member.announces(list) {
+        if catalog.pause.lasts(gate)
+            || catalog.reading.is_some()
+            || catalog.is_current && member.announces(list)
+        {
             return;
         }
         let pager =

@@ -55,7 +55,7 @@ impl McpConnection {
 
     /// Moves queued calls on to the gate until one has to wait. `listed` tells how a listing has just ended.
     pub(super) fn release_queued(&mut self, gate: &mut Gate, listed: Option<Result<(), &ListingError>>) {
-        let listed = listed.or((gate.now() < self.unlistable_until).then_some(Err(&ListingError::Endless)));
+        let listed = listed.or(self.listing_pause.lasts(gate).then_some(Err(&ListingError::Endless)));
         while !self.pin_checks.are_open()
             && let Some(queued) = self.calls.dequeue()
         {

@@ -29,7 +29,7 @@ use serde_json::json;
 pub use configured::{ConfiguredServer, ToolFilter};
 pub use names::server_name_in_rules;
 pub(crate) use names::{Names, qualify, report_collision, unqualify};
-pub(crate) use pager::{ListingError, PAUSE_AFTER_ENDLESS, Pager};
+pub(crate) use pager::{ListingError, ListingPause, Pager};
 pub use params::PROTOCOL_VERSION;
 pub(crate) use params::{CLIENT_CAPABILITIES, CLIENT_INFO};
 pub(crate) use params::{gated_call, refusal_result};
@@ -71,8 +71,7 @@ pub(crate) struct McpConnection {
     session: McpSession,
     registry: Registry,
     listing: Option<ToolListing>,
-    /// The proxy starts no listing before this, since the last one had no end.
-    unlistable_until: Timestamp,
+    listing_pause: ListingPause,
     /// Of the pages that the client has asked for since the first.
     paged: PagedSize,
     shown_tools: ShownTools,
@@ -93,7 +92,7 @@ impl McpConnection {
             session: McpSession::NONE_YET,
             registry,
             listing: None,
-            unlistable_until: Timestamp::MIN,
+            listing_pause: ListingPause::default(),
             paged: PagedSize::default(),
             pin_checks: PinChecks::new(link),
             calls: PendingCalls::default(),
@@ -323,9 +322,7 @@ impl McpConnection {
                 self.release_queued(gate, Some(Ok(())));
             }
             Err(error) => {
-                if matches!(error, ListingError::Endless) {
-                    self.unlistable_until = gate.after(PAUSE_AFTER_ENDLESS);
-                }
+                self.listing_pause.note(gate, &error);
                 self.release_queued(gate, Some(Err(&error)));
             }
         }

@@ -15,7 +15,7 @@ const MOST_PAGES: usize = 10_000;
 /// Over all pages. This is more than any model can be shown.
 const MOST_MIB: usize = 8;
 /// Each reading of a list without end costs that much of the journal, so it is not tried again sooner.
-pub(crate) const PAUSE_AFTER_ENDLESS: Duration = Duration::from_secs(600);
+const PAUSE_AFTER_ENDLESS: Duration = Duration::from_secs(600);
 
 /// Each method that needs a page takes `request`, which sends the given `params` and returns the request's id.
 #[derive(Debug)]
@@ -41,6 +41,22 @@ pub(crate) enum ListingError {
     Endless,
     #[error("it did not answer within {} seconds", LISTING_TIME.as_secs())]
     TimedOut,
+}
+
+/// A time in which a list is not read, since it had no end.
+#[derive(Debug, Default)]
+pub(crate) struct ListingPause(Option<Timestamp>);
+
+impl ListingPause {
+    pub(crate) fn note(&mut self, gate: &Gate, error: &ListingError) {
+        if matches!(error, ListingError::Endless) {
+            self.0 = Some(gate.after(PAUSE_AFTER_ENDLESS));
+        }
+    }
+
+    pub(crate) fn lasts(&self, gate: &Gate) -> bool {
+        self.0.is_some_and(|until| gate.now() < until)
+    }
 }
 
 /// The bytes of a list's pages so far.
