@@ -208,8 +208,12 @@ impl Screening {
             return Some(Step::Judge { allowed_by: self.allowed_by.take(), doubt });
         }
         if !self.needs_person {
-            let needed = |by: &str| if by == CLASSIFIER { Waiver::Classifier } else { Waiver::Hook };
-            if let Some(by) = self.allowed_by.take().filter(|by| self.waiver >= needed(by)) {
+            // The mode may have changed since the classifier answered, if its answer had to wait for a search.
+            let has_say = |by: &String| match by.as_str() {
+                CLASSIFIER => mode == Mode::Auto && self.waiver >= Waiver::Classifier,
+                _ => self.waiver >= Waiver::Hook,
+            };
+            if let Some(by) = self.allowed_by.take().filter(has_say) {
                 return Some(Step::AllowedBy(by));
             }
             if let Some(transcript) = self.transcript.take().filter(|_| mode == Mode::Auto) {

@@ -3,10 +3,11 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
+use super::disk::EmptyDisk;
 use super::rules::Rules;
 use super::world::WORKSPACES;
 use crate::proxy::{Input, Proxy, RunSetup};
-use crate::vocabulary::{JournalEntry, Peer, Steering};
+use crate::vocabulary::{Advice, Effect, JournalEntry, Opinion, Peer, Steering};
 use countersign_policy::action::Facts;
 use countersign_policy::policy::{Mode, Verdict};
 
@@ -80,11 +81,14 @@ fn allowing_builds() -> Input {
     }
 }
 
+fn steering_to(mode: Mode) -> Input {
+    let (session, by) = ("s".to_owned(), "person".to_owned());
+    Input::Steer(Steering { session, by, mode: Some(mode), revoke_grants: false })
+}
+
 #[test]
 fn a_new_rule_or_mode_that_comes_between_the_deadline_and_its_tick_revives_nothing() {
-    let mode = Some(Mode::BypassPermissions);
-    let steering = Steering { session: "s".to_owned(), by: "person".to_owned(), mode, revoke_grants: false };
-    for change in [allowing_builds(), Input::Steer(steering)] {
+    for change in [allowing_builds(), steering_to(Mode::BypassPermissions)] {
         let mut script = Script::new();
         script.run_build();
         script.now += SignedDuration::from_mins(5);
@@ -139,4 +143,33 @@ fn a_late_update_does_not_revive_a_closed_session_as_the_one_that_is_opening() {
     );
     script.run_build();
     assert!(script.refuses_the_build().contains(&json!("permission.denied")));
+}
+
+#[test]
+fn a_classifier_whose_yes_waits_for_a_search_loses_its_say_with_the_mode() {
+    let classifier = json!({ "api": "openai", "url": "https://models.example", "model": "m" });
+    let settings = json!({ "mode": "auto", "classifier": classifier });
+    let load =
+        || Input::Policy { workspace: None, loaded: Ok(Rules::of(settings.clone(), [None; 3]).policy) };
+    let mut script = Script::new();
+    script.feed(load());
+    script.run_build();
+    script.proxy.handle(load(), script.now, &EmptyDisk { is_slow: true });
+    let searched = script.proxy.take_effects().into_iter().find_map(|effect| match effect {
+        Effect::Search(task) => Some(task.id),
+        _ => None,
+    });
+    let id = searched.unwrap();
+    script.feed(Input::Screened(
+        id,
+        Opinion { by: "classifier".to_owned(), verdict: Advice::Allow, justification: None },
+    ));
+    script.feed(steering_to(Mode::Default));
+    script.feed(Input::SearchEnded(id));
+    let (events, sent) = script.work_off();
+    assert!(
+        !events.contains(&json!("approval.approved")) && !events.contains(&json!("answer.ignored")),
+        "{events:?}"
+    );
+    assert_eq!(sent.last().unwrap().1["method"], "session/request_permission");
 }

@@ -318,7 +318,9 @@ impl World {
 
     pub(super) fn feed(&mut self, input: Input, approves: Option<CallId>) {
         self.referee.before(&input, self.now, approves);
-        self.proxy.handle(input, self.now, &EmptyDisk { is_slow: self.dice.one_in(8) });
+        // Few inputs have calls judged again, so those are slow more often.
+        let rarity = if matches!(input, Input::Policy { .. } | Input::Steer(_)) { 2 } else { 8 };
+        self.proxy.handle(input, self.now, &EmptyDisk { is_slow: self.dice.one_in(rarity) });
         self.proxy.drain_entries().for_each(|entry| self.referee.see(entry));
     }
 
