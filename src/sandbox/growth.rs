@@ -118,8 +118,7 @@ impl Sandbox {
             _ => self.live.grade(&mount.path) != Some(Grade::Deny),
         };
         let admitted = layout.mounts()?.list.into_iter().filter(is_admitted);
-        self.live.want(admitted.map(|mount| workspaces.seen_inside(mount)).collect());
-        self.live.update()?;
+        self.live.grow(admitted.map(|mount| workspaces.seen_inside(mount)).collect())?;
 
         let forwarded: Vec<_> = self.network.iter().flat_map(|network| network.loopback_ports()).collect();
         let mut ports = policy.settings().network.iter().flat_map(|network| network.loopback_ports());

@@ -9,7 +9,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
@@ -22,13 +22,19 @@ pub(super) struct Live {
     countersign: PathBuf,
     /// The sandbox's private folder.
     folder: PathBuf,
-    state: Mutex<State>,
+    /// The loop reads it, so it is never locked for long.
+    plan: Mutex<Plan>,
+    /// It is locked while mounts are made.
+    children: Mutex<Vec<Child>>,
 }
 
+type Wanted = BTreeMap<PathBuf, Mount>;
+
 #[derive(Debug, Default)]
-struct State {
-    wanted: BTreeMap<PathBuf, Mount>,
-    children: Vec<Child>,
+struct Plan {
+    wanted: Arc<Wanted>,
+    /// What can be relied on while more mounts are being made.
+    before_growth: Option<Arc<Wanted>>,
     /// There is a child whose namespace is not known, so that no mount can be added to it.
     is_fixed: bool,
 }
@@ -44,16 +50,13 @@ struct Child {
 
 impl Live {
     pub(super) fn new(countersign: PathBuf, folder: PathBuf) -> Self {
-        Self { countersign, folder, state: Mutex::default() }
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        Self { countersign, folder, plan: Mutex::default(), children: Mutex::default() }
     }
 
     /// Adds `mounts`, parents first. At one path, the stricter mount stays.
     pub(super) fn want(&self, mounts: Vec<Mount>) {
-        let wanted = &mut self.state().wanted;
+        let mut plan = locked(&self.plan);
+        let wanted = Arc::make_mut(&mut plan.wanted);
         for mount in mounts {
             if wanted.get(&mount.path).is_some_and(|old| old.grade <= mount.grade) {
                 continue;
@@ -72,8 +75,16 @@ impl Live {
 
     /// The grade of the nearest mount at or above `path`, if that is not the root.
     pub(super) fn grade(&self, path: &Path) -> Option<Grade> {
-        let state = self.state();
-        path.ancestors().find_map(|place| Some(state.wanted.get(place)?.grade))
+        grade_in(&self.wanted(), path)
+    }
+
+    pub(super) fn hides(&self, path: &Path) -> bool {
+        let plan = locked(&self.plan);
+        grade_in(plan.before_growth.as_ref().unwrap_or(&plan.wanted), path) == Some(Grade::Deny)
+    }
+
+    fn wanted(&self) -> Arc<Wanted> {
+        locked(&self.plan).wanted.clone()
     }
 
     /// Finishes the sandbox of a child that waits for that.
@@ -84,26 +95,31 @@ impl Live {
             mountinfo: open(&process.join("mountinfo"))?,
             awaited: Vec::new(),
         };
-        let mut state = self.state();
-        self.complete(&mut child, &state.wanted).map_err(SandboxError::Mount)?;
-        state.children.push(child);
+        let mut children = locked(&self.children);
+        self.complete(&mut child, &self.wanted()).map_err(SandboxError::Mount)?;
+        children.push(child);
         Ok(())
     }
 
     pub(super) fn add_unknown_child(&self) {
-        self.state().is_fixed = true;
+        locked(&self.plan).is_fixed = true;
     }
 
     pub(super) fn is_fixed(&self) -> bool {
-        self.state().is_fixed
+        locked(&self.plan).is_fixed
     }
 
-    /// Gives each child the mounts that it lacks.
-    pub(super) fn update(&self) -> Result<(), SandboxError> {
-        self.update_those(|_| true).map_err(SandboxError::Mount)
+    /// Adds `mounts`, and gives each child those that it lacks.
+    pub(super) fn grow(&self, mounts: Vec<Mount>) -> Result<(), SandboxError> {
+        let before = self.wanted();
+        locked(&self.plan).before_growth = Some(before);
+        self.want(mounts);
+        let updated = self.update_those(|_| true);
+        locked(&self.plan).before_growth = None;
+        updated.map_err(SandboxError::Mount)
     }
 
-    /// The same, for the children that have lost a mount. It costs next to nothing if none has.
+    /// Gives a child the mounts that it has lost. It costs next to nothing if none has.
     pub(super) fn repair(&self) -> io::Result<()> {
         self.update_those(|child| {
             let mut table = [PollFd::new(&child.mountinfo, PollFlags::PRI)];
@@ -113,19 +129,20 @@ impl Live {
     }
 
     fn update_those(&self, is_due: impl Fn(&Child) -> bool) -> io::Result<()> {
-        let State { wanted, children, .. } = &mut *self.state();
+        let mut children = locked(&self.children);
+        let wanted = self.wanted();
         let is_running = |child: &Child| {
             rustix::fs::statat(&child.process, "ns/mnt", rustix::fs::AtFlags::empty()).is_ok()
         };
         children.retain(is_running);
         for child in children.iter_mut().filter(|child| is_due(child)) {
-            self.complete(child, wanted)
+            self.complete(child, &wanted)
                 .or_else(|cause| if is_running(child) { Err(cause) } else { Ok(()) })?;
         }
         Ok(())
     }
 
-    fn complete(&self, child: &mut Child, wanted: &BTreeMap<PathBuf, Mount>) -> io::Result<()> {
+    fn complete(&self, child: &mut Child, wanted: &Wanted) -> io::Result<()> {
         let mut table = Vec::new();
         child.mountinfo.rewind()?;
         child.mountinfo.read_to_end(&mut table)?;
@@ -150,6 +167,14 @@ impl Live {
             false => mounter::request(&self.countersign, &child.process, &lacking, &self.folder.join(BLANK)),
         }
     }
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn grade_in(mounts: &Wanted, path: &Path) -> Option<Grade> {
+    path.ancestors().find_map(|place| Some(mounts.get(place)?.grade))
 }
 
 /// Reads a line of `/proc/PID/mountinfo`.

@@ -295,7 +295,7 @@ impl Sandbox {
     }
 
     pub(crate) fn hides(&self, path: &Path) -> bool {
-        self.live.grade(&RealDisk.resolve(path)) == Some(Grade::Deny)
+        self.live.hides(&RealDisk.resolve(path))
     }
 
     fn with_own_folders(&self, mut system: FileSystem) -> FileSystem {
