@@ -38,6 +38,38 @@ fn an_edit_that_cannot_be_judged_at_once_is_judged_before_it_runs() {
     run.scene.printed(&["approvals", "allow", &id, "--arguments", r#"{"sql": "DROP TABLE users"}"#]);
     drop(counts);
     assert!(mcp::denial(&mut run.client, &request).to_string().contains("The limit is 1"));
+    let scene = run.finish();
+    assert_eq!(subjects(&scene, ["approval.approved"]), [["DROP TABLE drafts", "DROP TABLE users"]]);
+}
+
+#[test]
+fn an_edited_search_needs_another_approver_only_if_it_reaches_that_ones_files() {
+    let rule =
+        "ask = ['mcp__srv']\n[[rule]]\ndecision = 'ask'\npattern = 'Read(*.pem)'\napprovers = ['group:ops']";
+    let scene = Scene::new().with_policy(rule);
+    for file in ["docs/a.md", "src/a.rs", "keys/a.pem"] {
+        scene.write(&format!("workspace/{file}"), "");
+    }
+    let mut run = mcp::start(scene, &["--approvals", "inbox"]);
+    mcp::initialize(&mut run.client, &mut run.far, json!({}));
+    mcp::list(&mut run.client, &mut run.far, json!({ "tools": [mcp::tool("grep")] }));
+    let search =
+        |run: &Run, folder| json!({ "path": run.scene.path(&format!("workspace/{folder}")), "pattern": "k" });
+    for folder in ["src", "keys"] {
+        let [asked, edited] = ["docs", folder].map(|folder| search(&run, folder));
+        let request = mcp::call(&mut run.client, "grep", asked);
+        let id = waiting(&run.scene, 1).remove(0);
+        run.scene.printed(&["approvals", "allow", &id, "--arguments", &edited.to_string()]);
+        if folder == "src" {
+            let forwarded = run.far.expect("tools/call");
+            assert_eq!(forwarded["params"]["arguments"], edited);
+            run.far.respond(&forwarded, json!({ "content": [] }));
+        }
+        let response = run.client.response(&request).to_string();
+        assert_eq!(response.contains("needs approval now"), folder == "keys", "{response}");
+        waiting(&run.scene, 0);
+    }
+    run.assert_quiet();
     run.finish();
 }
 
@@ -162,6 +194,29 @@ fn an_agents_own_call_cannot_be_edited() {
     let said = complaint(&run.scene, &["approvals", "allow", &id, "--arguments", r#"{"command": "ls"}"#]);
     assert!(said.contains("only the arguments of an MCP tool call"), "{said}");
     run.assert_quiet();
+}
+
+#[test]
+fn a_declined_retry_calls_off_a_yes_from_the_inbox_also_while_that_waits_for_its_count() {
+    for is_locked in [false, true] {
+        let rule = "[[rule]]\ndecision = 'deny'\npattern = 'mcp__srv__write'\nover = '5/1h'";
+        let mut run = mcp::start(Scene::new().with_policy(rule), &[]);
+        let mut params = json!({ "name": "write", "arguments": {}, "_meta": mcp::stateless_meta() });
+        let request = run.client.request("tools/call", params.clone());
+        let listing = run.far.expect("tools/list");
+        run.far.respond(&listing, mcp::tools());
+        params["requestState"] = run.client.response(&request)["result"]["requestState"].take();
+        let counts = std::fs::File::open(run.scene.path("state/counts")).unwrap();
+        if is_locked {
+            counts.lock().unwrap();
+        }
+        run.scene.printed(&["approvals", "allow", &waiting(&run.scene, 1)[0]]);
+        params["inputResponses"] = json!({ "countersign": { "action": "decline" } });
+        let retry = run.client.request("tools/call", params);
+        assert!(run.client.response(&retry).to_string().contains("called off"));
+        drop(counts);
+        run.finish();
+    }
 }
 
 #[test]

@@ -110,6 +110,20 @@ fn an_edit_cannot_turn_a_call_into_one_that_needs_another_approver() {
 }
 
 #[test]
+fn an_edit_whose_approver_meets_its_demand_passes_the_review_of_its_count() {
+    let provider = Provider::start();
+    let hub = provider.hub();
+    let policy = rule("mcp__srv__write", "arguments = { to = 'prod' }\napprovers = ['group:ops']")
+        + &rule("mcp__srv__write", "over = '5/1h'");
+    let mut run = hub.worker(Scene::new().with_policy(&policy), &[]);
+    mcp::call(&mut run.client, "write", json!({ "to": "test" }));
+    let entry = hub.entry();
+    let edit = json!({ "id": entry["id"], "digest": entry["digest"], "choice": "allow_once", "arguments": { "to": "prod" } });
+    hub.post("/rpc", &of_ops(&provider), "approvals.answer", edit).unwrap();
+    assert_eq!(run.far.expect("tools/call")["params"]["arguments"]["to"], "prod");
+}
+
+#[test]
 fn an_approved_edit_is_not_asked_about_again_when_the_agent_writes_it() {
     let provider = Provider::start();
     let (hub, scene) =

@@ -3,7 +3,7 @@
 use super::AgentHooks;
 use super::calls::Stage;
 use crate::gate::{Gate, Outcome, Permit};
-use crate::vocabulary::{CallId, Effect, Event, Question, Refusal};
+use crate::vocabulary::{CallId, Effect, Question, Refusal};
 
 impl AgentHooks {
     pub(crate) fn settle(&mut self, gate: &mut Gate, outcome: Outcome) {
@@ -48,10 +48,6 @@ impl AgentHooks {
     }
 
     fn permitted(&mut self, gate: &mut Gate, id: CallId, permit: Permit) {
-        // A replay tells that the journal was committed from the record that follows, so there must be one.
-        if self.calls.get_mut(id).is_none_or(|known| known.stage.waiting_hook().is_none()) {
-            gate.out.record(Event::PermitIssued { id });
-        }
         // A call that the person allowed in the agent's prompt has run already.
         let Some(known) = self.calls.get_mut(id) else { return gate.use_permit(permit) };
         if let Some(key) = known.handoff.take().filter(|_| known.was_asked) {

@@ -138,6 +138,10 @@ impl Approval {
         self.question.context.decision_required_by
     }
 
+    pub(super) fn asked(&self) -> Timestamp {
+        self.asked
+    }
+
     pub(super) fn waited_ms(&self, now: Timestamp) -> u64 {
         u64::try_from(now.duration_since(self.asked).as_millis()).unwrap_or_default()
     }

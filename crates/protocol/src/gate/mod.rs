@@ -141,7 +141,7 @@ impl Gate {
 
     /// Whether a call has been submitted, and may yet be judged again.
     pub fn holds(&self, id: CallId) -> bool {
-        self.is_searching_for(id) || self.approvals.get(id).is_some() || self.permits.contains(id)
+        self.searches.get(id).is_some() || self.approvals.get(id).is_some() || self.permits.contains(id)
     }
 
     /// Records that a line goes no further, and why.

@@ -151,6 +151,10 @@ impl Outbox {
         self.entries.push(JournalEntry::Event(event));
     }
 
+    pub(crate) fn entry_count(&self) -> usize {
+        self.entries.len()
+    }
+
     /// Reports a state that cannot happen. Tests stop at it, and a release records it and goes on.
     #[track_caller]
     pub(crate) fn impossible(&mut self, expected: &'static str) {

@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use super::call::GatedCall;
 use super::{Owner, SessionKey};
 use crate::vocabulary::{CallId, CallKind};
-use countersign_policy::policy::Demand;
+use countersign_policy::policy::{Demand, Identity};
 
 /// Permission to forward one call. Only the gate builds one, once the call's decision is in the journal.
 #[derive(Debug)]
@@ -22,10 +22,12 @@ pub(crate) struct Permit {
     pub(crate) arguments: Option<Arc<Map<String, Value>>>,
 }
 
-/// What an approver said yes to.
+/// An approver's yes.
 #[derive(Debug)]
 pub(super) struct Approved {
-    pub(super) demands: Vec<Demand>,
+    pub(super) identity: Option<Box<Identity>>,
+    pub(super) asked: Timestamp,
+    pub(super) answered: Timestamp,
     pub(super) deadline: Timestamp,
     pub(super) edited_arguments: Option<Arc<Map<String, Value>>>,
 }
@@ -104,7 +106,9 @@ impl Permits {
     /// Whether a person approved the call, and met all of `demands` in doing so.
     pub(super) fn was_approved(&self, id: CallId, demands: &[Demand]) -> bool {
         let approved = self.unused.get(&id).and_then(|unused| unused.approved.as_ref());
-        approved.is_some_and(|approved| demands.iter().all(|demand| approved.demands.contains(demand)))
+        approved.is_some_and(|Approved { identity, asked, answered, .. }| {
+            demands.iter().all(|demand| demand.check(identity.as_deref(), *asked, *answered).is_ok())
+        })
     }
 
     pub(super) fn of(&self, session: SessionKey) -> impl Iterator<Item = CallId> {

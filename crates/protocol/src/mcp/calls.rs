@@ -212,7 +212,11 @@ impl McpConnection {
         self.client.open_request(retry.request.clone(), ClientRequest::Held(id));
         self.calls.hold(id, PendingCall { line: questions::as_retried(&round.line, &retry, id), ..retry });
         let response = gated.input_responses().and_then(|responses| responses.get(ROUND_KEY));
+        let reason = "it was approved elsewhere, but called off before it was sent again";
         match round.outcome {
+            None if gate.is_searching_for(id) && !self.is_still_wanted(gate, &round.question, response) => {
+                gate.cancel(id, reason)
+            }
             None => {
                 self.answer(gate, id, response);
                 if gate.question(id).is_some() {
@@ -220,7 +224,6 @@ impl McpConnection {
                 }
             }
             Some(Ok(_)) if !self.is_still_wanted(gate, &round.question, response) => {
-                let reason = "it was approved elsewhere, but called off before it was sent again";
                 gate.record_cancellation(id, self.session.key(), reason);
                 self.conclude(gate, id, Err(Refusal::cancellation(id, reason)));
             }

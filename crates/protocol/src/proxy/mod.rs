@@ -168,7 +168,7 @@ impl Proxy {
         match input {
             Input::Line(from, line) => self.line(from, &line, disk),
             Input::Oversized { from, size, remains } => self.oversized(from, size, &remains),
-            Input::Committed(written) => self.gate.commit(written.as_ref().copied().map_err(String::as_str)),
+            Input::Committed(written) => self.commit(written.as_ref().copied().map_err(String::as_str), disk),
             Input::Policy { workspace, loaded } => self.policy(workspace, loaded),
             Input::PolicyUnloaded(workspace) => self.gate.unload_policy(&workspace),
             Input::SearchEnded(id) => self.gate.search_ended(id),
@@ -203,6 +203,16 @@ impl Proxy {
         self.dispatch(disk);
         self.gate.out.handled();
         receipt
+    }
+
+    /// A replay tells that the journal was committed from the record that follows, so there must be one.
+    fn commit(&mut self, written: Result<(), &str>, disk: &dyn Disk) {
+        let entries_before = self.gate.out.entry_count();
+        let permitted = self.gate.commit(written);
+        self.dispatch(disk);
+        if self.gate.out.entry_count() == entries_before {
+            permitted.into_iter().for_each(|id| self.gate.out.record(Event::PermitIssued { id }));
+        }
     }
 
     /// Judges what has been submitted, and hands each outcome to its machine.

@@ -143,7 +143,7 @@ pub enum Event {
     ApprovalCancelled(Box<Ended>),
     #[serde(rename = "approval.expired")]
     ApprovalExpired(Box<Ended>),
-    /// A call in an agent's own prompt got its permit, and there was no hook to send it to.
+    /// A call got its permit, and nothing was sent for it yet.
     #[serde(rename = "permit.issued")]
     PermitIssued { id: CallId },
     /// These connections of a confined child may go ahead.

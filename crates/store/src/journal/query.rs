@@ -256,7 +256,7 @@ impl Call {
                 self.proposed =
                     arguments.map(|text| shortened(text, LONGEST_REMEMBERED_SUBJECT).into_owned());
             }
-            "permission.reviewed" => {}
+            "permission.reviewed" | "search.started" => {}
             "approval.approved" if self.proposed.is_some() => {
                 (self.subject, self.is_edited) = (self.proposed.take(), true);
                 row.detail += ", with edited arguments";

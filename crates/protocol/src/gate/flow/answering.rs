@@ -152,14 +152,15 @@ impl Gate {
         let Judgement { decision, action, .. } = edited.judge(session, &attempt.disk);
         let verdict = match decision.verdict {
             Verdict::Deny => Err(format!("the policy denies the edited call. {}", explanation(&decision))),
+            // What a rule demands of the approver is not known before the search.
+            _ if attempt.needs_search() => Ok(()),
             Verdict::Ask | Verdict::Allow => approval.admits(answer, &decision.demands, self.now),
         };
-        self.out.record(Event::PermissionReviewed(edited.decided(
-            session,
-            decision,
-            &action,
-            attempt.disk.facts(),
-        )));
+        let mut facts = attempt.disk.facts();
+        if attempt.needs_search() {
+            facts.merge(&attempt.as_cut_short());
+        }
+        self.out.record(Event::PermissionReviewed(edited.decided(session, decision, &action, facts)));
         if verdict.is_ok() && attempt.needs_search() && !edited.attempts.is_searching() {
             approval.call_mut().attempts.search_started(&attempt);
             start_search(&mut self.out, session, edited.case, &attempt);

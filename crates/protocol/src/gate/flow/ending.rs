@@ -99,7 +99,9 @@ impl Gate {
         } else {
             self.note_approval(&approval, close.choice());
             let approved = Approved {
-                demands: approval.demands().to_vec(),
+                identity: close.answer.and_then(|answer| answer.identity.clone()),
+                asked: approval.asked(),
+                answered: self.now,
                 deadline: approval.deadline(),
                 edited_arguments: close.answer.and_then(|answer| answer.arguments.clone()).map(Arc::new),
             };

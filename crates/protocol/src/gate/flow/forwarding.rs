@@ -32,8 +32,8 @@ impl Gate {
         self.permits.awaits_commit()
     }
 
-    /// The entries so far are in the journal, or could not be written.
-    pub(crate) fn commit(&mut self, written: Result<(), &str>) {
+    /// The entries so far are in the journal, or could not be written. Returns the calls that get their permits.
+    pub(crate) fn commit(&mut self, written: Result<(), &str>) -> Vec<CallId> {
         if let Err(cause) = written {
             for id in self.permits.uncommitted() {
                 let why = format!("The call cannot be recorded, so it was not run: {cause}");
@@ -46,9 +46,11 @@ impl Gate {
             let policy = sessions.get(key).map_or(policies.own(), |session| session.policy());
             now.checked_add(policy.settings().approval_timeout).unwrap_or(jiff::Timestamp::MAX)
         };
+        let permitted = permits.uncommitted();
         for (owner, permit) in permits.commit(deadline_in) {
             queue.tell(owner, Outcome::Permit(permit.id, permit));
         }
+        permitted
     }
 
     /// Sends what makes a gated call happen. There is no other way to.
