@@ -160,7 +160,7 @@ enum Notice {
     /// From the wrapper round the agent's shell.
     Output(crate::transport::shell::Piece, tokio::sync::oneshot::Sender<crate::transport::shell::Output>),
     PolicyFilesChanged,
-    Loaded(Box<policies::Load>),
+    Loading(policies::LoadRequest, policies::LoadStep),
     Found(searches::Found),
     /// The wait for the lock on the counts of `over` rules has ended.
     CountsLocked(std::io::Result<std::fs::File>),

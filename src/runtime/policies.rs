@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-pub(super) use self::loading::Load;
-use self::loading::{LoadRequest, Loader};
+use self::loading::{Load, Loader};
+pub(super) use self::loading::{LoadRequest, LoadStep};
 use self::watcher::Watcher;
 use super::confinement::Confinement;
 use super::{Notice, Notices};
@@ -22,7 +22,14 @@ use countersign_store::secrets::Survey;
 /// What the rest of the run is to be told of one workspace.
 pub(super) struct PolicyNews {
     pub(super) workspace: Option<PathBuf>,
-    pub(super) loaded: Result<(Arc<Policy>, Survey), String>,
+    pub(super) change: PolicyChange,
+}
+
+pub(super) enum PolicyChange {
+    InForce(Arc<Policy>, Survey),
+    /// The guarded files of the policy in force have been found.
+    Surveyed(Arc<Policy>, Survey),
+    Rejected(String),
 }
 
 struct WorkspacePolicy {
@@ -108,7 +115,7 @@ impl Policies {
         &self.loader.sources
     }
 
-    /// Each policy comes back as a [`Notice::Loaded`].
+    /// Each policy comes back as a [`Notice::Loading`].
     pub(super) fn load(&mut self, workspaces: impl IntoIterator<Item = Option<PathBuf>>) {
         let request = |workspace: Option<PathBuf>| {
             self.requests += 1;
@@ -120,22 +127,53 @@ impl Policies {
             LoadRequest { workspace, number: self.requests, earlier }
         };
         let requests: Vec<_> = workspaces.into_iter().map(request).collect();
-        if !requests.is_empty() {
+        // A sandbox has each workspace searched whole, so there none waits behind another.
+        let for_one_thread = if self.loader.is_confined() { 1 } else { usize::MAX };
+        for requests in requests.chunks(for_one_thread).map(<[_]>::to_vec) {
             let (mut loader, notices) = (self.loader.clone(), self.notices.clone());
             tokio::task::spawn_blocking(move || {
-                requests
-                    .into_iter()
-                    .all(|request| notices.send(Notice::Loaded(Box::new(loader.load(request)))).is_ok())
+                requests.into_iter().all(|request| {
+                    let tell = |step| notices.send(Notice::Loading(request.clone(), step)).is_ok();
+                    loader.tightened(&request).map(LoadStep::Tightened).is_none_or(tell)
+                        && tell(LoadStep::Loaded(Box::new(loader.load(&request))))
+                })
             });
         }
     }
 
-    pub(super) fn loaded(&mut self, load: Load, stderr: &mut Stderr) -> Vec<PolicyNews> {
-        let Load { request, stamps, is_unsettled, warnings, outcome, policy } = load;
+    pub(super) fn follow(
+        &mut self,
+        request: LoadRequest,
+        step: LoadStep,
+        stderr: &mut Stderr,
+    ) -> Vec<PolicyNews> {
         let workspace = request.workspace.clone();
-        if self.loading.get(&workspace) != Some(&request.number) {
-            return Vec::new();
-        }
+        let is_awaited = self.loading.get(&workspace) == Some(&request.number);
+        let changes = match (step, self.workspaces.get_mut(&workspace)) {
+            (LoadStep::Tightened(policy), Some(known)) if is_awaited => {
+                known.in_force = with_new_grants(&self.loader.sources, workspace.as_deref(), policy);
+                vec![PolicyChange::InForce(known.in_force.clone(), Survey::default())]
+            }
+            (LoadStep::Loaded(load), _) if is_awaited => self.loaded(request, *load, stderr),
+            (LoadStep::Surveyed(survey), Some(known)) => {
+                vec![PolicyChange::Surveyed(known.in_force.clone(), *survey)]
+            }
+            _ => Vec::new(),
+        };
+        changes.into_iter().map(|change| PolicyNews { workspace: workspace.clone(), change }).collect()
+    }
+
+    fn survey_later(&self, request: LoadRequest, policy: Arc<Policy>) {
+        let (folders, notices) = (self.loader.server_folders.clone(), self.notices.clone());
+        tokio::task::spawn_blocking(move || {
+            let survey = Survey::take(request.workspace.as_deref(), &folders, &policy);
+            drop(notices.send(Notice::Loading(request, LoadStep::Surveyed(Box::new(survey)))));
+        });
+    }
+
+    fn loaded(&mut self, request: LoadRequest, load: Load, stderr: &mut Stderr) -> Vec<PolicyChange> {
+        let Load { stamps, is_unsettled, warnings, outcome, policy, survey } = load;
+        let workspace = request.workspace.clone();
         self.loading.remove(&workspace);
         warnings.into_iter().for_each(|warning| self.warn(warning, stderr));
         let outcome = outcome.map(Arc::new);
@@ -146,18 +184,15 @@ impl Policies {
             None => (None, None, outcome.ok()),
         };
         let mut news = Vec::new();
-        let policy = policy.or_else(|| Some((old.clone()?, Survey::default())));
-        if let Some(((mut in_force, survey), last_good)) = policy.zip(last_good) {
-            // An "always" may have been answered since the files were read.
-            if let GrantChange::Added(extended) =
-                self.sources().follow_grants(workspace.as_deref(), &in_force)
-            {
-                in_force = extended.into();
+        if let Some((policy, last_good)) = policy.or_else(|| old.clone()).zip(last_good) {
+            let mut in_force = with_new_grants(self.sources(), workspace.as_deref(), policy);
+            if survey.is_none() {
+                self.survey_later(request.clone(), in_force.clone());
             }
             let has_recovered = old_failure.is_some() && failure.is_none();
             match old.filter(|old| !has_recovered && old.spec() == in_force.spec()) {
                 Some(same) => in_force = same,
-                None => news.push(Ok((in_force.clone(), survey))),
+                None => news.push(PolicyChange::InForce(in_force.clone(), survey.unwrap_or_default())),
             }
             self.loader.latest = Some(in_force.clone());
             self.watcher.watch(&workspace, &stamps);
@@ -172,9 +207,9 @@ impl Policies {
             if request.earlier.is_some() {
                 stderr.notice(&format!("the last good policy stays in force: {reason}"));
             }
-            news.push(Err(reason));
+            news.push(PolicyChange::Rejected(reason));
         }
-        news.into_iter().map(|loaded| PolicyNews { workspace: workspace.clone(), loaded }).collect()
+        news
     }
 
     pub(super) fn unload(&mut self, workspace: &Path) {
@@ -223,8 +258,8 @@ impl Policies {
                 GrantChange::None => {}
                 GrantChange::Added(extended) => {
                     known.in_force = extended.into();
-                    let loaded = Ok((known.in_force.clone(), Survey::default()));
-                    news.push(PolicyNews { workspace: workspace.clone(), loaded });
+                    let change = PolicyChange::InForce(known.in_force.clone(), Survey::default());
+                    news.push(PolicyNews { workspace: workspace.clone(), change });
                 }
                 GrantChange::Other => is_stale = true,
             }
@@ -248,5 +283,13 @@ impl Policies {
             stderr.notice(&format!("warning: {warning}"));
             self.warned.insert(warning);
         }
+    }
+}
+
+/// An "always" may have been answered since the files were read.
+fn with_new_grants(sources: &Sources, workspace: Option<&Path>, policy: Arc<Policy>) -> Arc<Policy> {
+    match sources.follow_grants(workspace, &policy) {
+        GrantChange::Added(extended) => extended.into(),
+        GrantChange::None | GrantChange::Other => policy,
     }
 }

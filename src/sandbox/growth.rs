@@ -95,20 +95,22 @@ impl Sandbox {
             return Ok(open.map(|(_, path)| Lack::Closing(path)));
         }
 
-        let mut workspaces = self.workspaces.lock().unwrap_or_else(PoisonError::into_inner);
+        let workspaces = || self.workspaces.lock().unwrap_or_else(PoisonError::into_inner);
         let repository = policy.spec().sandbox.as_ref().and_then(|places| places.repository.as_deref());
         let config = if repository.is_some_and(|own| self.may_open(own)) {
-            workspaces.link_config(policy)?
+            workspaces().link_config(policy)?
         } else {
             None
         };
         let mut layout = Layout::new(policy, workspace, self.with_own_folders(system))?;
         let expected: Vec<_> = self.expects.iter().filter_map(|name| Some(workspace?.join(name))).collect();
-        workspaces.prepare(policy, &mut layout, &expected)?;
+        workspaces().prepare(policy, &mut layout, &expected)?;
         if let Some((config, workspace)) = config.zip(workspace) {
             workspace::keep_config(config, workspace, &layout, &self.upkeep)?;
         }
-        let mut refused = None;
+        let mounts = layout.mounts()?;
+        // Workspaces are searched side by side, and join one at a time.
+        let (workspaces, mut refused) = (workspaces(), None);
         let is_admitted = |mount: &Mount| match (mount.grade, &mount.source) {
             (Grade::Write, Source::Other(_)) => self.live.grade(&mount.path) != Some(Grade::Deny),
             (Grade::Write, source) if !self.may_open(&mount.path) => {
@@ -117,7 +119,7 @@ impl Sandbox {
             }
             _ => self.live.grade(&mount.path) != Some(Grade::Deny),
         };
-        let admitted = layout.mounts()?.list.into_iter().filter(is_admitted);
+        let admitted = mounts.list.into_iter().filter(is_admitted);
         self.live.grow(admitted.map(|mount| workspaces.seen_inside(mount)).collect())?;
 
         let forwarded: Vec<_> = self.network.iter().flat_map(|network| network.loopback_ports()).collect();

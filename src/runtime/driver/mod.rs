@@ -273,8 +273,8 @@ impl Driver {
                 self.feed(input);
             }
             Notice::PolicyFilesChanged => self.policies.files_changed(),
-            Notice::Loaded(load) => {
-                let news = self.policies.loaded(*load, &mut self.stderr);
+            Notice::Loading(request, step) => {
+                let news = self.policies.follow(request, step, &mut self.stderr);
                 self.announce(news);
                 self.work_off(&self.own_backlog.clone());
             }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::Driver;
-use crate::runtime::policies::PolicyNews;
+use crate::runtime::policies::{PolicyChange, PolicyNews};
 use countersign_policy::policy::Policy;
 use countersign_protocol::proxy::Input;
 use countersign_store::secrets::Survey;
@@ -25,12 +25,19 @@ impl Driver {
 
     /// The machine hears of it with the next inputs that are worked off.
     pub(super) fn announce(&mut self, news: Vec<PolicyNews>) {
-        for PolicyNews { workspace, loaded } in news {
-            let loaded = loaded.map(|(policy, survey)| {
-                self.follow_policy(workspace.as_deref(), &policy, survey);
-                policy
-            });
-            self.inputs.push(Input::Policy { workspace, loaded });
+        for PolicyNews { workspace, change } in news {
+            match change {
+                PolicyChange::InForce(policy, survey) => {
+                    self.follow_policy(workspace.as_deref(), &policy, survey);
+                    self.inputs.push(Input::Policy { workspace, loaded: Ok(policy) });
+                }
+                PolicyChange::Surveyed(policy, survey) => {
+                    self.follow_policy(workspace.as_deref(), &policy, survey)
+                }
+                PolicyChange::Rejected(why) => {
+                    self.inputs.push(Input::Policy { workspace, loaded: Err(why) })
+                }
+            }
         }
     }
 

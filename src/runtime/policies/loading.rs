@@ -1,16 +1,17 @@
 //! Reads a workspace's policy, fits the sandbox to it, and finds the files that it guards. Each can be slow, so the
-//! loop does none.
+//! loop does none, and no new denial waits for a large folder to be searched.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError, RwLock};
 
 use crate::runtime::confinement::Confinement;
 use crate::sandbox::Fit;
-use countersign_policy::policy::Policy;
+use countersign_policy::policy::{Policy, RuleSpec};
 use countersign_store::config::{self, ConfigError, FileStamp, Finding, Snapshot, Sources};
 use countersign_store::secrets::Survey;
 
-pub(super) struct LoadRequest {
+#[derive(Clone)]
+pub(in crate::runtime) struct LoadRequest {
     pub(super) workspace: Option<PathBuf>,
     /// Tells its result from that of an earlier request, for a workspace that has been closed since.
     pub(super) number: u64,
@@ -18,8 +19,15 @@ pub(super) struct LoadRequest {
     pub(super) earlier: Option<(Arc<Policy>, Arc<Snapshot>)>,
 }
 
+/// What a request brings, in this order. Only the second always comes.
+pub(in crate::runtime) enum LoadStep {
+    /// The policy in force, less the access that has been taken away since. It holds until the sandbox has grown.
+    Tightened(Arc<Policy>),
+    Loaded(Box<Load>),
+    Surveyed(Box<Survey>),
+}
+
 pub(in crate::runtime) struct Load {
-    pub(super) request: LoadRequest,
     /// The files as they were found, whether or not they load.
     pub(super) stamps: Vec<FileStamp>,
     /// A file could have changed again since, and kept its stamp.
@@ -27,7 +35,9 @@ pub(in crate::runtime) struct Load {
     pub(super) warnings: Vec<String>,
     pub(super) outcome: Result<Snapshot, ConfigError>,
     /// After a failure it is the last good one, less the access that has been taken away since.
-    pub(super) policy: Option<(Arc<Policy>, Survey)>,
+    pub(super) policy: Option<Arc<Policy>>,
+    /// `None` if it would have held up a policy that replaces another.
+    pub(super) survey: Option<Survey>,
 }
 
 #[derive(Clone)]
@@ -42,11 +52,19 @@ pub(super) struct Loader {
 }
 
 impl Loader {
-    pub(super) fn load(&mut self, request: LoadRequest) -> Load {
+    /// For a sandbox, if the files have taken anything away.
+    pub(super) fn tightened(&self, request: &LoadRequest) -> Option<Arc<Policy>> {
+        let (in_force, last_good) = request.earlier.as_ref().filter(|_| self.is_confined())?;
+        let tightened = self.sources.fallback(request.workspace.as_deref(), last_good)?;
+        let is_same = tightened.settings() == in_force.settings() && rules(&tightened).eq(rules(in_force));
+        (!is_same).then(|| Arc::new(tightened))
+    }
+
+    pub(super) fn load(&mut self, request: &LoadRequest) -> Load {
         let workspace = request.workspace.as_deref();
         let inspection = self.sources.inspect(workspace);
         let stamps = inspection.stamps.clone();
-        let is_unsettled = stamps.iter().any(FileStamp::is_fresh);
+        let mut is_unsettled = stamps.iter().any(FileStamp::is_fresh);
         let mut warnings = Vec::new();
         let fitted = inspection.into_loaded().and_then(|loaded| {
             warnings.extend(config::briefly(&loaded.warnings));
@@ -60,24 +78,43 @@ impl Loader {
                 (last_good.and_then(|snapshot| self.sources.fallback(workspace, snapshot)), Err(error))
             }
         };
-        let policy = policy.map(|policy| match &request.earlier {
-            Some((earlier, _)) if earlier.spec() == policy.spec() => (earlier.clone(), Survey::default()),
-            _ => {
-                let policy = self.shared(policy);
-                (policy.clone(), Survey::take(workspace, &self.server_folders, &policy))
+        let (mut policy, survey) = match (policy, &request.earlier) {
+            (None, _) => (None, Some(Survey::default())),
+            (Some(policy), Some((earlier, _))) if earlier.spec() == policy.spec() => {
+                (Some(earlier.clone()), Some(Survey::default()))
             }
-        });
-        Load { request, stamps, is_unsettled, warnings, outcome, policy }
+            (Some(policy), earlier) => {
+                let policy = self.shared(policy);
+                let survey = match earlier {
+                    Some(_) => Survey::take_if_quick(workspace, &self.server_folders, &policy),
+                    None => Some(Survey::take(workspace, &self.server_folders, &policy)),
+                };
+                (Some(policy), survey)
+            }
+        };
+        // What an edit has taken away during a search does not wait for the next load.
+        let outdated = outcome.as_ref().ok().filter(|_| stamps.iter().any(FileStamp::is_outdated));
+        if let Some(tightened) = outdated.and_then(|snapshot| self.sources.fallback(workspace, snapshot)) {
+            (policy, is_unsettled) = (Some(Arc::new(tightened)), true);
+        }
+        Load { stamps, is_unsettled, warnings, outcome, policy, survey }
     }
 
     /// Returns a warning if the running sandbox enforces only part of `policy`.
     fn fit(&self, policy: &Policy, workspace: Option<&Path>) -> Result<Option<String>, ConfigError> {
-        let confinement = self.confinement.read().unwrap_or_else(PoisonError::into_inner);
-        match confinement.as_ref().map(|running| running.fit(policy, workspace)) {
+        match self.ask_confinement(|running| running.fit(policy, workspace)) {
             Some(Fit::Unenforced(why)) => Err(Finding::error("sandbox", why).into()),
             Some(Fit::WireOnly(why)) => Ok(Some(why)),
             Some(Fit::Enforced) | None => Ok(None),
         }
+    }
+
+    pub(super) fn is_confined(&self) -> bool {
+        self.ask_confinement(Confinement::is_active) == Some(true)
+    }
+
+    fn ask_confinement<T>(&self, ask: impl FnOnce(&Confinement) -> T) -> Option<T> {
+        self.confinement.read().unwrap_or_else(PoisonError::into_inner).as_ref().map(ask)
     }
 
     /// Waits for the sandbox to finish growing, if it is.
@@ -91,4 +128,8 @@ impl Loader {
         }
         self.latest.insert(Arc::new(policy)).clone()
     }
+}
+
+fn rules(policy: &Policy) -> impl Iterator<Item = &RuleSpec> {
+    policy.spec().rule_sets.iter().flat_map(|set| set.rules.iter())
 }

@@ -14,6 +14,7 @@ use countersign_policy::secrets::{KnownValue, may_hold_secrets, secrets_in_file}
 const MOST_FOLDERS: usize = 10_000;
 /// Of one search.
 const MOST_ENTRIES: usize = 200_000;
+const MOST_ENTRIES_IF_QUICK: usize = 2_000;
 const MOST_FILES: usize = 2_000;
 const LARGEST_FILE: u64 = 1 << 20;
 /// Values that their files no longer hold may still be valid.
@@ -103,27 +104,47 @@ pub struct Survey(GuardedFiles);
 
 impl Survey {
     pub fn take(workspace: Option<&Path>, more_projects: &[PathBuf], policy: &Arc<Policy>) -> Self {
+        Self::within(MOST_ENTRIES, workspace, more_projects, policy)
+    }
+
+    pub fn take_if_quick(
+        workspace: Option<&Path>,
+        more_projects: &[PathBuf],
+        policy: &Arc<Policy>,
+    ) -> Option<Self> {
+        Some(Self::within(MOST_ENTRIES_IF_QUICK, workspace, more_projects, policy))
+            .filter(|survey| !survey.0.is_full)
+    }
+
+    fn within(
+        most_entries: usize,
+        workspace: Option<&Path>,
+        more_projects: &[PathBuf],
+        policy: &Arc<Policy>,
+    ) -> Self {
         let (mut found, scope) = (GuardedFiles::default(), Scope::new(workspace, more_projects, policy));
         let roots = scope.roots();
         found.scopes.insert(workspace.map(Into::into), scope);
-        found.search(roots.into_iter().collect());
+        found.search(roots.into_iter().collect(), most_entries);
         Self(found)
     }
 }
 
 impl GuardedFiles {
-    /// The `survey` may be empty if the policy guards what the last one did.
+    /// The `survey` may be empty if the policy guards what the last one did, or if another follows.
     pub(super) fn set_policy(
         &mut self,
         workspace: Option<&Path>,
         more_projects: &[PathBuf],
         policy: &Arc<Policy>,
-        Survey(found): Survey,
+        Survey(mut found): Survey,
     ) {
         // A folder that has just appeared would otherwise be known by this workspace's rules alone.
         self.has_changed = self.refresh();
         self.scopes.insert(workspace.map(Into::into), Scope::new(workspace, more_projects, policy));
         self.forget_unguarded();
+        // The survey may be of an earlier policy.
+        found.files.retain(|(_, path), _| guards(&self.scopes, path));
         self.has_changed |= !found.files.is_empty();
         let has_all = add_up_to(MOST_FOLDERS, &mut self.folders, found.folders)
             & add_up_to(MOST_FILES, &mut self.files, found.files);
@@ -180,7 +201,7 @@ impl GuardedFiles {
             self.read(&path);
         }
         let folders = self.folders.iter().take(count).filter(|(_, folder)| folder.may_have_changed());
-        self.search(folders.map(|((_, path), _)| path.clone()).collect());
+        self.search(folders.map(|((_, path), _)| path.clone()).collect(), MOST_ENTRIES);
         if let Some(began) = began {
             self.next_full_check = Some(Instant::now() + began.elapsed() * REST_AFTER_CHECKING_ALL);
         }
@@ -188,8 +209,8 @@ impl GuardedFiles {
     }
 
     /// Lists `folders`, and those below them that are new.
-    fn search(&mut self, mut folders: VecDeque<PathBuf>) {
-        let (mut entries_left, mut listed) = (MOST_ENTRIES, BTreeSet::new());
+    fn search(&mut self, mut folders: VecDeque<PathBuf>, most_entries: usize) {
+        let (mut entries_left, mut listed) = (most_entries, BTreeSet::new());
         while let Some(folder) = folders.pop_front() {
             if !listed.insert(folder.clone()) {
                 continue;
@@ -202,7 +223,11 @@ impl GuardedFiles {
                 continue;
             }
             self.folders.insert(place(&folder), watched);
-            for entry in entries.flatten().take(MOST_ENTRIES) {
+            for (index, entry) in entries.flatten().enumerate() {
+                if index == most_entries {
+                    self.is_full = true;
+                    break;
+                }
                 entries_left = entries_left.saturating_sub(1);
                 let Ok(kind) = entry.file_type() else { continue };
                 if !kind.is_dir() && !entry.file_name().to_str().is_some_and(may_hold_secrets) {
