@@ -28,6 +28,20 @@ fn the_server_gets_the_edited_call_and_the_model_is_told() {
 }
 
 #[test]
+fn an_approver_hears_that_the_limit_was_reached_meanwhile() {
+    let rule = "[[rule]]\ndecision = 'deny'\npattern = 'mcp__srv__write'\nover = '1/1h'";
+    let mut run = headless(Scene::new().with_policy(rule), &[]);
+    let requests = [1, 2].map(|number| mcp::call(&mut run.client, "write", json!({ "number": number })));
+    let ids = waiting(&run.scene, 2);
+    run.scene.printed(&["approvals", "allow", &ids[0]]);
+    mcp::complete(&mut run.client, &mut run.far, &requests[0]);
+    let said = complaint(&run.scene, &["approvals", "allow", &ids[1]]);
+    assert!(said.contains("The limit is 1"), "{said}");
+    mcp::denial(&mut run.client, &requests[1]);
+    assert!(run.finish().printed(&["audit", "show", "--decision", "denied"]).contains("The limit is 1"));
+}
+
+#[test]
 fn an_edit_that_cannot_be_judged_at_once_is_judged_before_it_runs() {
     let rule = "[[rule]]\ndecision = 'deny'\npattern = 'mcp__srv__write(sql:DROP*)'\nover = '1/1h'";
     let mut run = headless(Scene::new().with_policy(rule), &[]);

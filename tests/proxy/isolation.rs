@@ -61,6 +61,42 @@ fn a_waiting_call_is_searched_for_off_the_loop_when_a_new_rule_guards_files() {
 }
 
 #[test]
+fn a_question_is_called_off_once_its_call_reaches_a_denied_file_and_the_next_names_it() {
+    let scene = large_workspace();
+    scene.write("workspace/many/.env", "");
+    scene.write("state/policy.toml", "ask = ['Bash(grep *)']");
+    let mut run = acp::session(scene, &[]);
+    let id = acp::ask(&mut run, acp::shell("c1", "grep -r key ."));
+    run.client.expect("session/request_permission");
+    run.scene.write("state/policy.toml", "ask = ['Bash(grep *)']\ndeny = ['Read(.env)']");
+    assert_ne!(acp::heard(&mut run, &id), "yes");
+    while run.client.receive()["method"] != "$/cancel_request" {}
+    let id = acp::ask(&mut run, acp::shell("c2", "grep -r key ."));
+    let prompt = acp::answer(&mut run, "allow_once").to_string();
+    assert!(prompt.contains("many/.env"), "{prompt}");
+    assert_eq!(acp::heard(&mut run, &id), "yes");
+    run.finish();
+}
+
+#[test]
+fn a_new_rule_in_a_large_folder_is_in_force_first_and_has_its_values_masked_later() {
+    const VALUE: &str = "kX92hfW81bQz7LmN0pRs";
+    let scene = large_workspace();
+    scene.write("workspace/many/deep/.env", &format!("API_KEY={VALUE}"));
+    let mut run = mcp::session(scene, &["--allow", "mcp__srv"]);
+    run.scene.write("state/policy.toml", "deny = ['Read(.env)', 'mcp__srv__write']");
+    run.client.expect("notifications/tools/list_changed");
+    let id = mcp::call(&mut run.client, "write", json!({}));
+    mcp::denial(&mut run.client, &id);
+    eventually("the masking", || {
+        let id = mcp::call(&mut run.client, "read", json!({}));
+        let call = run.far.expect("tools/call");
+        run.far.respond(&call, json!({ "content": [{ "type": "text", "text": VALUE }] }));
+        (!run.client.response(&id).to_string().contains(VALUE)).then_some(())
+    });
+}
+
+#[test]
 fn a_list_without_end_is_cut_off_and_not_read_again_for_the_next_call() {
     let mut run = mcp::session(Scene::new(), &["--allow", "mcp__srv"]);
     let id = mcp::call(&mut run.client, "unlisted", json!({}));
@@ -206,9 +242,9 @@ fn calls_wait_off_the_loop_for_the_lock_on_their_count_and_then_run_up_to_the_li
 }
 
 #[test]
-fn a_count_whose_lock_stays_held_asks_with_a_warning_and_is_waited_for_once() {
+fn a_count_whose_lock_stays_held_is_waited_for_once_and_asks_only_below_its_limit() {
     let mut run =
-        mcp::session_with(Scene::new().with_policy(&limited_to(5)), &["--allow", "mcp__srv"], json!({}));
+        mcp::session_with(Scene::new().with_policy(&limited_to(1)), &["--allow", "mcp__srv"], json!({}));
     let lock = locked(&run.scene, "state/counts");
     for _ in 0..2 {
         let id = mcp::call(&mut run.client, "write", json!({}));
@@ -217,8 +253,11 @@ fn a_count_whose_lock_stays_held_asks_with_a_warning_and_is_waited_for_once() {
     drop(lock);
     let id = mcp::call(&mut run.client, "write", json!({}));
     mcp::complete(&mut run.client, &mut run.far, &id);
+    let _lock = locked(&run.scene, "state/counts");
+    let id = mcp::call(&mut run.client, "write", json!({}));
+    assert!(mcp::denial(&mut run.client, &id).to_string().contains("The limit is 1"));
     let scene = run.finish();
-    assert_eq!(scene.events("search.started").len(), 1);
+    assert_eq!(scene.events("search.started").len(), 2);
     assert!(scene.stderr().contains("may be suspended"), "{}", scene.stderr());
 }
 
@@ -235,7 +274,8 @@ fn a_yes_waits_off_the_loop_for_the_lock_on_its_count_and_does_not_pass_the_limi
     mcp::complete(&mut run.client, &mut run.far, &id);
     drop(lock);
     assert!(mcp::denial(&mut run.client, &ids[1]).to_string().contains("The limit is 1"));
-    run.finish();
+    let calls = run.finish().printed(&["audit", "export", "--format", "calls", "--decision", "denied"]);
+    assert_eq!(serde_json::from_str::<Value>(&calls).unwrap()["rule"], "mcp__srv__write");
 }
 
 #[test]

@@ -100,7 +100,6 @@ impl StoredHistory {
     }
 
     fn read_runs(&self, counter: &Counter) -> io::Result<usize> {
-        self.hold_lock()?;
         let path = self.counts.join(&counter.key);
         let text = read_if_there(&path)?
             .filter(|text| !text.is_empty())
@@ -109,7 +108,7 @@ impl StoredHistory {
         let start = Timestamp::now().as_millisecond() - counter.window.as_millis() as i64;
         let (recent, expired): (Vec<_>, Vec<_>) =
             lines.partition(|line| line.parse().is_ok_and(|time: i64| time > start));
-        if expired.len() >= MOST_EXPIRED {
+        if expired.len() >= MOST_EXPIRED && self.lock.borrow().is_some() {
             Draft::new(
                 &path,
                 recent.iter().fold(COUNTS_HEADING.to_owned(), |text, line| text + line + "\n"),
@@ -165,8 +164,10 @@ fn read_if_there(path: &Path) -> io::Result<Option<String>> {
 }
 
 impl History for StoredHistory {
-    fn runs(&self, counter: &Counter) -> Option<usize> {
-        self.read_runs(counter).ok().filter(|_| !self.has_lost_count.get())
+    fn runs(&self, counter: &Counter, limit: usize) -> Option<usize> {
+        let is_locked = self.hold_lock().is_ok();
+        let runs = self.read_runs(counter).ok().filter(|_| !self.has_lost_count.get());
+        runs.filter(|runs| is_locked || self.is_lock_stuck() && *runs >= limit)
     }
 
     fn marks(&self, actor: &Actor) -> Option<Marks> {

@@ -222,7 +222,7 @@ impl Disk for Facts {
 }
 
 impl History for Facts {
-    fn runs(&self, counter: &Counter) -> Option<usize> {
+    fn runs(&self, counter: &Counter, _: usize) -> Option<usize> {
         self.runs.get(&counter.key).and_then(Answers::next).unwrap_or(Some(0))
     }
 
@@ -318,8 +318,10 @@ impl Disk for RecordingDisk<'_> {
 }
 
 impl History for RecordingDisk<'_> {
-    fn runs(&self, counter: &Counter) -> Option<usize> {
-        Answers::once(&mut self.facts.borrow_mut().runs, &counter.key, || self.disk.history().runs(counter))?
+    fn runs(&self, counter: &Counter, limit: usize) -> Option<usize> {
+        Answers::once(&mut self.facts.borrow_mut().runs, &counter.key, || {
+            self.disk.history().runs(counter, limit)
+        })?
     }
 
     fn marks(&self, actor: &Actor) -> Option<Marks> {

@@ -44,7 +44,8 @@ pub struct Trace {
 /// An answer of `None` means that the record cannot be read.
 pub trait History {
     /// How many calls have run within the counter's window. No other is counted until this decision is over.
-    fn runs(&self, counter: &Counter) -> Option<usize>;
+    /// A count that has reached `limit` is an answer even where that cannot be ensured.
+    fn runs(&self, counter: &Counter, limit: usize) -> Option<usize>;
 
     fn marks(&self, actor: &Actor) -> Option<Marks>;
 
@@ -54,7 +55,7 @@ pub trait History {
 
 /// No call has run before.
 impl History for () {
-    fn runs(&self, _: &Counter) -> Option<usize> {
+    fn runs(&self, _: &Counter, _: usize) -> Option<usize> {
         Some(0)
     }
 
@@ -72,7 +73,7 @@ pub struct MemoryHistory {
 }
 
 impl History for MemoryHistory {
-    fn runs(&self, counter: &Counter) -> Option<usize> {
+    fn runs(&self, counter: &Counter, _: usize) -> Option<usize> {
         let start = self.now.get().checked_sub(counter.window).unwrap_or(Timestamp::MIN);
         let runs = self.runs.borrow();
         Some(

@@ -68,6 +68,8 @@ pub struct CallDetails {
     pub(crate) longest_wait: Option<Duration>,
     /// Set once the hooks that see every call have let it go on, with the one that allowed it if any did.
     pub(crate) past_every_hook: Option<Option<String>>,
+    /// Its question said that it reaches a guarded file, or cannot be taken back.
+    pub(crate) may_reach_guarded: bool,
     /// It ran without asking, so nobody waits for its decision.
     pub(crate) has_run: bool,
 }
@@ -145,6 +147,13 @@ impl GatedCall {
 
     pub(super) fn attempt<'a>(&mut self, disk: &'a dyn Disk) -> Attempt<'a> {
         self.attempts.begin(self.id, disk)
+    }
+
+    /// Whether `judgement` holds a danger that the call's question did not name, and so no yes covers.
+    pub(super) fn outgrows_question(&self, judgement: &Judgement) -> bool {
+        judgement.decision.verdict == Verdict::Ask
+            && judgement.reaches_guarded()
+            && !self.details.may_reach_guarded
     }
 
     /// The judgement in `session` as it is now, with its grants.

@@ -5,6 +5,7 @@ use bytes::Bytes;
 use super::Permit;
 use crate::vocabulary::{CallId, Effect, Event, Frame, JournalEntry, Peer};
 use crate::wire::Message;
+use countersign_policy::policy::Decision;
 
 #[derive(Debug)]
 enum Slot {
@@ -149,6 +150,16 @@ impl Outbox {
 
     pub(crate) fn record(&mut self, event: Event) {
         self.entries.push(JournalEntry::Event(event));
+    }
+
+    /// Among the entries that have not been drained.
+    pub(super) fn last_review_of(&self, id: CallId) -> Option<&Decision> {
+        self.entries.iter().rev().find_map(|entry| match entry {
+            JournalEntry::Event(Event::PermissionReviewed(review)) if review.id == id => {
+                Some(&review.decision)
+            }
+            _ => None,
+        })
     }
 
     pub(crate) fn entry_count(&self) -> usize {

@@ -179,7 +179,13 @@ impl Proxy {
             Input::Closed(peer, reason) => self.closed(peer, &reason),
             Input::Interrupted(cause) => self.interrupt(&format!("the proxy was stopped ({cause})")),
             Input::Approver { attached } => self.gate.set_approver_attached(attached),
-            Input::Answer(id, answer) => receipt = self.gate.answer_out_of_band(id, &answer, disk),
+            Input::Answer(id, answer) => {
+                receipt = self.gate.answer_out_of_band(id, &answer, disk);
+                self.dispatch(disk);
+                if matches!(receipt, Receipt::Accepted) {
+                    receipt = self.gate.receipt_after_review(id);
+                }
+            }
             Input::Steer(steering) => receipt = self.gate.steer(&steering),
             Input::Screened(id, opinion) => self.gate.screened(id, &opinion),
             Input::PinsChecked { link, changed } => {

@@ -249,7 +249,7 @@ impl Calls {
                 Some(Touched::of(&analyse(&call_of(row).filter(|_| self.lacks_touches)?, &places, &facts)))
             };
             match touches.or_else(guess) {
-                touched if row.event == "permission.reviewed" => {
+                touched if row.event == "permission.reviewed" && row.outcome.is_none() => {
                     remember(&mut self.edits, id.to_owned(), touched.unwrap_or_default())
                 }
                 touched => {

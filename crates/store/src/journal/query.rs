@@ -273,6 +273,10 @@ impl Call {
             row.subject = self.proposed.as_ref().or(self.subject.as_ref()).cloned();
             row.is_edited = self.is_edited || self.proposed.is_some();
         }
+        // No approval is left to end as denied, since the call had been let through.
+        if row.is_denying_review && self.running_since.is_some() {
+            row.outcome = Some(Outcome::Denied);
+        }
         if let Some(outcome) = row.outcome {
             if !self.outcomes.contains(&outcome) {
                 self.outcomes.push(outcome);

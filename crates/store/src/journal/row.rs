@@ -122,6 +122,8 @@ pub struct Row {
     pub(super) task: Option<String>,
     /// For a frame that would end an allowed call: whether that failed, and what it said.
     pub(super) ending: Option<(bool, String)>,
+    /// Whether the call was judged again here, and denied.
+    pub(super) is_denying_review: bool,
     /// The record itself.
     pub json: String,
 }
@@ -193,6 +195,7 @@ impl Row {
         (self.id, self.session, self.tool) = (member("id"), member("session"), member("tool"));
         (self.subject, self.by) = (member("subject"), member("by"));
         (self.rule, self.layer) = (member("matched_rule_id"), member("policy_layer"));
+        self.is_denying_review = self.event == "permission.reviewed" && event["decision"] == "deny";
         self.waited = event["waited_ms"].as_u64().map(Duration::from_millis);
         (self.label, self.detail) = describe(&self.event, event);
         if let Some(arguments) = event["answer"].get("arguments") {

@@ -90,8 +90,8 @@ pub struct WhatIf {
 struct Either<'a>(&'a dyn History, &'a dyn History);
 
 impl History for Either<'_> {
-    fn runs(&self, counter: &Counter) -> Option<usize> {
-        Some(self.0.runs(counter)?.max(self.1.runs(counter)?))
+    fn runs(&self, counter: &Counter, limit: usize) -> Option<usize> {
+        Some(self.0.runs(counter, limit)?.max(self.1.runs(counter, limit)?))
     }
 
     fn marks(&self, actor: &Actor) -> Option<Marks> {

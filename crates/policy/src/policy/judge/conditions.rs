@@ -144,9 +144,9 @@ impl Judge<'_> {
 
     fn over(&self, spec: &RuleSpec) -> Standing {
         let Some((rate, counter)) = spec.over.zip(self.counter(spec)) else { return Standing::Holds(None) };
-        match (!self.context.is_repeat).then(|| self.disk.history().runs(&counter)) {
+        match (!self.context.is_repeat).then(|| self.disk.history().runs(&counter, rate.calls)) {
             Some(None) => {
-                Standing::Unknown("The count of such calls cannot be read from the state folder.".to_owned())
+                Standing::Unknown("The count of such calls cannot be read from the state folder, or a suspended proxy has it locked.".to_owned())
             }
             Some(Some(runs)) if runs >= rate.calls => {
                 let window = humantime::format_duration(rate.window);

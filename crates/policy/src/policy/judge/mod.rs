@@ -93,6 +93,11 @@ pub enum Waiver {
 }
 
 impl Judgement {
+    /// Whether the call would reach a guarded file that it does not name, or that cannot be ruled out.
+    pub fn reaches_guarded(&self) -> bool {
+        self.notes.iter().any(|note| note.reason == Reason::ReachesGuarded)
+    }
+
     /// Every reason to ask counts, not only the one that is shown.
     pub fn waiver(&self) -> Waiver {
         let asks = self.notes.iter().filter(|note| note.verdict != Verdict::Allow).map(|note| note.reason);
@@ -257,6 +262,14 @@ impl Policy {
         }
         // Also where nobody may be asked, so that no earlier approval can stand in.
         if asks {
+            // Whoever approves it for another reason must know this too.
+            if let Some(note) = notes.iter().find(|note| note.reason == Reason::ReachesGuarded)
+                && decision.verdict == Verdict::Ask
+                && decision.reason != Reason::ReachesGuarded
+            {
+                decision.justification +=
+                    &format!(" {}", self.decision(call, &action, mode, Some(note)).justification);
+            }
             demanding.extend(notes.iter().filter_map(|note| note.rule));
             for demand in demanding.into_iter().filter_map(|rule| self.rule(rule).demand()) {
                 if !decision.demands.contains(&demand) {

@@ -67,6 +67,16 @@ impl Gate {
         self.answer(id, answer)
     }
 
+    /// The receipt for an accepted answer, once what follows from it is done. A limit may have been reached meanwhile.
+    pub(crate) fn receipt_after_review(&self, id: CallId) -> Receipt {
+        match self.out.last_review_of(id).filter(|decision| decision.verdict == Verdict::Deny) {
+            Some(denial) => {
+                Receipt::Declined(format!("the policy denies the call by now. {}", explanation(denial)))
+            }
+            None => Receipt::Accepted,
+        }
+    }
+
     pub(crate) fn ignore_late(&mut self, id: Option<CallId>) {
         self.out.record(Event::AnswerIgnored { id, reason: "no such question is open".to_owned() });
     }
@@ -149,11 +159,16 @@ impl Gate {
         let asked = approval.call_mut();
         let (case, attempt) = (Arc::new(asked.case.with_arguments(arguments)), asked.attempt(disk));
         let edited = GatedCall { case, details: asked.details.clone(), ..*asked };
-        let Judgement { decision, action, .. } = edited.judge(session, &attempt.disk);
+        let judgement = edited.judge(session, &attempt.disk);
+        let is_outgrown = edited.outgrows_question(&judgement);
+        let Judgement { decision, action, .. } = judgement;
         let verdict = match decision.verdict {
             Verdict::Deny => Err(format!("the policy denies the edited call. {}", explanation(&decision))),
             // What a rule demands of the approver is not known before the search.
             _ if attempt.needs_search() => Ok(()),
+            _ if is_outgrown => {
+                Err(format!("the edited call needs a question of its own. {}", explanation(&decision)))
+            }
             Verdict::Ask | Verdict::Allow => approval.admits(answer, &decision.demands, self.now),
         };
         let mut facts = attempt.disk.facts();

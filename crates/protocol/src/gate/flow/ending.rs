@@ -76,6 +76,13 @@ pub(super) fn denial(why: String) -> Decision {
     Decision::builtin(Verdict::Deny, Reason::Approval, why)
 }
 
+pub(super) fn must_be_asked_anew(decision: &Decision) -> String {
+    format!(
+        "it needs approval now for a new reason, so send it again. {}",
+        decision.justification.trim_end_matches('.')
+    )
+}
+
 impl Gate {
     /// Returns the approval's session, if it was still open.
     pub(super) fn end(&mut self, id: CallId, close: Close) -> Option<SessionKey> {
@@ -145,6 +152,7 @@ impl Gate {
             call.attempts.search_started(&attempt);
             return start_search(&mut self.out, session, call.case.clone(), &attempt);
         };
+        let is_outgrown = call.outgrows_question(&judgement);
         approval.reviewed(session, &judgement);
         let decision = judgement.decision;
         let reviewed =
@@ -152,6 +160,7 @@ impl Gate {
         self.out.record(Event::PermissionReviewed(reviewed));
         let reason = decision.justification.clone();
         let (ending, refusal) = match decision.verdict {
+            Verdict::Ask if is_outgrown => return self.cancel(id, &must_be_asked_anew(&decision)),
             Verdict::Ask if approval.is_being_screened() => return self.go_on_screening(id),
             Verdict::Ask => return,
             Verdict::Allow => (Ending::Approved, None),

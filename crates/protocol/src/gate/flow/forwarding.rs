@@ -3,6 +3,7 @@
 use bytes::Bytes;
 
 use super::SESSION_OUTLIVES_CALLS;
+use super::ending::must_be_asked_anew;
 use crate::gate::call::GatedCall;
 use crate::gate::permits::Approved;
 use crate::gate::queue::Work;
@@ -101,7 +102,7 @@ impl Gate {
         let Some(judgement) = attempt.run(|disk| call.judge(session, disk)) else {
             return self.search_for_permit(id, &attempt);
         };
-        let decision = judgement.decision.clone();
+        let (decision, is_outgrown) = (judgement.decision.clone(), call.outgrows_question(&judgement));
         let (key, refusal) = (call.session, call.refusal(decision.clone()));
         self.out.record(Event::PermissionReviewed(call.decided(
             session,
@@ -109,7 +110,7 @@ impl Gate {
             &judgement.action,
             attempt.disk.take_facts(),
         )));
-        let was_approved = self.permits.was_approved(id, &refusal.decision.demands);
+        let was_approved = !is_outgrown && self.permits.was_approved(id, &refusal.decision.demands);
         match refusal.decision.verdict {
             verdict if verdict == Verdict::Allow || verdict == Verdict::Ask && was_approved => {
                 self.permits
@@ -117,7 +118,7 @@ impl Gate {
                     .into_iter()
                     .for_each(|call| call.note_run(session, &judgement, real_disk));
             }
-            Verdict::Allow | Verdict::Ask => self.cancel(id, "it had been allowed, but needs approval now"),
+            Verdict::Allow | Verdict::Ask => self.cancel(id, &must_be_asked_anew(&refusal.decision)),
             Verdict::Deny => {
                 self.revoke_permit(refusal);
                 self.record_cancellation(id, Some(key), "it had been allowed, but is denied now");
