@@ -184,12 +184,16 @@ impl Judge<'_> {
                 Err(_) => self.names(path).into_iter().map(Cow::into_owned).collect(),
             }
         };
-        let guarding = |path: &Path| {
+        let guarding_as = |path: &Path, verdict: Option<Verdict>| {
             let mut candidates = table.candidates(&path.to_string_lossy());
-            let found = candidates
-                .find(|(rule, pattern)| applies(*rule, pattern) && pattern.path.matches(path, workspace));
+            let found = candidates.find(|(rule, pattern)| {
+                verdict.is_none_or(|verdict| policy.rule(*rule).verdict() == verdict)
+                    && applies(*rule, pattern)
+                    && pattern.path.matches(path, workspace)
+            });
             found.map(|(rule, _)| rule)
         };
+        let guarding = |path: &Path| guarding_as(path, None);
         let is_guarded =
             |path: &PathBuf| own.iter().any(|place| path.starts_with(place)) || guarding(path).is_some();
         // Git shows files from its own store, which the sandbox does not hide.
@@ -216,6 +220,24 @@ impl Judge<'_> {
             WalkResult::Nothing => {}
             WalkResult::Found(path) => {
                 let rule = names(&path).iter().find_map(|path| guarding(path));
+                // A file that is only asked about must not keep a denied one from being named.
+                let is_denial = |rule: &usize| policy.rule(*rule).verdict() == Verdict::Deny;
+                let denying =
+                    |path: &Path| names(path).iter().find_map(|name| guarding_as(name, Some(Verdict::Deny)));
+                let is_denied = |path: &Path, is_folder| wanted(path, is_folder) && denying(path).is_some();
+                let denied = (near_rules.iter().any(is_denial) && !rule.as_ref().is_some_and(is_denial))
+                    .then(|| {
+                        self.disk.reach(
+                            &file.path,
+                            walk,
+                            question.get(16..32).unwrap_or_default(),
+                            &is_denied,
+                        )
+                    });
+                if let Some(WalkResult::Found(denied)) = denied {
+                    let rule = denying(&denied);
+                    self.note_reach(part, rule, Some(&denied));
+                }
                 self.note_reach(part, rule, Some(&path));
             }
             WalkResult::TooLarge
