@@ -172,7 +172,7 @@ impl Policies {
     }
 
     fn loaded(&mut self, request: LoadRequest, load: Load, stderr: &mut Stderr) -> Vec<PolicyChange> {
-        let Load { stamps, is_unsettled, warnings, outcome, policy, survey } = load;
+        let Load { stamps, is_unsettled, warnings, outcome, policy, survey, needs_survey } = load;
         let workspace = request.workspace.clone();
         self.loading.remove(&workspace);
         warnings.into_iter().for_each(|warning| self.warn(warning, stderr));
@@ -186,13 +186,19 @@ impl Policies {
         let mut news = Vec::new();
         if let Some((policy, last_good)) = policy.or_else(|| old.clone()).zip(last_good) {
             let mut in_force = with_new_grants(self.sources(), workspace.as_deref(), policy);
-            if survey.is_none() {
+            if needs_survey {
                 self.survey_later(request.clone(), in_force.clone());
             }
             let has_recovered = old_failure.is_some() && failure.is_none();
             match old.filter(|old| !has_recovered && old.spec() == in_force.spec()) {
-                Some(same) => in_force = same,
-                None => news.push(PolicyChange::InForce(in_force.clone(), survey.unwrap_or_default())),
+                // It may have been put in force ahead of its survey.
+                Some(same) => {
+                    in_force = same;
+                    news.extend(
+                        (!survey.is_empty()).then(|| PolicyChange::Surveyed(in_force.clone(), survey)),
+                    );
+                }
+                None => news.push(PolicyChange::InForce(in_force.clone(), survey)),
             }
             self.loader.latest = Some(in_force.clone());
             self.watcher.watch(&workspace, &stamps);

@@ -17,6 +17,11 @@ fn large_workspace() -> Scene {
     scene
 }
 
+/// In one step, so that no empty file is ever loaded.
+fn replace_policy(scene: &Scene, text: &str) {
+    std::fs::rename(scene.write("state/draft", text), scene.path("state/policy.toml")).unwrap();
+}
+
 /// Returns the request's id.
 fn request_open(run: &mut Run, folder: &str) -> Value {
     std::fs::create_dir_all(run.scene.path(folder)).unwrap();
@@ -52,7 +57,7 @@ fn a_waiting_call_is_searched_for_off_the_loop_when_a_new_rule_guards_files() {
     let mut run = acp::session(scene, &[]);
     let id = acp::ask(&mut run, acp::shell("c1", "grep -r key ."));
     run.client.expect("session/request_permission");
-    run.scene.write("state/policy.toml", "deny = ['Read(.env)']");
+    replace_policy(&run.scene, "deny = ['Read(.env)']");
     assert_eq!(acp::heard(&mut run, &id), "yes");
     run.client.expect("$/cancel_request");
     let scene = run.finish();
@@ -64,11 +69,12 @@ fn a_waiting_call_is_searched_for_off_the_loop_when_a_new_rule_guards_files() {
 fn a_question_is_called_off_once_its_call_reaches_a_denied_file_and_the_next_names_it() {
     let scene = large_workspace();
     scene.write("workspace/many/.env", "");
-    scene.write("state/policy.toml", "ask = ['Bash(grep *)']");
+    scene.write("workspace/key.pem", "");
+    scene.write("state/policy.toml", "ask = ['Bash(grep *)', 'Read(*.pem)']");
     let mut run = acp::session(scene, &[]);
     let id = acp::ask(&mut run, acp::shell("c1", "grep -r key ."));
     run.client.expect("session/request_permission");
-    run.scene.write("state/policy.toml", "ask = ['Bash(grep *)']\ndeny = ['Read(.env)']");
+    replace_policy(&run.scene, "ask = ['Bash(grep *)', 'Read(*.pem)']\ndeny = ['Read(.env)']");
     assert_ne!(acp::heard(&mut run, &id), "yes");
     while run.client.receive()["method"] != "$/cancel_request" {}
     let id = acp::ask(&mut run, acp::shell("c2", "grep -r key ."));
@@ -84,7 +90,7 @@ fn a_new_rule_in_a_large_folder_is_in_force_first_and_has_its_values_masked_late
     let scene = large_workspace();
     scene.write("workspace/many/deep/.env", &format!("API_KEY={VALUE}"));
     let mut run = mcp::session(scene, &["--allow", "mcp__srv"]);
-    run.scene.write("state/policy.toml", "deny = ['Read(.env)', 'mcp__srv__write']");
+    replace_policy(&run.scene, "deny = ['Read(.env)', 'mcp__srv__write']");
     run.client.expect("notifications/tools/list_changed");
     let id = mcp::call(&mut run.client, "write", json!({}));
     mcp::denial(&mut run.client, &id);
@@ -243,8 +249,8 @@ fn calls_wait_off_the_loop_for_the_lock_on_their_count_and_then_run_up_to_the_li
 
 #[test]
 fn a_count_whose_lock_stays_held_is_waited_for_once_and_asks_only_below_its_limit() {
-    let mut run =
-        mcp::session_with(Scene::new().with_policy(&limited_to(1)), &["--allow", "mcp__srv"], json!({}));
+    let policy = limited_to(5).replace("deny", "ask") + "\n" + &limited_to(1);
+    let mut run = mcp::session_with(Scene::new().with_policy(&policy), &["--allow", "mcp__srv"], json!({}));
     let lock = locked(&run.scene, "state/counts");
     for _ in 0..2 {
         let id = mcp::call(&mut run.client, "write", json!({}));

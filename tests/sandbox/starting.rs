@@ -5,8 +5,8 @@ use std::process::{Command, Stdio};
 
 use serde_json::json;
 
-use crate::support::{Scene, acp, eventually};
-use crate::{WORKSPACE_WRITE, confined_agent, with_bubblewrap};
+use crate::support::{Scene, acp, eventually, mcp};
+use crate::{WORKSPACE_WRITE, confined, confined_agent, with_bubblewrap};
 
 #[track_caller]
 fn refuses(scene: &Scene, mut command: Command, words: &[&str]) {
@@ -111,4 +111,22 @@ fn a_deny_rule_added_later_is_said_to_hold_for_calls_alone() {
         run.scene.stderr().contains(".env is closed to calls but not by the sandbox").then_some(())
     });
     run.finish();
+}
+
+#[test]
+fn a_deny_rule_added_later_has_its_values_masked() {
+    const VALUE: &str = "kX92hfW81bQz7LmN0pRs";
+    let scene = Scene::new().with_policy(WORKSPACE_WRITE);
+    scene.write("workspace/.env", &format!("API_KEY={VALUE}"));
+    let mut run = confined(scene, &["mcp", "--name", "srv", "--allow", "mcp__srv"]);
+    mcp::initialize(&mut run.client, &mut run.far, json!({}));
+    mcp::list(&mut run.client, &mut run.far, mcp::tools());
+    run.scene.write("state/policy.toml", &format!("{WORKSPACE_WRITE}deny = ['Read(.env)']"));
+    eventually("the masking", || {
+        let id = mcp::call(&mut run.client, "read", json!({}));
+        let call = run.far.expect("tools/call");
+        run.far.respond(&call, json!({ "content": [{ "type": "text", "text": VALUE }] }));
+        let mut messages = std::iter::repeat_with(|| run.client.receive());
+        messages.find(|message| message["id"] == id).filter(|response| !response.to_string().contains(VALUE))
+    });
 }

@@ -36,8 +36,9 @@ pub(in crate::runtime) struct Load {
     pub(super) outcome: Result<Snapshot, ConfigError>,
     /// After a failure it is the last good one, less the access that has been taken away since.
     pub(super) policy: Option<Arc<Policy>>,
-    /// `None` if it would have held up a policy that replaces another.
-    pub(super) survey: Option<Survey>,
+    pub(super) survey: Survey,
+    /// The survey is not that policy's. Taking it would have held up new rules.
+    pub(super) needs_survey: bool,
 }
 
 #[derive(Clone)]
@@ -55,7 +56,7 @@ impl Loader {
     /// For a sandbox, if the files have taken anything away.
     pub(super) fn tightened(&self, request: &LoadRequest) -> Option<Arc<Policy>> {
         let (in_force, last_good) = request.earlier.as_ref().filter(|_| self.is_confined())?;
-        let tightened = self.sources.fallback(request.workspace.as_deref(), last_good)?;
+        let tightened = self.sources.interim(request.workspace.as_deref(), last_good)?;
         let is_same = tightened.settings() == in_force.settings() && rules(&tightened).eq(rules(in_force));
         (!is_same).then(|| Arc::new(tightened))
     }
@@ -94,10 +95,19 @@ impl Loader {
         };
         // What an edit has taken away during a search does not wait for the next load.
         let outdated = outcome.as_ref().ok().filter(|_| stamps.iter().any(FileStamp::is_outdated));
-        if let Some(tightened) = outdated.and_then(|snapshot| self.sources.fallback(workspace, snapshot)) {
-            (policy, is_unsettled) = (Some(Arc::new(tightened)), true);
+        let mut needs_survey = survey.is_none();
+        if let Some(tightened) = outdated.and_then(|snapshot| self.sources.interim(workspace, snapshot)) {
+            (policy, is_unsettled, needs_survey) = (Some(Arc::new(tightened)), true, true);
         }
-        Load { stamps, is_unsettled, warnings, outcome, policy, survey }
+        Load {
+            stamps,
+            is_unsettled,
+            warnings,
+            outcome,
+            policy,
+            survey: survey.unwrap_or_default(),
+            needs_survey,
+        }
     }
 
     /// Returns a warning if the running sandbox enforces only part of `policy`.

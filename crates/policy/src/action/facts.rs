@@ -319,9 +319,13 @@ impl Disk for RecordingDisk<'_> {
 
 impl History for RecordingDisk<'_> {
     fn runs(&self, counter: &Counter, limit: usize) -> Option<usize> {
-        Answers::once(&mut self.facts.borrow_mut().runs, &counter.key, || {
-            self.disk.history().runs(counter, limit)
-        })?
+        let runs = &mut self.facts.borrow_mut().runs;
+        let answers = &mut runs.entry(counter.key.clone()).or_insert_with(|| Answers::of(Vec::new())).all;
+        // A rule with a lower limit may get the answer that another did not.
+        if !matches!(answers.last(), Some(Some(_))) {
+            answers.push(self.disk.history().runs(counter, limit));
+        }
+        *answers.last()?
     }
 
     fn marks(&self, actor: &Actor) -> Option<Marks> {

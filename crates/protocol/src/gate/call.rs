@@ -68,8 +68,8 @@ pub struct CallDetails {
     pub(crate) longest_wait: Option<Duration>,
     /// Set once the hooks that see every call have let it go on, with the one that allowed it if any did.
     pub(crate) past_every_hook: Option<Option<String>>,
-    /// Its question said that it reaches a guarded file, or cannot be taken back.
-    pub(crate) may_reach_guarded: bool,
+    /// The guarded files that it reached when it was asked about, if that question can be taken back.
+    pub(crate) guarded_when_asked: Option<Vec<Option<String>>>,
     /// It ran without asking, so nobody waits for its decision.
     pub(crate) has_run: bool,
 }
@@ -151,9 +151,9 @@ impl GatedCall {
 
     /// Whether `judgement` holds a danger that the call's question did not name, and so no yes covers.
     pub(super) fn outgrows_question(&self, judgement: &Judgement) -> bool {
+        let has_new = |known: &Vec<_>| judgement.guarded_reached().any(|file| !known.contains(file));
         judgement.decision.verdict == Verdict::Ask
-            && judgement.reaches_guarded()
-            && !self.details.may_reach_guarded
+            && self.details.guarded_when_asked.as_ref().is_some_and(has_new)
     }
 
     /// The judgement in `session` as it is now, with its grants.

@@ -21,9 +21,20 @@ pub struct Snapshot {
 impl Sources {
     /// Remembered answers and withdrawn trust count as they are now. Of edits to policy files, only what tightens does.
     pub fn fallback(&self, workspace: Option<&Path>, last_good: &Snapshot) -> Option<Policy> {
-        let mut kept = LayerFiles::new(self, workspace, Some(last_good));
-        let current = LayerFiles::new(self, workspace, None);
-        for part in kept.parts.iter_mut().filter(|part| !part.is_remembered) {
+        let kept = LayerFiles::new(self, workspace, Some(last_good));
+        self.restricted(kept, LayerFiles::new(self, workspace, None), true)
+    }
+
+    /// The same, while a newer policy is on its way. An allow rule stays if a new one may be taking its place.
+    pub fn interim(&self, workspace: Option<&Path>, last_good: &Snapshot) -> Option<Policy> {
+        let (kept, current) =
+            (LayerFiles::new(self, workspace, Some(last_good)), LayerFiles::new(self, workspace, None));
+        let has_new_allow = !allow_keys(&current).is_subset(&allow_keys(&kept));
+        self.restricted(kept, current, !has_new_allow)
+    }
+
+    fn restricted(&self, mut kept: LayerFiles, current: LayerFiles, drops_allows: bool) -> Option<Policy> {
+        for part in kept.parts.iter_mut().filter(|part| drops_allows && !part.is_remembered) {
             drop_removed_allows(part, &current);
         }
         for part in current.parts.into_iter().filter(|part| !part.is_remembered) {
@@ -63,6 +74,11 @@ fn added_restrictions(mut part: LayerFile, before: Option<&Document>) -> LayerFi
     });
     document.executables.clear();
     LayerFile { is_trusted: false, ..part }
+}
+
+fn allow_keys(files: &LayerFiles) -> rustc_hash::FxHashSet<String> {
+    let rules = files.parts.iter().filter(|part| !part.is_remembered).flat_map(|part| &part.document.rules);
+    rules.filter(|own| !own.rule.restricts()).map(|own| rule_key(&own.rule)).collect()
 }
 
 fn rule_keys(document: Option<&Document>) -> rustc_hash::FxHashSet<String> {

@@ -116,6 +116,10 @@ impl Survey {
             .filter(|survey| !survey.0.is_full)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.folders.is_empty()
+    }
+
     fn within(
         most_entries: usize,
         workspace: Option<&Path>,

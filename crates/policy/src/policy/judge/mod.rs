@@ -93,9 +93,9 @@ pub enum Waiver {
 }
 
 impl Judgement {
-    /// Whether the call would reach a guarded file that it does not name, or that cannot be ruled out.
-    pub fn reaches_guarded(&self) -> bool {
-        self.notes.iter().any(|note| note.reason == Reason::ReachesGuarded)
+    /// The guarded files that the call would reach without naming them. `None` stands for a folder that is too large to tell.
+    pub fn guarded_reached(&self) -> impl Iterator<Item = &Option<String>> {
+        self.notes.iter().filter(|note| note.reason == Reason::ReachesGuarded).map(|note| &note.detail)
     }
 
     /// Every reason to ask counts, not only the one that is shown.

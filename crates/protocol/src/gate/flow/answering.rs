@@ -99,7 +99,7 @@ impl Gate {
         }
         let (key, question) = (approval.call().session, approval.question().clone());
         let (grant_key, demands) = (approval.grant_key().to_owned(), approval.demands().to_vec());
-        let case = approval.call().case.clone();
+        let (case, is_under_review) = (approval.call().case.clone(), approval.call().attempts.is_searching());
         self.end(id, Close::by_answer(answer));
         let Some(session) = self.sessions.get_mut(key) else {
             self.impossible(SESSION_OUTLIVES_CALLS);
@@ -114,9 +114,11 @@ impl Gate {
             session.grants.end_at_reload(grant_key.clone());
         }
         // An "always" gets a grant too, for the moment until its rules are in force. A request for permissions gets
-        // a lease and no grant, so that it is asked about again once the lease is revoked.
+        // a lease and no grant, so that it is asked about again once the lease is revoked. Nor does a call under
+        // review get one, which would cover whatever the review finds.
         if matches!(answer.choice, Choice::AllowSession | Choice::AllowAlways | Choice::AllowEditsAlways)
             && question.decision.reason != Reason::PermissionRequest
+            && !is_under_review
         {
             let is_same =
                 |id: &CallId| self.approvals.get(*id).is_some_and(|other| other.grant_key() == grant_key);

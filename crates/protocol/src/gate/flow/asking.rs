@@ -103,7 +103,7 @@ impl Gate {
 
     pub(super) fn ask(
         &mut self,
-        call: GatedCall,
+        mut call: GatedCall,
         judgement: Judgement,
         proposal: Option<Proposal>,
         mut screening: Option<Screening>,
@@ -114,6 +114,8 @@ impl Gate {
         let settings = session.policy().settings();
         let is_in_agents_prompt = matches!(call.details.prompt, Prompt::AgentsOwn { .. })
             && asker_in_band(&call, &judgement.decision, settings.approvals).is_some();
+        call.details.guarded_when_asked =
+            (!is_in_agents_prompt).then(|| judgement.guarded_reached().cloned().collect());
         let deadline = self.after(match is_in_agents_prompt {
             true => TIME_IN_AGENTS_PROMPT,
             false => settings.approval_timeout.min(call.details.longest_wait.unwrap_or(Duration::MAX)),

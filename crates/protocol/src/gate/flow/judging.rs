@@ -72,11 +72,9 @@ impl Gate {
                     Some(denial) => denial,
                     None => {
                         let decided = as_judged(&call);
-                        call.details.may_reach_guarded = judgement.reaches_guarded();
                         // After a yes in the agent's own prompt, the call runs before the proxy hears of it.
                         if matches!(call.details.prompt, Prompt::AgentsOwn { .. }) {
                             call.note_run(session, &judgement, real_disk);
-                            call.details.may_reach_guarded = true;
                         }
                         self.out.record(Event::PermissionAsked(decided));
                         self.note_call(&call);

@@ -7,7 +7,7 @@ use super::disk::EmptyDisk;
 use super::rules::Rules;
 use super::world::WORKSPACES;
 use crate::proxy::{Input, Proxy, RunSetup};
-use crate::vocabulary::{Advice, Effect, JournalEntry, Opinion, Peer, Steering};
+use crate::vocabulary::{Advice, Answer, CallId, Choice, Effect, JournalEntry, Opinion, Peer, Steering};
 use countersign_policy::action::Facts;
 use countersign_policy::policy::{Mode, Verdict};
 
@@ -34,6 +34,16 @@ impl Script {
 
     fn feed(&mut self, input: Input) {
         self.proxy.handle(input, self.now, &Facts::default());
+    }
+
+    /// Returns the call that it has searched for.
+    fn feed_on_slow_disk(&mut self, input: Input) -> CallId {
+        self.proxy.handle(input, self.now, &EmptyDisk { is_slow: true });
+        let searched = self.proxy.take_effects().into_iter().find_map(|effect| match effect {
+            Effect::Search(task) => Some(task.id),
+            _ => None,
+        });
+        searched.unwrap()
     }
 
     fn say(&mut self, from: Peer, mut message: Value) {
@@ -154,12 +164,7 @@ fn a_classifier_whose_yes_waits_for_a_search_loses_its_say_with_the_mode() {
     let mut script = Script::new();
     script.feed(load());
     script.run_build();
-    script.proxy.handle(load(), script.now, &EmptyDisk { is_slow: true });
-    let searched = script.proxy.take_effects().into_iter().find_map(|effect| match effect {
-        Effect::Search(task) => Some(task.id),
-        _ => None,
-    });
-    let id = searched.unwrap();
+    let id = script.feed_on_slow_disk(load());
     script.feed(Input::Screened(
         id,
         Opinion { by: "classifier".to_owned(), verdict: Advice::Allow, justification: None },
@@ -172,4 +177,20 @@ fn a_classifier_whose_yes_waits_for_a_search_loses_its_say_with_the_mode() {
         "{events:?}"
     );
     assert_eq!(sent.last().unwrap().1["method"], "session/request_permission");
+}
+
+#[test]
+fn a_yes_for_the_session_during_a_review_covers_no_later_call() {
+    let mut script = Script::new();
+    script.run_build();
+    let loaded = Ok(Rules::of(json!({}), [None; 3]).policy);
+    let id = script.feed_on_slow_disk(Input::Policy { workspace: None, loaded });
+    script.feed(Input::Answer(id, Answer::new(Choice::AllowSession, "person")));
+    script.feed(Input::SearchEnded(id));
+    assert!(script.work_off().1.iter().any(|(_, message)| message["method"] == "terminal/create"));
+    script.say(
+        Peer::Agent,
+        json!({ "id": 2, "method": "terminal/create", "params": { "sessionId": "s", "command": "build 1" } }),
+    );
+    assert!(script.work_off().0.contains(&json!("permission.asked")));
 }
