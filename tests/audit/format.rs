@@ -95,6 +95,16 @@ fn a_journal_cut_short_is_unsealed_but_readable() {
 }
 
 #[test]
+fn a_signal_is_sealed_at_once_since_a_kill_may_follow() {
+    let mut run = crate::support::mcp::session(Scene::new(), &[]);
+    run.process.signal(rustix::process::Signal::TERM);
+    run.process.wait();
+    let records = run.scene.records();
+    let next = records.iter().skip_while(|record| record["event"] != "run.interrupted").nth(1).unwrap();
+    assert_eq!((next["event"].as_str(), next["final"].as_bool()), (Some("journal.sealed"), Some(false)));
+}
+
+#[test]
 fn newer_reencoded_and_foreign_files_are_named_for_what_they_are() {
     let scene = mcp_run(Scene::new());
     let text = journal_text(&scene);

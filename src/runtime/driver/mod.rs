@@ -219,15 +219,20 @@ impl Driver {
         if self.proxy.next_deadline().is_some_and(|due| due <= now) {
             self.feed(Input::Tick);
         }
+        self.seal_if_due();
+        let has_saved = self.user_state.retry_if_due(&mut self.stderr);
+        let news = if has_saved { self.policies.reload() } else { self.policies.reload_if_due() };
+        self.announce(news);
+        self.work_off(&self.own_backlog.clone());
+    }
+
+    fn seal_if_due(&mut self) {
+        let now = Timestamp::now();
         if self.journal.seal_due().is_some_and(|due| due <= now) {
             let sealed = self.journal.seal(now);
             self.report(sealed.err());
             self.outlet.journal_grew();
         }
-        let has_saved = self.user_state.retry_if_due(&mut self.stderr);
-        let news = if has_saved { self.policies.reload() } else { self.policies.reload_if_due() };
-        self.announce(news);
-        self.work_off(&self.own_backlog.clone());
     }
 
     fn deadlines(&self) -> Deadlines {
@@ -282,6 +287,9 @@ impl Driver {
             Notice::CountsLocked(lock) => self.counts_locked(lock),
             Notice::Signal(signal, name) => {
                 self.feed(Input::Interrupted(name.to_owned()));
+                // Some clients kill the proxy a moment later, before it can write its final seal.
+                self.journal.hasten_seal(Timestamp::now());
+                self.seal_if_due();
                 self.peers.close_children(signal, LAST_MESSAGE_TIME);
                 self.phase = Phase::Stopping { give_up: Some(Instant::now() + GIVING_UP_TIME) };
             }

@@ -164,7 +164,11 @@ class Run:
     def check_journals(self):
         assert self.journals()
         for path in self.journals():
-            self.countersign("audit", "verify", path)
+            argv = [COUNTERSIGN, "audit", "verify", "--json", path]
+            verified = json.loads(subprocess.run(argv, env=self.env, capture_output=True, check=False).stdout)
+            # An agent may kill its own servers as it exits.
+            is_agents_server = '"setup":{"protocol":"mcp"' in path.read_text()
+            assert verified["status"] == "verified" or verified["status"] == "unsealed" and is_agents_server, verified
             self.countersign("replay", path)
 
     def stop(self):

@@ -132,6 +132,13 @@ impl Writer {
         self.attempt(|open| open.seal_if_due(now))
     }
 
+    /// Makes the next seal due at once.
+    pub fn hasten_seal(&mut self, now: Timestamp) {
+        if let Ok(open) = &mut self.state {
+            open.seal_due = Some(now);
+        }
+    }
+
     /// Writes the final seal, and waits for the disk.
     pub fn finish(mut self, now: Timestamp) -> Result<(), Failure> {
         self.attempt(|open| open.write().and_then(|()| open.close(now)))
