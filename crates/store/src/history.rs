@@ -166,8 +166,10 @@ fn read_if_there(path: &Path) -> io::Result<Option<String>> {
 impl History for StoredHistory {
     fn runs(&self, counter: &Counter, limit: usize) -> Option<usize> {
         let is_locked = self.hold_lock().is_ok();
-        let runs = self.read_runs(counter).ok().filter(|_| !self.has_lost_count.get());
-        runs.filter(|runs| is_locked || self.is_lock_stuck() && *runs >= limit)
+        if self.has_lost_count.get() || !is_locked && !self.is_lock_stuck() {
+            return None;
+        }
+        self.read_runs(counter).ok().filter(|runs| is_locked || *runs >= limit)
     }
 
     fn marks(&self, actor: &Actor) -> Option<Marks> {

@@ -28,7 +28,7 @@ impl Driver {
     pub(super) fn counts_locked(&mut self, lock: io::Result<File>) {
         if let Err(error) = &lock {
             self.stderr.notice(&format!(
-                "cannot read the counts of `over` rules: {error}. Until then, those rules ask."
+                "cannot read the counts of `over` rules: {error}. Until it is free, those rules ask."
             ));
         }
         self.surroundings.history.adopt_lock(lock);
